@@ -1,0 +1,225 @@
+-- Times are epoch milliseconds. Columns noted as JSON use the forms of the HTTP API.
+
+-- One row.
+CREATE TABLE state (
+    -- Rises with each change to the history.
+    history_revision INTEGER NOT NULL,
+    -- Rises with each commit of the engine, which reloads if another process got there first.
+    engine_revision  INTEGER NOT NULL,
+    -- JSON: the nodes and queues that the reservations were made against.
+    cluster          TEXT
+) STRICT;
+INSERT INTO state VALUES (0, 0, NULL);
+
+-- History ---------------------------------------------------------------------------------------
+
+CREATE TABLE pipelines (
+    id       INTEGER PRIMARY KEY,
+    name     TEXT NOT NULL UNIQUE,
+    -- The history revision at which its runs last changed.
+    revision INTEGER NOT NULL,
+    -- JSON: an estimate that is served in place of a new one.
+    pinned   TEXT
+) STRICT;
+
+-- The columns after `excluded` summarise the run's jobs, so that runs can be chosen by index.
+CREATE TABLE runs (
+    id          INTEGER PRIMARY KEY,
+    pipeline_id INTEGER NOT NULL REFERENCES pipelines ON DELETE CASCADE,
+    name        TEXT NOT NULL,
+    excluded    INTEGER NOT NULL DEFAULT 0,
+    submit_ms   INTEGER NOT NULL,
+    -- It held containers, succeeded and was not throttled: it shows its whole demand.
+    whole       INTEGER NOT NULL,
+    UNIQUE (pipeline_id, name)
+) STRICT;
+CREATE INDEX runs_by_time ON runs (pipeline_id, submit_ms, name);
+
+CREATE TABLE jobs (
+    id          INTEGER PRIMARY KEY,
+    run_id      INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    -- For a job from a cluster's log: the cluster and its id there. Otherwise NULL, and the job is
+    -- known by its run and its `job`.
+    identity    TEXT UNIQUE,
+    -- Its pipeline and run were given, so regrouping leaves it alone.
+    placed      INTEGER NOT NULL,
+    job         TEXT NOT NULL,
+    cluster     TEXT,
+    name        TEXT,
+    user        TEXT,
+    queue       TEXT,
+    source      TEXT NOT NULL,
+    status      TEXT NOT NULL,
+    submit_ms   INTEGER NOT NULL,
+    start_ms    INTEGER NOT NULL,
+    finish_ms   INTEGER NOT NULL,
+    input_bytes REAL,
+    gang        INTEGER NOT NULL,
+    throttled   INTEGER NOT NULL,
+    -- JSON: the few named facts kept from its log.
+    details     TEXT NOT NULL,
+    -- JSON: for each container size, its count over time since start_ms.
+    containers  TEXT NOT NULL
+) STRICT;
+CREATE INDEX jobs_by_run ON jobs (run_id, job);
+
+-- What is known of a job whose log comes in pieces, so that a later import can add to it.
+CREATE TABLE fragments (
+    identity TEXT NOT NULL REFERENCES jobs (identity) ON DELETE CASCADE,
+    source   TEXT NOT NULL,
+    body     TEXT NOT NULL,
+    PRIMARY KEY (identity, source)
+) STRICT;
+
+-- Users' patterns for grouping jobs. The first that matches wins.
+CREATE TABLE rules (
+    position INTEGER PRIMARY KEY,
+    pattern  TEXT NOT NULL
+) STRICT;
+
+-- Estimates -------------------------------------------------------------------------------------
+
+-- What all pipelines' past misses teach, for one set of settings. Refreshed in batches.
+CREATE TABLE calibrations (
+    version  INTEGER PRIMARY KEY AUTOINCREMENT,
+    settings TEXT NOT NULL UNIQUE,
+    -- The history revision that it was made from.
+    revision INTEGER NOT NULL,
+    body     TEXT NOT NULL
+) STRICT;
+
+-- An estimate is current while its pipeline's revision and its calibration are.
+CREATE TABLE estimates (
+    id          INTEGER PRIMARY KEY,
+    pipeline_id INTEGER NOT NULL REFERENCES pipelines ON DELETE CASCADE,
+    settings    TEXT NOT NULL,
+    revision    INTEGER NOT NULL,
+    calibration INTEGER,
+    body        TEXT NOT NULL,
+    UNIQUE (pipeline_id, settings)
+) STRICT;
+
+-- The plan --------------------------------------------------------------------------------------
+
+-- What was asked for. It names its pipeline as text, since it outlives the pipeline's history.
+CREATE TABLE reservations (
+    id              INTEGER PRIMARY KEY AUTOINCREMENT,
+    -- A caller's own key, such as a YARN reservation id, which makes a retry harmless.
+    request_key     TEXT UNIQUE,
+    name            TEXT,
+    pipeline        TEXT,
+    queue           TEXT NOT NULL,
+    user            TEXT,
+    priority        INTEGER NOT NULL DEFAULT 0,
+    placement       TEXT NOT NULL,
+    -- JSON: stages and their interpreter, where it was not asked for as one skyline.
+    stages          TEXT,
+    -- JSON: a period, or a cron line and its zone.
+    recurrence      TEXT,
+    -- JSON: the options of the estimate that future bookings follow.
+    follows         TEXT,
+    -- JSON
+    container_sizes TEXT NOT NULL,
+    accepted_ms     INTEGER NOT NULL,
+    cancelled       INTEGER NOT NULL
+) STRICT;
+
+-- Where it was placed: one row for each occurrence, and so one for a one-off reservation.
+CREATE TABLE bookings (
+    reservation_id INTEGER NOT NULL REFERENCES reservations ON DELETE CASCADE,
+    occurrence     INTEGER NOT NULL,
+    arrival_ms     INTEGER NOT NULL,
+    deadline_ms    INTEGER NOT NULL,
+    start_ms       INTEGER NOT NULL,
+    -- When it stops mattering to the plan.
+    closes_ms      INTEGER NOT NULL,
+    -- JSON, counted from start_ms.
+    skyline        TEXT NOT NULL,
+    claimed        INTEGER NOT NULL,
+    -- Why it holds no capacity, if it was skipped or dropped.
+    withdrawn      TEXT,
+    PRIMARY KEY (reservation_id, occurrence)
+) STRICT;
+CREATE INDEX bookings_by_close ON bookings (closes_ms);
+
+CREATE TABLE maintenance_windows (
+    id        INTEGER PRIMARY KEY AUTOINCREMENT,
+    queue     TEXT NOT NULL,
+    start_ms  INTEGER NOT NULL,
+    end_ms    INTEGER NOT NULL,
+    -- JSON: what is taken out.
+    resources TEXT NOT NULL,
+    reason    TEXT
+) STRICT;
+
+-- Live work -------------------------------------------------------------------------------------
+
+-- Nodes that an agent registered. Declared nodes are in state.cluster.
+CREATE TABLE nodes (
+    name      TEXT PRIMARY KEY,
+    rack      TEXT NOT NULL,
+    label     TEXT,
+    resources TEXT NOT NULL,
+    state     TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE applications (
+    id             INTEGER PRIMARY KEY AUTOINCREMENT,
+    name           TEXT NOT NULL,
+    queue          TEXT NOT NULL,
+    user           TEXT,
+    pipeline       TEXT,
+    reservation_id INTEGER REFERENCES reservations,
+    occurrence     INTEGER NOT NULL DEFAULT 0,
+    priority       INTEGER NOT NULL,
+    submit_ms      INTEGER NOT NULL,
+    start_ms       INTEGER,
+    finish_ms      INTEGER,
+    outcome        TEXT,
+    throttled      INTEGER NOT NULL
+) STRICT;
+CREATE INDEX live_applications ON applications (id) WHERE finish_ms IS NULL;
+
+CREATE TABLE requests (
+    application_id INTEGER NOT NULL REFERENCES applications ON DELETE CASCADE,
+    position       INTEGER NOT NULL,
+    asked_ms       INTEGER NOT NULL,
+    -- JSON
+    body           TEXT NOT NULL,
+    PRIMARY KEY (application_id, position)
+) STRICT, WITHOUT ROWID;
+
+-- Ended containers stay: they give a request's progress, and the application's run.
+CREATE TABLE containers (
+    id             INTEGER PRIMARY KEY AUTOINCREMENT,
+    application_id INTEGER NOT NULL REFERENCES applications ON DELETE CASCADE,
+    request        INTEGER NOT NULL,
+    node           TEXT NOT NULL,
+    start_ms       INTEGER NOT NULL,
+    end_ms         INTEGER,
+    exit           TEXT,
+    -- As an agent reported them.
+    exit_code      INTEGER,
+    peak_memory_mb INTEGER
+) STRICT;
+CREATE INDEX containers_by_request ON containers (application_id, request, exit);
+
+-- Operations ------------------------------------------------------------------------------------
+
+-- The event feed and the audit log: who changed what, and what is at risk.
+CREATE TABLE events (
+    id    INTEGER PRIMARY KEY AUTOINCREMENT,
+    at_ms INTEGER NOT NULL,
+    kind  TEXT NOT NULL,
+    user  TEXT,
+    body  TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE tokens (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    hash       BLOB NOT NULL UNIQUE,
+    user       TEXT NOT NULL,
+    role       TEXT NOT NULL,
+    created_ms INTEGER NOT NULL,
+    revoked_ms INTEGER
+) STRICT;

@@ -1,0 +1,127 @@
+//! Calls a server's `/api/v1`.
+
+use std::io::{self, BufReader, Cursor, Read};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use indicatif::ProgressBar;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use ureq::http::request::Builder;
+use ureq::http::{Request, header};
+use ureq::{Agent, AsSendBody, SendBody};
+
+use crate::http::Problem;
+use crate::ingest::{Input, concatenate};
+
+/// Long enough for the server to import the largest upload.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(3600);
+
+/// A path below `/api/v1`, and its query, with everything escaped.
+pub(super) struct Route {
+    path: String,
+    query: Vec<String>,
+}
+
+impl Route {
+    pub fn new<const N: usize>(segments: [&str; N]) -> Self {
+        let path =
+            segments.map(|segment| utf8_percent_encode(segment, NON_ALPHANUMERIC).to_string());
+        Self { path: path.join("/"), query: Vec::new() }
+    }
+
+    pub fn query(mut self, parameters: &impl Serialize) -> Self {
+        let encoded = serde_urlencoded::to_string(parameters).expect("options are flat");
+        self.query.extend(Some(encoded).filter(|encoded| !encoded.is_empty()));
+        self
+    }
+}
+
+pub(super) struct Client {
+    agent: Agent,
+    url: String,
+}
+
+impl Client {
+    pub fn new(url: &str) -> Self {
+        let url = if url.contains("://") { url.into() } else { format!("http://{url}") };
+        let mut config = (Agent::config_builder().http_status_as_error(false))
+            .timeout_connect(Some(Duration::from_secs(10)))
+            .timeout_recv_response(Some(REPLY_TIMEOUT))
+            .timeout_recv_body(Some(REPLY_TIMEOUT));
+        if ["://127.", "://localhost", "://[::1]"].iter().any(|loopback| url.contains(loopback)) {
+            config = config.proxy(None);
+        }
+        Self { agent: config.build().into(), url: url.trim_end_matches('/').into() }
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, route: Route) -> Result<T> {
+        self.run(self.request("GET", route), ())
+    }
+
+    pub fn delete(&self, route: Route) -> Result<()> {
+        self.run(self.request("DELETE", route), ())
+    }
+
+    pub fn send<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        route: Route,
+        body: &impl Serialize,
+    ) -> Result<T> {
+        self.run(
+            self.request(method, route).header(header::CONTENT_TYPE, "application/json"),
+            serde_json::to_vec(body)?,
+        )
+    }
+
+    /// Streams files as `multipart/form-data`, opening one at a time.
+    pub fn upload<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        route: Route,
+        inputs: &[Input],
+        bar: &ProgressBar,
+    ) -> Result<T> {
+        if inputs.is_empty() {
+            bail!("there are no files to import");
+        }
+        let boundary = format!("skyline-{:032x}", fastrand::u128(..));
+        let parts = inputs.iter().map(|input| -> io::Result<Box<dyn Read>> {
+            let name = input.name.replace('\\', "/").replace(|c: char| c == '"' || c.is_control(), "_");
+            let head = format!("--{boundary}\r\nContent-Disposition: form-data; name=\"log\"; filename=\"{name}\"\r\n\r\n");
+            let content = input.open().map_err(|error| io::Error::other(format!("{}: {error}", input.name)))?;
+            Ok(Box::new(Cursor::new(head).chain(bar.wrap_read(content)).chain(&b"\r\n"[..])))
+        });
+        let mut body = concatenate(parts).chain(Cursor::new(format!("--{boundary}--\r\n")));
+        let content_type = format!("multipart/form-data; boundary={boundary}");
+        self.run(
+            self.request(method, route).header(header::CONTENT_TYPE, content_type),
+            SendBody::from_reader(&mut body),
+        )
+    }
+
+    fn request(&self, method: &str, Route { path, query }: Route) -> Builder {
+        Request::builder().method(method).uri(format!(
+            "{}/api/v1/{path}?{}",
+            self.url,
+            query.join("&")
+        ))
+    }
+
+    fn run<T: DeserializeOwned>(&self, request: Builder, body: impl AsSendBody) -> Result<T> {
+        let failed = || format!("the request to {} failed", self.url);
+        let response =
+            self.agent.run(request.body(body).with_context(failed)?).with_context(failed)?;
+        let status = response.status();
+        let body = BufReader::new(response.into_body().into_reader());
+        let unexpected =
+            || format!("{} answered {status}, and not as a Skyline server does", self.url);
+        match status.as_u16() {
+            204 => serde_json::from_str("null").with_context(unexpected),
+            200..300 => serde_json::from_reader(body).with_context(unexpected),
+            _ => bail!("{}", serde_json::from_reader::<_, Problem>(body).with_context(unexpected)?),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The whole path on a generated history: import, estimate, reserve, run.
+
+use std::net::TcpListener;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use super::arguments::Global;
+use super::output::Output;
+use super::serve::{DEFAULT_ADDRESS, Server};
+use super::tables;
+use crate::estimate::Options;
+use crate::ingest::Input;
+use crate::model::time::{HOUR, Timestamp};
+use crate::scheduler::{Request, Submission};
+use crate::service::{Config, ImportOptions, PageQuery, ReservationRequest, RunView, now};
+
+const HISTORY: &[u8] = include_bytes!("../../fixtures/history.csv");
+const CLUSTER: &str = include_str!("../../fixtures/cluster.toml");
+const PIPELINE: &str = "clickstream-rollup";
+
+pub(super) fn run(global: &Global, listen: Option<String>, out: Output) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let database = global.db.clone().unwrap_or_else(|| scratch.path().join("demo.db"));
+    let listen = listen
+        .or_else(|| TcpListener::bind(DEFAULT_ADDRESS).is_err().then(|| "127.0.0.1:0".into()));
+    let server = Server::open(&database, Config::parse(CLUSTER)?, listen)?;
+    let (service, url) = (&server.service, &server.url);
+
+    let imported = service.import(
+        vec![Input::bundled("history.csv", HISTORY)],
+        &ImportOptions::default(),
+        &|_| {},
+    )?;
+    let estimate = service.estimate(PIPELINE, &Options::default())?;
+    let reservation = service.reserve(ReservationRequest {
+        pipeline: PIPELINE.into(),
+        queue: None,
+        arrival: Timestamp(now()),
+        deadline: Timestamp(now() + HOUR),
+        placement: None,
+        user: None,
+        estimate: Options::default(),
+    })?;
+    let past = service.runs(Some(PIPELINE), &PageQuery::default())?.items;
+    let past = past.first().context("the bundled history has no runs")?;
+    let application = service.submit(Submission {
+        name: PIPELINE.into(),
+        reservation: Some(reservation.id),
+        requests: like(past),
+        ..Submission::default()
+    })?;
+
+    let program = std::env::args().next().unwrap_or_else(|| "skyline".into());
+    let steps = json!({"url": url, "import": imported, "estimate": estimate, "reservation": reservation, "application": application});
+    out.one(&steps, |_| {
+        format!(
+            "1. Import a generated history\n\n{}\n\n\
+             2. Estimate the next run of one pipeline\n\n{}\n\n\
+             3. Book the estimate\n\n{}\n\n\
+             4. Run an application in the booking\n\n{}\n\n\
+             It ends by itself in about {}, and then becomes a run in the history.\n\n\
+             5. Try these in another terminal, or open {url}/api/v1/docs/\n\n  \
+             export SKYLINE_SERVER={url}\n  \
+             {program} applications {}\n  \
+             {program} pipelines\n  \
+             {program} estimate nightly-etl\n  \
+             {program} reserve nightly-etl --deadline 4h\n  \
+             curl {url}/api/v1/pipelines/model-training/estimate\n\n\
+             Ctrl-C stops the server.",
+            tables::imported(&imported),
+            tables::estimate(&estimate),
+            tables::reserved(&reservation),
+            tables::application(&application),
+            tables::length(past.skyline.span().end),
+            application.id,
+        )
+    })?;
+    server.run(None)
+}
+
+/// Requests that repeat a run whose containers all start together: one for each drop in a count.
+fn like(run: &RunView) -> Vec<Request> {
+    let sizes = run.jobs.iter().flat_map(|view| &view.job.containers);
+    let requests = sizes.flat_map(|held| {
+        held.counts.points().windows(2).map(|pair| Request {
+            containers: pair[0].1.saturating_sub(pair[1].1),
+            resources: held.size.clone(),
+            duration_ms: Some(pair[1].0),
+            ..Request::default()
+        })
+    });
+    requests.filter(|request| request.containers > 0).collect()
+}

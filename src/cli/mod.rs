@@ -1,0 +1,122 @@
+//! The command line: arguments in, tables or JSON out.
+
+mod arguments;
+mod backend;
+mod chart;
+mod client;
+mod demo;
+mod output;
+mod serve;
+mod tables;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use serde_json::json;
+
+use self::arguments::{Cli, Command};
+use self::backend::Backend;
+use self::output::{Output, printable};
+use crate::ingest::Input;
+use crate::model::RunId;
+use crate::service::{Config, Finish, ImportOptions, Regroup};
+
+/// Runs the `skyline` command line on this process's arguments.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(tracing::Level::WARN)
+        .init();
+    match run(cli) {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever read our output, such as `head`, has seen enough.
+        Err(error) if error.is::<output::Closed>() => ExitCode::SUCCESS,
+        Err(error) => {
+            let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
+            eprintln!("error: {}", lines.join("\n"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Cli { global, command }: Cli) -> Result<()> {
+    let out = Output { json: global.json };
+    let backend = || Backend::open(&global);
+    match command {
+        Command::Demo { listen } => demo::run(&global, listen, out),
+        Command::Serve { listen, log_root } => {
+            let config = Config::load(&global.config)?;
+            serve::Server::open(&global.database(), config, listen)?.run(log_root)
+        }
+        Command::Import { paths, read, rule, dry_run } => {
+            let inputs = Input::find(&paths)?;
+            let options = ImportOptions { read, rules: rule, dry_run, replace: None };
+            out.import(&backend()?.import(inputs, &options)?)
+        }
+        Command::ReplaceRun { pipeline, run, paths, read } => {
+            let inputs = Input::find(&paths)?;
+            let replace = Some(RunId::new(pipeline, run).map_err(anyhow::Error::msg)?);
+            out.import(
+                &backend()?
+                    .import(inputs, &ImportOptions { read, replace, ..ImportOptions::default() })?,
+            )
+        }
+        Command::DeleteRun { pipeline, run } => {
+            let id = RunId { pipeline, run };
+            backend()?.delete_run(&id)?;
+            out.one(&json!({"deleted": id}), |_| format!("Deleted run {}.", printable(&id.run)))
+        }
+        Command::Rules => out.one(&backend()?.rules()?, |rules| tables::rules(rules)),
+        Command::Regroup { rule, no_rules, dry_run } => {
+            let rules = (no_rules || !rule.is_empty()).then_some(rule);
+            out.one(&backend()?.regroup(Regroup { rules, dry_run })?, tables::regrouped)
+        }
+        Command::Pipelines { options } => {
+            let backend = backend()?;
+            out.list(|page| backend.pipelines(&options, page))
+        }
+        Command::Runs { pipeline } => {
+            let backend = backend()?;
+            out.list(|page| backend.runs(pipeline.as_deref(), page))
+        }
+        Command::Estimate { pipeline: Some(pipeline), options, .. } => {
+            out.one(&backend()?.estimate(&pipeline, &options)?, tables::estimate)
+        }
+        Command::Estimate { pipeline: None, options, .. } => {
+            let backend = backend()?;
+            out.list(|page| backend.estimates(&options, page))
+        }
+        Command::Reserve(arguments) => {
+            out.one(&backend()?.reserve(arguments.into_request())?, tables::reserved)
+        }
+        Command::Reservations { all } => {
+            let backend = backend()?;
+            out.list(|page| backend.reservations(all, page))
+        }
+        Command::Cancel { id } => {
+            backend()?.cancel(id)?;
+            out.one(&json!({"cancelled": id}), |_| {
+                format!("Reservation {id} holds no capacity now.")
+            })
+        }
+        Command::Submit(arguments) => {
+            out.one(&backend()?.submit(arguments.into_submission())?, tables::application)
+        }
+        Command::Applications { id: Some(id) } => {
+            out.one(&backend()?.application(id)?, tables::application)
+        }
+        Command::Applications { id: None } => {
+            let backend = backend()?;
+            out.list(|page| backend.applications(page))
+        }
+        Command::Finish { id, status } => {
+            out.one(&backend()?.finish(id, Finish { status })?, tables::application)
+        }
+        Command::Nodes => {
+            let backend = backend()?;
+            out.list(|page| backend.nodes(page))
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Prints results: for people, or with `--json` as one value. Warnings go to standard error.
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::tables::{self, Listed};
+use crate::service::{ImportReport, Page, PageQuery};
+
+/// How many of an import's problems are shown to people.
+const SHOWN: usize = 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("standard output was closed")]
+pub(super) struct Closed;
+
+#[derive(Clone, Copy)]
+pub(super) struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    pub fn one<T: Serialize>(self, value: &T, text: impl FnOnce(&T) -> String) -> Result<()> {
+        print(&if self.json { serde_json::to_string(value)? } else { text(value) }, "\n")
+    }
+
+    /// Prints every page of a list. JSON is printed as it comes, so a long list is never held.
+    pub fn list<T: Serialize + Listed>(
+        self,
+        mut fetch: impl FnMut(&PageQuery) -> Result<Page<T>>,
+    ) -> Result<()> {
+        let mut query = PageQuery { cursor: None, limit: Some(PageQuery::MAX_LIMIT) };
+        let (mut rows, mut opening) = (Vec::new(), "[");
+        loop {
+            let Page { items, next } = fetch(&query)?;
+            if self.json {
+                let items =
+                    items.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
+                print(std::mem::replace(&mut opening, ","), &items.join(","))?;
+            } else {
+                rows.extend(items.iter().map(T::row));
+            }
+            query.cursor = next;
+            match query.cursor {
+                Some(_) => {}
+                None if self.json => return print("]", "\n"),
+                None if rows.is_empty() => return print(T::NONE, "\n"),
+                None => return print(&tables::table(T::HEADER, rows), "\n"),
+            }
+        }
+    }
+
+    pub fn import(self, report: &ImportReport) -> Result<()> {
+        for (kind, problems) in [("skipped", &report.reasons), ("warning", &report.warnings)] {
+            problems
+                .iter()
+                .take(SHOWN)
+                .for_each(|problem| eprintln!("{kind}: {}", printable(&problem.to_string())));
+            if problems.len() > SHOWN {
+                eprintln!("{kind}: and more, which --json lists");
+            }
+        }
+        self.one(report, tables::imported)
+    }
+}
+
+fn print(first: &str, second: &str) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write!(out, "{first}{second}").and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
+        outcome => Ok(outcome?),
+    }
+}
+
+/// Text from a log or a user, with the characters that would command a terminal spelled out.
+pub(super) fn printable(text: &str) -> String {
+    text.chars()
+        .flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] })
+        .collect()
+}

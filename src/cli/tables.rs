@@ -1,0 +1,248 @@
+//! Results as people read them.
+
+use std::collections::BTreeMap;
+
+use comfy_table::{Table, presets};
+use serde::Serialize;
+
+use super::chart::chart;
+use super::output::printable;
+use crate::model::time::{Duration, HOUR, MINUTE, SECOND, Timestamp};
+use crate::model::{Millis, Resources};
+use crate::scheduler::Node;
+use crate::service::{
+    ApplicationView, EstimateEntry, EstimateView, ImportReport, PipelineCount, PipelineView,
+    RegroupReport, ReservationView, RunView,
+};
+
+/// Something that is listed one to a row.
+pub(super) trait Listed {
+    const HEADER: &[&str];
+    /// What to say when there are none.
+    const NONE: &str;
+    fn row(&self) -> Vec<String>;
+}
+
+pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header);
+    table.add_rows(
+        rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()),
+    );
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+/// An enum as JSON spells it.
+fn word(value: impl Serialize) -> String {
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|value| value.as_str().map(String::from))
+        .unwrap_or_default()
+}
+
+fn time(millis: Millis) -> String {
+    Timestamp(millis - millis % SECOND).to_string()
+}
+
+/// A duration, to the precision that matters at its size.
+pub(super) fn length(millis: Millis) -> String {
+    let unit = if millis >= HOUR {
+        MINUTE
+    } else if millis >= SECOND {
+        SECOND
+    } else {
+        1
+    };
+    Duration((millis + unit / 2) / unit * unit).to_string()
+}
+
+fn count(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+const NO_HISTORY: &str = "There is no history yet. Add some with `skyline import PATH`.";
+
+impl Listed for PipelineView {
+    const HEADER: &[&str] = &["PIPELINE", "RUNS", "LAST RUN", "SCHEDULE", "JITTER", "NEXT RUN"];
+    const NONE: &str = NO_HISTORY;
+
+    fn row(&self) -> Vec<String> {
+        let schedule = self
+            .schedule
+            .iter()
+            .flat_map(|s| [s.description.clone(), length(s.jitter_ms), time(s.next.0)]);
+        [self.pipeline.clone(), self.runs.to_string(), time(self.last_submit_ms)]
+            .into_iter()
+            .chain(schedule)
+            .collect()
+    }
+}
+
+impl Listed for RunView {
+    const HEADER: &[&str] = &["PIPELINE", "RUN", "STATUS", "SUBMITTED", "JOBS", "LENGTH", "PEAK"];
+    const NONE: &str = NO_HISTORY;
+
+    fn row(&self) -> Vec<String> {
+        vec![
+            self.pipeline.clone(),
+            self.run.clone(),
+            word(self.status) + if self.excluded { " (excluded)" } else { "" },
+            time(self.submit_ms),
+            self.jobs.len().to_string(),
+            length(self.skyline.span().end),
+            self.skyline.peak().to_string(),
+        ]
+    }
+}
+
+impl Listed for EstimateEntry {
+    const HEADER: &[&str] = &["PIPELINE", "RUNS", "MODEL", "LENGTH", "PEAK"];
+    const NONE: &str = NO_HISTORY;
+
+    fn row(&self) -> Vec<String> {
+        match self {
+            Self::Made(view) => vec![
+                view.pipeline.clone(),
+                view.estimate.runs.len().to_string(),
+                word(view.estimate.model),
+                length(view.estimate.skyline.span().end),
+                view.estimate.skyline.peak().to_string(),
+            ],
+            Self::Missing { pipeline, reason, .. } => {
+                [pipeline, "", "", "", reason].map(String::from).into()
+            }
+        }
+    }
+}
+
+impl Listed for ReservationView {
+    const HEADER: &[&str] = &["ID", "PIPELINE", "QUEUE", "STATE", "START", "END", "PEAK"];
+    const NONE: &str =
+        "There are no reservations. Make one with `skyline reserve PIPELINE --deadline 4h`.";
+
+    fn row(&self) -> Vec<String> {
+        vec![
+            self.id.to_string(),
+            self.pipeline.clone(),
+            self.queue.clone(),
+            word(self.state),
+            time(self.start.0),
+            time(self.end.0),
+            self.skyline.peak().to_string(),
+        ]
+    }
+}
+
+impl Listed for ApplicationView {
+    const HEADER: &[&str] =
+        &["ID", "NAME", "QUEUE", "RESERVATION", "STATE", "CONTAINERS", "WAITING"];
+    const NONE: &str = "There are no applications.";
+
+    fn row(&self) -> Vec<String> {
+        vec![
+            self.id.to_string(),
+            self.name.clone(),
+            self.queue.clone(),
+            self.reservation.map(|id| id.to_string()).unwrap_or_default(),
+            word(self.state),
+            self.containers.len().to_string(),
+            self.waiting.to_string(),
+        ]
+    }
+}
+
+impl Listed for Node {
+    const HEADER: &[&str] = &["NODE", "RACK", "CAPACITY", "FREE"];
+    const NONE: &str = "There are no nodes.";
+
+    fn row(&self) -> Vec<String> {
+        vec![self.name.clone(), self.rack.clone(), self.capacity.to_string(), self.free.to_string()]
+    }
+}
+
+/// A dry run is for looking at, so it lists more.
+fn pipeline_counts(pipelines: &[PipelineCount], dry_run: bool) -> String {
+    let shown = pipelines.len().min(if dry_run { usize::MAX } else { 10 });
+    let named = pipelines.iter().any(|p| p.example.is_some());
+    let header = &["PIPELINE", "RUNS", "JOBS", "A JOB'S NAME"][..if named { 4 } else { 3 }];
+    let rows = pipelines[..shown].iter().map(|p| {
+        [p.pipeline.clone(), p.runs.to_string(), p.jobs.to_string()]
+            .into_iter()
+            .chain(p.example.clone())
+            .collect()
+    });
+    let more =
+        if shown < pipelines.len() { "\n... and more; see `skyline pipelines`." } else { "" };
+    if shown == 0 { String::new() } else { format!("{}{more}\n\n", table(header, rows)) }
+}
+
+pub(super) fn imported(report: &ImportReport) -> String {
+    let ImportReport { dry_run, added, updated, unchanged, skipped, .. } = report;
+    format!(
+        "{}{} added, {updated} updated, {unchanged} unchanged; {skipped} skipped.{}",
+        pipeline_counts(&report.pipelines, *dry_run),
+        count(*added, "job"),
+        if *dry_run { " This was a dry run: nothing was stored." } else { "" },
+    )
+}
+
+pub(super) fn regrouped(report: &RegroupReport) -> String {
+    let verb = if report.dry_run { "would move" } else { "moved" };
+    format!(
+        "{}{} {verb}.",
+        pipeline_counts(&report.pipelines, report.dry_run),
+        count(report.moved, "job")
+    )
+}
+
+pub(super) fn rules(rules: &[String]) -> String {
+    match rules {
+        [] => "There are no rules, so jobs are grouped by their names.".into(),
+        _ => rules.iter().map(|rule| printable(rule)).collect::<Vec<_>>().join("\n"),
+    }
+}
+
+pub(super) fn estimate(EstimateView { pipeline, estimate }: &EstimateView) -> String {
+    let sizes: Vec<_> = estimate.container_sizes.iter().map(Resources::to_string).collect();
+    format!(
+        "{}: {}, peaking at {}\n\n{}\n\nContainers: {}\nModel: {}, from {}",
+        printable(pipeline),
+        length(estimate.skyline.span().end),
+        printable(&estimate.skyline.peak().to_string()),
+        chart(&estimate.skyline),
+        printable(&sizes.join("; ")),
+        word(estimate.model),
+        count(estimate.runs.len(), "run"),
+    )
+}
+
+pub(super) fn reserved(reservation: &ReservationView) -> String {
+    let ReservationView { id, pipeline, queue, start, end, .. } = reservation;
+    printable(&format!(
+        "Reservation {id} holds {pipeline} in queue {queue} from {} to {}.",
+        time(start.0),
+        time(end.0)
+    ))
+}
+
+pub(super) fn application(application: &ApplicationView) -> String {
+    let ApplicationView { id, name, state, waiting, containers, .. } = application;
+    let mut text = printable(&format!("Application {id} ({name}): {}", word(state)));
+    if application.finished.is_none() {
+        text += &format!(", with {} and {waiting} waiting", count(containers.len(), "container"));
+    }
+    let mut nodes = BTreeMap::<_, (usize, Resources)>::new();
+    for container in containers {
+        let (count, held) = nodes.entry(&container.node).or_default();
+        (*count, *held) = (*count + 1, held.plus(&container.resources));
+    }
+    let rows = nodes
+        .iter()
+        .map(|(node, (count, held))| vec![node.to_string(), count.to_string(), held.to_string()]);
+    if nodes.is_empty() {
+        text
+    } else {
+        format!("{text}\n\n{}", table(&["NODE", "CONTAINERS", "HOLDING"], rows))
+    }
+}

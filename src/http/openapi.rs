@@ -1,0 +1,80 @@
+//! The OpenAPI document, and its viewer.
+
+use actix_web::web::{self, ServiceConfig};
+use utoipa::openapi::{Content, Ref, ResponseBuilder, Server};
+use utoipa::{Modify, OpenApi};
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+use super::{Problem, applications, estimates, history, logs, reservations};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Skyline"),
+    paths(
+        logs::upload_logs,
+        logs::replace_run,
+        history::list_pipelines,
+        history::get_pipeline,
+        history::list_all_runs,
+        history::list_runs,
+        history::get_run,
+        history::delete_run,
+        history::list_rules,
+        history::regroup,
+        estimates::get_estimate,
+        estimates::list_estimates,
+        reservations::reserve,
+        reservations::list_reservations,
+        reservations::get_reservation,
+        reservations::cancel,
+        applications::submit,
+        applications::list_applications,
+        applications::get_application,
+        applications::ask,
+        applications::release,
+        applications::finish,
+        applications::list_nodes,
+    ),
+    components(schemas(Problem)),
+    modifiers(&Common),
+)]
+struct Api;
+
+/// Adds what every operation shares: its prefix, and its errors.
+struct Common;
+
+impl Modify for Common {
+    fn modify(&self, api: &mut utoipa::openapi::OpenApi) {
+        let problem = ResponseBuilder::new()
+            .description("What went wrong, with a stable `code`")
+            .content(
+                "application/problem+json",
+                Content::new(Some(Ref::from_schema_name("Problem"))),
+            )
+            .build();
+        api.servers = Some(vec![Server::new("/")]);
+        for (path, mut item) in std::mem::take(&mut api.paths.paths) {
+            for operation in
+                [&mut item.get, &mut item.post, &mut item.put, &mut item.patch, &mut item.delete]
+                    .into_iter()
+                    .flatten()
+            {
+                operation.responses.responses.insert("default".into(), problem.clone().into());
+            }
+            api.paths.paths.insert(format!("/api/v1{path}"), item);
+        }
+    }
+}
+
+pub(super) fn viewer(config: &mut ServiceConfig) {
+    // The validator would send the document's address to a third party.
+    let viewer = SwaggerUi::new("/api/v1/docs/{_:.*}")
+        .url("/api/v1/openapi.json", Api::openapi())
+        .config(Config::default().validator_url("none"));
+    config.service(viewer).service(
+        ["/", "/api/v1/docs"]
+            .map(|path| web::redirect(path, "/api/v1/docs/"))
+            .into_iter()
+            .collect::<Vec<_>>(),
+    );
+}

@@ -1,0 +1,125 @@
+//! Errors as `application/problem+json` (RFC 9457), each with a stable code.
+
+use std::fmt;
+
+use actix_web::error::JsonPayloadError;
+use actix_web::http::{StatusCode, header};
+use actix_web::{HttpResponse, ResponseError};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::engine::Refusal;
+use crate::estimate::EstimateError;
+use crate::plan::{NoRoom, Shortfall};
+use crate::service::Error;
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Problem {
+    pub title: String,
+    pub status: u16,
+    /// For programs. It never changes.
+    #[schema(example = "no_room")]
+    pub code: String,
+    /// For people.
+    pub detail: String,
+    /// With `no_room`: which resource is short, when, and by how much.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shortfall: Option<Box<Shortfall>>,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, code: &str, detail: impl fmt::Display) -> Self {
+        let title = status.canonical_reason().unwrap_or_default().into();
+        Self {
+            title,
+            status: status.as_u16(),
+            code: code.into(),
+            detail: detail.to_string(),
+            shortfall: None,
+        }
+    }
+
+    pub fn invalid(detail: impl fmt::Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "invalid_request", detail)
+    }
+
+    pub fn too_large(detail: impl fmt::Display) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", detail)
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        use StatusCode as S;
+        let (status, code) = match &error {
+            Error::Invalid(_) | Error::Refused(Refusal::Invalid(_)) => {
+                (S::BAD_REQUEST, "invalid_request")
+            }
+            Error::UnknownPipeline(_) => (S::NOT_FOUND, "unknown_pipeline"),
+            Error::UnknownRun(_) => (S::NOT_FOUND, "unknown_run"),
+            Error::Unreadable(_) => (S::UNPROCESSABLE_ENTITY, "unreadable_log"),
+            Error::NoEstimate { cause: EstimateError::TooFewRuns { .. }, .. } => {
+                (S::UNPROCESSABLE_ENTITY, "too_few_runs")
+            }
+            Error::NoEstimate { .. } => (S::UNPROCESSABLE_ENTITY, "no_estimate"),
+            Error::Refused(Refusal::UnknownQueue { .. }) => (S::NOT_FOUND, "unknown_queue"),
+            Error::Refused(Refusal::UnknownReservation(_)) => (S::NOT_FOUND, "unknown_reservation"),
+            Error::Refused(Refusal::UnknownApplication(_)) => (S::NOT_FOUND, "unknown_application"),
+            Error::Refused(Refusal::UnknownContainer(..)) => (S::NOT_FOUND, "unknown_container"),
+            Error::Refused(Refusal::NotReservable(_)) => (S::CONFLICT, "not_reservable"),
+            Error::Refused(Refusal::NoRoom { .. }) => (S::CONFLICT, "no_room"),
+            Error::Refused(Refusal::FitsNoNode { .. }) => (S::CONFLICT, "fits_no_node"),
+            Error::Refused(Refusal::ReservationOver(_)) => (S::CONFLICT, "reservation_over"),
+            Error::Refused(Refusal::ApplicationOver(_)) => (S::CONFLICT, "application_over"),
+            Error::Busy => (S::SERVICE_UNAVAILABLE, "busy"),
+            Error::ClusterTooSmall(_) | Error::Storage(_) => (S::INTERNAL_SERVER_ERROR, "storage"),
+        };
+        let problem = Self::new(status, code, &error);
+        match error {
+            Error::Refused(Refusal::NoRoom { cause: NoRoom::Short(shortfall), .. }) => {
+                Self { shortfall: Some(shortfall), ..problem }
+            }
+            _ => problem,
+        }
+    }
+}
+
+impl From<std::io::Error> for Problem {
+    fn from(error: std::io::Error) -> Self {
+        Error::from(error).into()
+    }
+}
+
+impl From<JsonPayloadError> for Problem {
+    fn from(error: JsonPayloadError) -> Self {
+        match error {
+            JsonPayloadError::Deserialize(error) => Self::invalid(error),
+            error if error.status_code() == StatusCode::PAYLOAD_TOO_LARGE => Self::too_large(error),
+            error => Self::invalid(error),
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.detail)
+    }
+}
+
+impl ResponseError for Problem {
+    fn status_code(&self) -> StatusCode {
+        StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        let mut response = HttpResponse::build(self.status_code());
+        match self.status_code() {
+            StatusCode::SERVICE_UNAVAILABLE => {
+                drop(response.insert_header((header::RETRY_AFTER, 1)))
+            }
+            StatusCode::INTERNAL_SERVER_ERROR => tracing::error!("{self}"),
+            _ => {}
+        }
+        response.content_type("application/problem+json").json(self)
+    }
+}

@@ -1,0 +1,324 @@
+//! Our CSV: one row for each group of equal containers.
+//!
+//! Rows with the same pipeline, run and job form one job, wherever in the file they are.
+
+use std::collections::HashMap;
+use std::io::{self, Read};
+
+use csv::{ByteRecord, StringRecord};
+
+use super::Opened;
+use super::csv_header::Header;
+use super::csv_position::LineCounter;
+use crate::ingest::cells::{CellError, Cells, MB, RowReader};
+use crate::ingest::findings::Findings;
+use crate::ingest::lines::quoted;
+use crate::ingest::{ReadOptions, Refused};
+use crate::model::{Job, Millis, Resource, Resources, RunId, Source, Span, Status};
+
+const MAX_CONTAINERS: f64 = 1e7;
+
+/// A spreadsheet's day numbers for the years 1982 to 2064, as they look when read as seconds.
+const DAY_NUMBERS: std::ops::Range<Millis> = 30_000_000..60_000_000;
+
+pub(super) fn read(
+    log: Opened,
+    options: &ReadOptions,
+    findings: &mut Findings,
+) -> Result<(), Refused> {
+    let header = Header::find(log.head)?;
+    let title = &log.head[..header.offset];
+    io::copy(&mut log.stream.take(title.len() as u64), &mut io::sink())?;
+    let mut cells = Cells::new(options, header.delimiter);
+    let mut table = Table::new(header);
+    let mut lines_before = memchr::memchr_iter(b'\n', title).count() as u64;
+    let mut swallowed = table.read_rows(log.stream, &mut lines_before, &mut cells, findings)?;
+    while let Some(rest) = swallowed {
+        swallowed = table.read_rows(&mut &rest[..], &mut lines_before, &mut cells, findings)?;
+    }
+    cells.finish(&mut table, findings)?;
+
+    let mut jobs: Vec<_> = table.jobs.into_iter().collect();
+    jobs.sort_unstable_by_key(|(_, rows)| rows.line);
+    for ((run, id), Rows { line, facts, spans }) in jobs {
+        findings.line = line;
+        let job = facts.into_job(id).holding(spans).map_err(|error| error.to_string());
+        if let Err(reason) = job.and_then(|job| findings.placed(run, job)) {
+            findings.skip(reason);
+        }
+    }
+    Ok(())
+}
+
+/// What a row says of its job, besides containers.
+struct Facts {
+    submit_ms: Millis,
+    finish_ms: Millis,
+    status: Status,
+    gang: bool,
+    input_bytes: Option<f64>,
+    /// Name, user and queue, which few files have.
+    labels: Option<Box<[Option<String>; 3]>>,
+}
+
+impl Facts {
+    fn absorb(&mut self, other: Self) {
+        self.submit_ms = self.submit_ms.min(other.submit_ms);
+        self.finish_ms = self.finish_ms.max(other.finish_ms);
+        self.status = self.status.max(other.status);
+        self.gang |= other.gang;
+        self.input_bytes = self.input_bytes.into_iter().chain(other.input_bytes).reduce(f64::max);
+        self.labels = self.labels.take().or(other.labels);
+    }
+
+    fn into_job(self, id: String) -> Job {
+        let Self { submit_ms, finish_ms, status, gang, input_bytes, labels } = self;
+        let [name, user, queue] = *labels.unwrap_or_default();
+        let source = Source::Csv;
+        Job {
+            id,
+            name,
+            user,
+            queue,
+            source,
+            status,
+            submit_ms,
+            finish_ms,
+            gang,
+            input_bytes,
+            ..Job::default()
+        }
+    }
+}
+
+struct Rows {
+    /// The first of them.
+    line: u64,
+    facts: Facts,
+    spans: Vec<Span>,
+}
+
+struct Table {
+    header: Header,
+    /// Further columns, and whether each holds a resource. Its first value decides.
+    others: Vec<(usize, Resource, Option<bool>)>,
+    jobs: HashMap<(RunId, String), Rows>,
+}
+
+impl Table {
+    fn new(header: Header) -> Self {
+        let other =
+            |(column, name)| (column, Resource::from_key(name), (name == "gpu").then_some(true));
+        let others = header.others().take(Resources::MAX_KINDS - 2).map(other).collect();
+        Self { header, others, jobs: HashMap::new() }
+    }
+
+    /// Reads to the end. A quote that is never closed swallows the rest of the file into one cell;
+    /// that text is then returned, to be read again.
+    fn read_rows(
+        &mut self,
+        stream: &mut dyn Read,
+        lines_before: &mut u64,
+        cells: &mut Cells,
+        findings: &mut Findings,
+    ) -> Result<Option<Vec<u8>>, Refused> {
+        let mut reader = (csv::ReaderBuilder::new().delimiter(self.header.delimiter))
+            .terminator(csv::Terminator::CRLF)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(LineCounter::new(stream));
+        let mut record = ByteRecord::new();
+        loop {
+            match reader.read_byte_record(&mut record) {
+                Ok(true) => {}
+                Ok(false) => return Ok(None),
+                Err(error) => return findings.broke_off(error.into()).map(|()| None),
+            }
+            let inner_breaks = memchr::memchr_iter(b'\n', record.as_slice()).count() as u64;
+            let end = reader.position().byte();
+            let unclosed = reader.get_ref().ended_without_quote();
+            let ends_in_break = unclosed && record.as_slice().ends_with(b"\n");
+            findings.line =
+                *lines_before + reader.get_mut().line_before(end) + u64::from(ends_in_break)
+                    - inner_breaks;
+            let last = record.iter().next_back().unwrap_or_default();
+            if let Some(line_end) = memchr::memchr(b'\n', last).filter(|_| unclosed) {
+                findings.skip("a quote is never closed".into());
+                *lines_before = findings.line;
+                return Ok(Some(last[line_end + 1..].to_vec()));
+            }
+            let outcome = match StringRecord::from_byte_record(record.clone()) {
+                Ok(row) => cells.offer(&row, self, findings),
+                Err(_) => Err("the row is not UTF-8; save the file as \"CSV UTF-8\"".into()),
+            };
+            match outcome {
+                Ok(()) => {}
+                Err(reason) if inner_breaks == 0 => findings.skip(reason),
+                Err(reason) => findings.skip(format!(
+                    "{reason} (a quote joins the next {inner_breaks} lines to this one, so they are left out too)"
+                )),
+            }
+        }
+    }
+
+    fn size(
+        &mut self,
+        row: &StringRecord,
+        cells: &mut Cells,
+        findings: &mut Findings,
+    ) -> Result<Resources, CellError> {
+        let cell = |name| cell(&self.header, row, name).unwrap_or_default();
+        let memory = cells.bytes("memory_mb", cell("memory_mb"), self.header.memory_unit);
+        let vcores = match cell("vcores").strip_suffix('m') {
+            Some(thousandths) => cells.number("vcores", thousandths)? / 1000.0,
+            None => cells.number("vcores", cell("vcores"))?,
+        };
+        let mut size = Resources::new(
+            Resource::Memory.amount_of(memory? / MB)?,
+            Resource::Vcores.amount_of(vcores)?,
+        );
+        for (column, resource, counted) in &mut self.others {
+            let Some(value) = row.get(*column).and_then(filled) else { continue };
+            let name = resource.key();
+            let is_resource = *counted.get_or_insert_with(|| {
+                let whole =
+                    value.parse::<f64>().is_ok_and(|number| resource.amount_of(number).is_ok());
+                findings.warn(match whole {
+                    true => format!(
+                        "column {} is read as a resource that each container needs",
+                        quoted(name)
+                    ),
+                    false => format!("column {} is ignored", quoted(name)),
+                });
+                whole
+            });
+            if is_resource {
+                size = size.with(resource, resource.amount_of(cells.number(name, value)?)?);
+            }
+        }
+        if size == Resources::default() {
+            return Err("memory_mb and vcores are both zero".to_owned().into());
+        }
+        Ok(size)
+    }
+}
+
+impl RowReader for Table {
+    fn row(
+        &mut self,
+        row: &StringRecord,
+        cells: &mut Cells,
+        findings: &mut Findings,
+    ) -> Result<(), CellError> {
+        let expected = self.header.cells.len();
+        let written = || row.iter().map(|cell| cell.trim().trim_start_matches('\u{feff}'));
+        if written().all(str::is_empty) || written().eq(&self.header.cells) {
+            return Ok(());
+        }
+        // A row may stop short only of columns that can be left out without changing its meaning.
+        let needed = self
+            .header
+            .names
+            .iter()
+            .rposition(|name| super::csv_header::REQUIRED.contains(&name.as_str()));
+        if Some(row.len()) <= needed || written().skip(expected).any(|cell| !cell.is_empty()) {
+            return Err(
+                format!("the row has {} cells, and the header has {expected}", row.len()).into()
+            );
+        }
+        let size = self.size(row, cells, findings);
+        let cell = |name| cell(&self.header, row, name);
+        let required = |name| cell(name).ok_or_else(|| format!("{name} is empty"));
+        let name = |name| {
+            self.header.column(name).and_then(|column| row.get(column)).unwrap_or_default().trim()
+        };
+        let run = RunId::new(name("pipeline"), name("run"))?;
+
+        // Every time is read before any failure counts, since one may settle how to read another.
+        let start = cells.time("start", required("start")?, 0);
+        let near = *start.as_ref().unwrap_or(&0);
+        let submit = cell("submit").map(|submit| cells.time("submit", submit, near)).transpose();
+        let mut end = cells.time("end", required("end")?, near);
+        if end.as_ref().is_ok_and(|end| *end < near) {
+            end = cells.time("end", required("end")?, Millis::MAX);
+        }
+        let (start, submit, end, size) = (start?, submit?, end?, size?);
+        if end < start {
+            return Err(format!("end, {}, is before start", quoted(required("end")?)).into());
+        }
+        if DAY_NUMBERS.contains(&start)
+            && required("start")?.contains(['.', ','])
+            && end - start < 2000
+        {
+            let reason =
+                "looks like a spreadsheet's day number; format the column as a date and time";
+            return Err(format!("start, {}, {reason}", quoted(required("start")?)).into());
+        }
+        let count =
+            cell("containers").map_or(Ok(1.0), |count| cells.number("containers", count))?;
+        if count.fract() != 0.0 || count > MAX_CONTAINERS {
+            return Err(format!(
+                "containers is {count}; expected a whole number up to {MAX_CONTAINERS}"
+            )
+            .into());
+        }
+        let labels = ["name", "user", "queue"].map(|name| cell(name).map(String::from));
+        let facts = Facts {
+            submit_ms: submit.unwrap_or(start),
+            finish_ms: end,
+            status: cell("status").map_or(Ok(Status::Succeeded), status)?,
+            gang: cell("gang").map_or(Ok(false), flag)?,
+            input_bytes: cell("input_bytes")
+                .map(|bytes| cells.bytes("input_bytes", bytes, 1.0))
+                .transpose()?,
+            labels: labels.iter().any(Option::is_some).then(|| Box::new(labels)),
+        };
+        let span = Span { when: start..end, size, count: count as u64 };
+        let job = Some(name("job")).filter(|job| !job.is_empty()).unwrap_or(&run.run).to_owned();
+        match self.jobs.entry((run, job)) {
+            std::collections::hash_map::Entry::Occupied(mut rows) => {
+                rows.get_mut().facts.absorb(facts);
+                rows.get_mut().spans.push(span);
+            }
+            vacant => {
+                drop(vacant.or_insert(Rows { line: findings.line, facts, spans: vec![span] }))
+            }
+        }
+        Ok(())
+    }
+}
+
+fn cell<'a>(header: &Header, row: &'a StringRecord, name: &str) -> Option<&'a str> {
+    filled(row.get(header.column(name)?)?)
+}
+
+fn filled(cell: &str) -> Option<&str> {
+    let cell = cell.trim();
+    let blanks = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\N"];
+    (!blanks.iter().any(|blank| cell.eq_ignore_ascii_case(blank))).then_some(cell)
+}
+
+fn status(cell: &str) -> Result<Status, String> {
+    Ok(match cell.to_lowercase().as_str() {
+        "succeeded" | "success" | "successful" | "completed" | "finished" | "ok" => {
+            Status::Succeeded
+        }
+        "failed" | "failure" | "error" => Status::Failed,
+        "killed" | "cancelled" | "canceled" | "timeout" => Status::Killed,
+        "incomplete" | "running" => Status::Incomplete,
+        _ => {
+            return Err(format!(
+                "status is {}; expected succeeded, failed, killed or incomplete",
+                quoted(cell)
+            ));
+        }
+    })
+}
+
+fn flag(cell: &str) -> Result<bool, String> {
+    match cell.to_lowercase().as_str() {
+        "true" | "yes" | "y" | "t" | "1" => Ok(true),
+        "false" | "no" | "n" | "f" | "0" => Ok(false),
+        _ => Err(format!("gang is {}; expected true or false", quoted(cell))),
+    }
+}

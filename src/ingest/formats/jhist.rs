@@ -1,0 +1,251 @@
+//! A MapReduce job history: a line that names the encoding, a line of Avro schema, then events.
+//!
+//! No event carries a container's size. It is the ratio of two counters, which only successful jobs
+//! have, or else a setting in the job's `_conf.xml`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, BufRead, Read};
+
+use apache_avro::reader::datum::GenericDatumReader;
+use serde::Deserialize;
+
+use super::{AVRO_BINARY, Opened};
+use crate::ingest::findings::Findings;
+use crate::ingest::{Input, Refused, codec, hadoop_xml, lines};
+use crate::model::{Job, Millis, Resource, Resources, Source, Span, Status};
+
+/// Caps a schema, a conf, and any one allocation that a length in an Avro event can ask for.
+const MAX_BYTES: usize = 32 << 20;
+
+#[derive(Deserialize)]
+struct Event<T> {
+    #[serde(rename = "type")]
+    kind: String,
+    event: T,
+}
+
+/// The fields that we use, from all kinds of event.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Fields {
+    jobid: Option<String>,
+    job_name: Option<String>,
+    user_name: Option<String>,
+    job_queue_name: Option<String>,
+    workflow_id: Option<Text>,
+    workflow_name: Option<Text>,
+    attempt_id: Option<String>,
+    submit_time: Option<Millis>,
+    start_time: Option<Millis>,
+    finish_time: Option<Millis>,
+    uberized: bool,
+    total_counters: Option<Counters>,
+}
+
+/// Avro's JSON wraps a member of a union in its type's name.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Text {
+    Bare(String),
+    Wrapped { string: String },
+}
+
+#[derive(Deserialize)]
+struct Counters {
+    groups: Vec<CounterGroup>,
+}
+
+#[derive(Deserialize)]
+struct CounterGroup {
+    counts: Vec<Counter>,
+}
+
+#[derive(Deserialize)]
+struct Counter {
+    name: String,
+    value: f64,
+}
+
+#[derive(Default)]
+struct History {
+    job: Job,
+    ended: bool,
+    uberized: bool,
+    master_start: Option<Millis>,
+    /// By id: whether it is a map, its start, and its first end.
+    attempts: HashMap<String, (bool, Millis, Option<Millis>)>,
+    counters: HashMap<String, f64>,
+}
+
+pub(super) fn read(log: Opened, findings: &mut Findings) -> Result<(), Refused> {
+    let mut history = History::default();
+    if log.head.starts_with(AVRO_BINARY) {
+        read_binary(log.stream, &mut history, findings)?;
+    } else {
+        let mut header_lines = 0..2;
+        lines::each(log.stream, findings, |line, _| {
+            if header_lines.next().is_none() {
+                let Event::<BTreeMap<String, Fields>> { kind, event } =
+                    serde_json::from_slice(line).map_err(|_| "the event is cut off or damaged")?;
+                event.into_values().for_each(|fields| history.note(&kind, fields));
+            }
+            Ok(())
+        })?;
+    }
+    if history.job.id.is_empty() {
+        return Err(Refused::Because("it has no event that names its job".into()));
+    }
+    let conf = log.conf.map_or(Ok(BTreeMap::new()), read_conf).unwrap_or_else(|cause| {
+        findings.warn(format!("its _conf.xml is ignored: {cause}"));
+        BTreeMap::new()
+    });
+    let job = history.into_job(&conf)?;
+    Ok(findings.job(&job.id.replacen("job_", "application_", 1), job)?)
+}
+
+fn read_binary(
+    stream: &mut dyn BufRead,
+    history: &mut History,
+    findings: &mut Findings,
+) -> Result<(), Refused> {
+    apache_avro::util::max_allocation_bytes(MAX_BYTES);
+    let schema = stream.take(MAX_BYTES as u64).lines().nth(1).transpose()?.unwrap_or_default();
+    let unreadable = |_| Refused::Because("its Avro schema, on line 2, cannot be read".into());
+    let schema = apache_avro::Schema::parse_str(&schema).map_err(unreadable)?;
+    let reader = GenericDatumReader::builder(&schema).build().map_err(unreadable)?;
+    // Each event counts as a line.
+    findings.line = 2;
+    loop {
+        match stream.fill_buf() {
+            Ok([]) => return Ok(()),
+            Ok(_) => {}
+            Err(error) => return findings.broke_off(error),
+        }
+        let mut limited = stream.take(MAX_BYTES as u64);
+        let value =
+            reader.read_value(&mut limited).ok().filter(|_| limited.limit() < MAX_BYTES as u64);
+        let json = value.and_then(|value| serde_json::Value::try_from(value).ok());
+        match json.and_then(|json| serde_json::from_value::<Event<Fields>>(json).ok()) {
+            Some(Event { kind, event }) => history.note(&kind, event),
+            None => return findings.broke_off(io::Error::other("an event cannot be decoded")),
+        }
+        findings.line += 1;
+    }
+}
+
+/// A conf holds passwords, so no message quotes it.
+fn read_conf(conf: &Input) -> Result<BTreeMap<String, String>, String> {
+    let mut xml = String::new();
+    let content = codec::open(std::slice::from_ref(conf), &|_| {});
+    content.take(MAX_BYTES as u64).read_to_string(&mut xml).map_err(|error| error.to_string())?;
+    hadoop_xml::properties(&xml).map_err(|_| "it is not well-formed".into())
+}
+
+impl History {
+    fn note(&mut self, kind: &str, fields: Fields) {
+        let job = &mut self.job;
+        job.id = fields.jobid.unwrap_or(std::mem::take(&mut job.id));
+        job.name = fields.job_name.or(job.name.take());
+        job.user = fields.user_name.or(job.user.take());
+        job.queue = fields.job_queue_name.or(job.queue.take());
+        job.submit_ms = fields.submit_time.filter(|time| *time > 0).unwrap_or(job.submit_ms);
+        if !self.ended {
+            job.finish_ms =
+                job.finish_ms.max(fields.finish_time.or(fields.start_time).unwrap_or(0));
+        }
+        for (key, text) in [("execution", fields.workflow_id), ("workflow", fields.workflow_name)] {
+            if let Some(Text::Bare(text) | Text::Wrapped { string: text }) = text {
+                job.note(key, &text);
+            }
+        }
+        self.uberized |= fields.uberized;
+        let counters = fields.total_counters.into_iter().flat_map(|counters| counters.groups);
+        self.counters.extend(
+            counters.flat_map(|group| group.counts).map(|counter| (counter.name, counter.value)),
+        );
+
+        match (kind, fields.attempt_id) {
+            ("AM_STARTED", _) => self.master_start = self.master_start.or(fields.start_time),
+            ("JOB_FINISHED" | "JOB_KILLED" | "JOB_FAILED" | "JOB_ERROR", _) => {
+                self.ended = true;
+                job.finish_ms = fields.finish_time.unwrap_or(job.finish_ms);
+                job.status = match kind {
+                    "JOB_FINISHED" => Status::Succeeded,
+                    "JOB_KILLED" => Status::Killed,
+                    _ => Status::Failed,
+                };
+            }
+            ("MAP_ATTEMPT_STARTED" | "REDUCE_ATTEMPT_STARTED", Some(id)) => {
+                let start = fields.start_time.filter(|start| *start > 0);
+                self.attempts
+                    .extend(start.map(|start| (id, (kind.starts_with("MAP"), start, None))));
+            }
+            // A finished map can fail later, when its output is lost, and some attempts never start.
+            (_, Some(id)) => {
+                if let Some((_, _, end)) = self.attempts.get_mut(&id) {
+                    *end = end.or(fields.finish_time);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn into_job(mut self, conf: &BTreeMap<String, String>) -> Result<Job, String> {
+        // Hadoop 3 writes -1 for a size that it derives.
+        let setting =
+            |key: &str| conf.get(key)?.parse::<u32>().ok().filter(|n| *n > 0).map(u64::from);
+        let task_size = |task: &str, counter: &str| {
+            let per_millisecond = |name| {
+                let ratio = self.counters.get(&format!("{name}_MILLIS_{counter}"))?
+                    / self.counters.get(&format!("MILLIS_{counter}"))?;
+                Some(ratio.round())
+                    .filter(|ratio| (1.0..1e9).contains(ratio))
+                    .map(|ratio| ratio as u64)
+            };
+            let memory = per_millisecond("MB").or(setting(&format!("mapreduce.{task}.memory.mb")));
+            let vcores =
+                per_millisecond("VCORES").or(setting(&format!("mapreduce.{task}.cpu.vcores")));
+            let gpus = setting(&format!("mapreduce.{task}.resource.yarn.io/gpu"));
+            Resources::new(memory.unwrap_or(1024), 1000 * vcores.unwrap_or(1))
+                .with(&Resource::from_key("gpu"), gpus.unwrap_or(0))
+        };
+        let (map, reduce) = (task_size("map", "MAPS"), task_size("reduce", "REDUCES"));
+        let master = Resources::new(
+            (setting("yarn.app.mapreduce.am.resource.mb").unwrap_or(1536))
+                .next_multiple_of(setting("yarn.scheduler.minimum-allocation-mb").unwrap_or(1024)),
+            1000 * setting("yarn.app.mapreduce.am.resource.cpu-vcores").unwrap_or(1),
+        );
+
+        let finish = self.job.finish_ms;
+        let span = |start: Millis, end: Option<Millis>, size: &Resources| Span {
+            when: start..end.unwrap_or(finish).max(start),
+            size: size.clone(),
+            count: 1,
+        };
+        // An uberized job runs its tasks inside the master.
+        let tasks = self.attempts.values().filter(|_| !self.uberized);
+        let tasks = tasks
+            .map(|(is_map, start, end)| span(*start, *end, if *is_map { &map } else { &reduce }));
+        let spans: Vec<_> =
+            tasks.chain(self.master_start.map(|start| span(start, None, &master))).collect();
+
+        for (key, setting) in [
+            ("execution", "hive.query.id"),
+            ("execution", "pig.script.id"),
+            ("execution", "oozie.job.id"),
+            ("signature", "pig.logical.plan.signature"),
+        ] {
+            self.job.note(key, conf.get(setting).map_or("", String::as_str));
+        }
+        let job = Job {
+            source: Source::Jhist,
+            status: if self.ended { self.job.status } else { Status::Incomplete },
+            finish_ms: finish.max(self.job.submit_ms),
+            input_bytes: ["BYTES_READ", "HDFS_BYTES_READ"]
+                .iter()
+                .find_map(|name| self.counters.get(*name).copied().filter(|bytes| *bytes > 0.0)),
+            ..self.job
+        };
+        job.holding(spans).map_err(|error| error.to_string())
+    }
+}

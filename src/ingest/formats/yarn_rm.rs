@@ -1,0 +1,339 @@
+//! The lines of a YARN ResourceManager log, stock or in the wrapping that Hadoop's estimator reads.
+//!
+//! Messages are matched, not logger names, which differ between versions and distributions. A stock
+//! log gives a container's life by its state transitions: the audit lines are absent from some
+//! versions, and `Assigned container` can lag by seconds. A wrapped log has only the audit lines.
+
+use std::collections::BTreeMap;
+use std::io::BufRead;
+use std::sync::LazyLock;
+
+use chrono::NaiveDate;
+use memchr::memmem::Finder;
+use regex::bytes::Regex;
+
+use super::yarn_application::{Application, Container, ContainerKey, Summary, earliest};
+use crate::ingest::findings::{Findings, Fragment};
+use crate::ingest::{ReadOptions, Refused, lines};
+use crate::model::time::{INSTANTS, MINUTE, Zone};
+use crate::model::{Millis, Resource, Resources, Source, Status};
+
+const TRANSITION: &str = " Container Transitioned from ";
+const ASSIGNED: &str = "Assigned container container_";
+const SUMMARY: &str = "appId=application_";
+const STORING: &str = "Storing application with id ";
+const ACCEPTED: &str = "Accepted application application_";
+const SUBMIT: &str = "=Submit Application Request";
+const ALLOCATED: &str = "=AM Allocated Container";
+const RELEASED: &str = "=AM Released Container";
+const MASTER: &str = "MasterContainer: Container: ";
+
+fn any_of(messages: &[&str]) -> Regex {
+    pattern!(&messages.join("|"))
+}
+
+static STOCK: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(&[TRANSITION, ASSIGNED, SUMMARY, STORING, ACCEPTED, SUBMIT, ALLOCATED])
+});
+static WRAPPED: LazyLock<Regex> =
+    LazyLock::new(|| any_of(&[SUMMARY, SUBMIT, ALLOCATED, RELEASED, MASTER]));
+
+/// The time at which its ResourceManager started, and its number since.
+type ApplicationKey = (u64, u64);
+
+struct Reader<'a> {
+    source: Source,
+    zone: Option<&'a Zone>,
+    /// The time of the last line that mattered.
+    now: Millis,
+    offset: Option<Millis>,
+    open: BTreeMap<ApplicationKey, Application>,
+}
+
+pub(super) fn read(
+    stream: &mut dyn BufRead,
+    source: Source,
+    options: &ReadOptions,
+    findings: &mut Findings,
+) -> Result<(), Refused> {
+    let messages = if source == Source::YarnRm { STOCK.clone() } else { WRAPPED.clone() };
+    let mut reader = Reader {
+        source,
+        zone: options.timezone.as_ref(),
+        now: 0,
+        offset: None,
+        open: BTreeMap::new(),
+    };
+    lines::each(stream, findings, |line, findings| {
+        let Some(found) = messages.find(line) else { return Ok(()) };
+        let message = str::from_utf8(found.as_bytes()).unwrap_or_default();
+        reader.line(message, &line[..found.start()], &line[found.start()..], findings)
+    })?;
+    findings.line = 0;
+    for key in reader.open.keys().copied().collect::<Vec<_>>() {
+        if let Err(reason) = reader.close(key, findings) {
+            findings.skip(reason);
+        }
+    }
+    Ok(())
+}
+
+impl Reader<'_> {
+    /// `rest` begins with `message`, and `prefix` is what comes before it.
+    fn line(
+        &mut self,
+        message: &str,
+        prefix: &[u8],
+        rest: &[u8],
+        findings: &mut Findings,
+    ) -> Result<(), String> {
+        let wrapped = self.source == Source::WrappedRm;
+        let state = if message == TRANSITION {
+            rest.trim_ascii_end().rsplit(|b| *b == b' ').next()
+        } else {
+            None
+        };
+        if matches!(state, Some(b"ACQUIRED" | b"RUNNING" | b"RESERVED")) {
+            return Ok(());
+        }
+        let wall = if wrapped { wrapped_time(prefix) } else { stock_time(prefix) };
+        let wall =
+            wall.filter(|time| INSTANTS.contains(time)).ok_or("the line's time cannot be read")?;
+        self.now = self.zone.map_or(wall, |zone| zone.instant(wall, self.now));
+        let (logged, now) = (self.now, Some(self.now));
+        // Checking first is several times faster than the lossy conversion alone.
+        let rest =
+            &*str::from_utf8(rest).map_or_else(|_| String::from_utf8_lossy(rest), Into::into);
+
+        let key = match message {
+            TRANSITION => {
+                let (key, container) =
+                    self.container(&prefix[memchr::memrchr(b' ', prefix).unwrap_or(0)..])?;
+                match state {
+                    Some(b"ALLOCATED") => container.start = container.start.or(now),
+                    Some(b"COMPLETED" | b"RELEASED" | b"KILLED" | b"EXPIRED") => {
+                        container.end = container.end.or(now)
+                    }
+                    _ => return Err("the container's new state cannot be read".into()),
+                }
+                key
+            }
+            ASSIGNED | ALLOCATED | RELEASED => {
+                let (key, container) = self.container(rest.as_bytes())?;
+                match message {
+                    ASSIGNED => {
+                        container.size =
+                            Some(size(rest).ok_or("the container's size cannot be read")?)
+                    }
+                    ALLOCATED if wrapped => container.start = container.start.or(now),
+                    ALLOCATED => container.size = container.size.take().or_else(|| size(rest)),
+                    _ => container.end = container.end.or(now),
+                }
+                key
+            }
+            MASTER => {
+                let (key, _) = self.container(rest.as_bytes())?;
+                self.application(key).default_size = size(rest);
+                key
+            }
+            SUBMIT if rest.contains("RESULT=FAILURE") => return Ok(()),
+            _ => {
+                let key = application_key(rest).ok_or("the application's id cannot be read")?;
+                let application = self.application(key);
+                if message == SUMMARY {
+                    summarise(application, rest, logged)?;
+                } else {
+                    application.submitted = earliest(application.submitted, now);
+                    note_submission(application, rest);
+                }
+                key
+            }
+        };
+        // Only the summary and the ends that follow it can settle an application.
+        let settled = (message == SUMMARY || state.is_some()) && self.open[&key].is_settled();
+        if settled { self.close(key, findings) } else { Ok(()) }
+    }
+
+    fn application(&mut self, key: ApplicationKey) -> &mut Application {
+        let application = self.open.entry(key).or_insert_with(|| Application {
+            id: format!("application_{}_{:04}", key.0, key.1),
+            source: self.source,
+            ..Application::default()
+        });
+        application.last_seen = application.last_seen.max(self.now);
+        application
+    }
+
+    /// Finds the first container that `text` names: `container_[eEPOCH_]START_APP_ATTEMPT_N`.
+    fn container(&mut self, text: &[u8]) -> Result<(ApplicationKey, &mut Container), String> {
+        static PREFIX: LazyLock<Finder> = LazyLock::new(|| Finder::new("container_"));
+        let id = PREFIX.find(text).map(|at| &text[at + PREFIX.needle().len()..]);
+        let parsed = id.and_then(|id| match id.strip_prefix(b"e") {
+            Some(id) => numbers(id),
+            None => {
+                numbers(id).map(|[start, app, attempt, number]| [0, start, app, attempt, number])
+            }
+        });
+        let [epoch, start, app, attempt, number] =
+            parsed.ok_or("the container's id cannot be read")?;
+        let containers = &mut self.application((start, app)).containers;
+        Ok(((start, app), containers.entry(ContainerKey::new(attempt, epoch, number)).or_default()))
+    }
+
+    /// Hands an application over: whole if it is, and otherwise for other files to complete.
+    fn close(&mut self, key: ApplicationKey, findings: &mut Findings) -> Result<(), String> {
+        let Some(mut application) = self.open.remove(&key) else { return Ok(()) };
+        let [by_start, by_end] = application.offsets();
+        self.offset = by_start.or(self.offset);
+        application.nearby_offset = self.offset;
+        let id = application.id.clone();
+        if by_start
+            .zip(by_end)
+            .is_some_and(|(start, end)| start.abs_diff(end) >= 30 * MINUTE as u64)
+        {
+            findings.warn(format!(
+                "the clock changed while {id} ran; import again with --timezone to correct it"
+            ));
+        }
+        if application.lacks_sizes() && self.source == Source::YarnRm {
+            findings.warn("some containers have no `Assigned container` line, and count as 1024 MB and 1 vcore");
+        }
+        let job = application.to_job().map_err(|error| format!("{id}: {error}"))?;
+        if application.is_settled() && job.status != Status::Incomplete {
+            return findings.job(&id, job);
+        }
+        findings.fragment(&id, Fragment::Yarn(Box::new(application)));
+        Ok(())
+    }
+}
+
+/// The first `N` numbers of `text`, which has one other character between each two.
+fn numbers<const N: usize>(text: impl AsRef<[u8]>) -> Option<[u64; N]> {
+    let mut rest = text.as_ref();
+    let mut numbers = [0; N];
+    for number in &mut numbers {
+        let digits = rest.iter().take(18).take_while(|byte| byte.is_ascii_digit());
+        let (value, length) = digits.fold((0, 0), |(value, length), digit| {
+            (value * 10 + u64::from(digit - b'0'), length + 1)
+        });
+        *number = (length > 0).then_some(value)?;
+        rest = rest.get(length + 1..).unwrap_or_default();
+    }
+    Some(numbers)
+}
+
+fn application_key(text: &str) -> Option<ApplicationKey> {
+    numbers(text.split_once("application_")?.1).map(|[start, number]| (start, number))
+}
+
+fn wall_time(parts: [u64; 6], millis: u64) -> Option<Millis> {
+    let [year, month, day, hour, minute, second] = parts.map(|part| part.min(9999) as u32);
+    let date =
+        NaiveDate::from_ymd_opt(if year < 100 { year + 2000 } else { year } as i32, month, day)?;
+    Some(
+        date.and_hms_milli_opt(hour, minute, second, millis.min(999) as u32)?
+            .and_utc()
+            .timestamp_millis(),
+    )
+}
+
+/// `2024-01-31 02:00:00,123`, or the console's `24/01/31 02:00:00`.
+fn stock_time(prefix: &[u8]) -> Option<Millis> {
+    let text = prefix.strip_prefix(b"[").unwrap_or(prefix);
+    match numbers(text) {
+        Some([year, month, day, hour, minute, second, millis]) => {
+            wall_time([year, month, day, hour, minute, second], millis)
+        }
+        None => wall_time(numbers(text)?, 0),
+    }
+}
+
+/// The second field, as `01/31/2024 02:00:00`.
+fn wrapped_time(prefix: &[u8]) -> Option<Millis> {
+    let field = prefix.split(|byte| *byte == b',').nth(1)?;
+    let [month, day, year, hour, minute, second] = numbers(field)?;
+    wall_time([year, month, day, hour, minute, second], 0)
+}
+
+/// The first `<memory:2048, vCores:1, yarn.io/gpu: 1>`.
+fn size(text: &str) -> Option<Resources> {
+    let inside = text.split_once('<')?.1.split_once('>')?.0;
+    let amount = |part: &str| {
+        let (name, amount) = part.rsplit_once(':')?;
+        let resource = match name.trim() {
+            "memory" => Resource::Memory,
+            "vCores" => Resource::Vcores,
+            name => Resource::Named(
+                Some(name.trim_start_matches("yarn.io/"))
+                    .filter(|name| (1..256).contains(&name.len()))?
+                    .into(),
+            ),
+        };
+        let amount = amount.trim().trim_end_matches(char::is_alphabetic).parse::<u32>().ok()?;
+        Some((resource.clone(), resource.amount_of(amount.into()).ok()?))
+    };
+    inside.split(',').take(Resources::MAX_KINDS - 2).map(amount).collect()
+}
+
+/// The word after `label`.
+fn word_after<'a>(text: &'a str, label: &str) -> Option<&'a str> {
+    text.split_once(label)?.1.split([',', ' ', '\t', '"']).next().filter(|word| !word.is_empty())
+}
+
+fn note_submission(application: &mut Application, line: &str) {
+    let word = |label| word_after(line, label).map(String::from);
+    application.user = application.user.take().or_else(|| word("from user: "));
+    application.queue = application.queue.take().or_else(|| word("in queue: "));
+    application.execution =
+        application.execution.take().or_else(|| word("CALLERCONTEXT=HIVE_QUERY_ID:"));
+}
+
+fn summarise(application: &mut Application, line: &str, logged: Millis) -> Result<(), String> {
+    let fields = summary_fields(line);
+    let field = |key| fields.iter().find(|(other, _)| *other == key).map(|(_, value)| *value);
+    let text = |key| field(key).map(unescape).filter(|text| !text.is_empty());
+    let epoch = |key| field(key)?.parse().ok().filter(|time| *time > 0 && INSTANTS.contains(time));
+    let outcome = field("finalStatus").map(|status| status.trim_end_matches('"'));
+    let status = match (field("state"), outcome) {
+        (Some("KILLED"), _) | (_, Some("KILLED")) => Status::Killed,
+        (Some("FAILED"), _) | (_, Some("FAILED")) => Status::Failed,
+        (_, Some("SUCCEEDED" | "ENDED" | "UNDEFINED")) => Status::Succeeded,
+        _ => return Err("the application's summary is cut off before its final status".into()),
+    };
+    application.user = text("user").or(application.user.take());
+    application.queue = text("queue").or(application.queue.take());
+    application.summary.get_or_insert(Summary {
+        logged,
+        name: text("name"),
+        status,
+        submit_epoch: epoch("submitTime").or_else(|| epoch("startTime")),
+        finish_epoch: epoch("finishTime"),
+        memory_seconds: field("memorySeconds").and_then(|seconds| seconds.parse().ok()),
+    });
+    Ok(())
+}
+
+/// Splits `key=value,...` at the commas that no backslash escapes.
+fn summary_fields(line: &str) -> Vec<(&str, &str)> {
+    let mut escaped = false;
+    let fields = line.split(|c| {
+        let splits = c == ',' && !escaped;
+        escaped = c == '\\' && !escaped;
+        splits
+    });
+    fields
+        .filter_map(|field| field.split_once('='))
+        .map(|(key, value)| (key.trim(), value.trim()))
+        .collect()
+}
+
+fn unescape(value: &str) -> String {
+    let mut chars = value.chars();
+    let next = || match chars.next()? {
+        '\\' => {
+            chars.next().map(|escaped| if matches!(escaped, 'n' | 'r') { ' ' } else { escaped })
+        }
+        plain => Some(plain),
+    };
+    std::iter::from_fn(next).collect()
+}

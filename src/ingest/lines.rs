@@ -1,0 +1,64 @@
+//! Walks a log line by line, copying only the lines that straddle two reads.
+
+use std::io::BufRead;
+
+use super::Refused;
+use super::findings::Findings;
+
+/// Calls `read` on each line that is not blank, and reports the lines that it fails on.
+///
+/// If the stream breaks off, the lines before the break stand and the broken one is dropped.
+pub(super) fn each(
+    stream: &mut dyn BufRead,
+    findings: &mut Findings,
+    mut read: impl FnMut(&[u8], &mut Findings) -> Result<(), String>,
+) -> Result<(), Refused> {
+    let mut visit = |line: &[u8], findings: &mut Findings| {
+        findings.line += 1;
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        if !line.iter().all(u8::is_ascii_whitespace)
+            && let Err(reason) = read(line, findings)
+        {
+            findings.skip(reason);
+        }
+    };
+    let mut carried = Vec::new();
+    loop {
+        let chunk = match stream.fill_buf() {
+            Ok([]) => break,
+            Ok(chunk) => chunk,
+            Err(error) => return findings.broke_off(error),
+        };
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', chunk) {
+            if carried.is_empty() {
+                visit(&chunk[start..end], findings);
+            } else {
+                carried.extend_from_slice(&chunk[start..end]);
+                visit(&carried, findings);
+                carried.clear();
+            }
+            start = end + 1;
+        }
+        carried.extend_from_slice(&chunk[start..]);
+        let length = chunk.len();
+        stream.consume(length);
+        // The stream's own limit lets a file through whose only line breaks are carriage returns.
+        if carried.len() > 2 * super::codec::MAX_LINE_BYTES {
+            return Err(Refused::Because("it has no line feeds".into()));
+        }
+    }
+    visit(&carried, findings);
+    Ok(())
+}
+
+/// The line as text, for formats that hold names.
+pub(super) fn text(line: &[u8]) -> Result<&str, String> {
+    str::from_utf8(line).map_err(|_| "the line is not UTF-8; save the file as UTF-8".into())
+}
+
+/// A value from a file, quoted and cut to a length that suits a message.
+pub(super) fn quoted(value: &str) -> String {
+    let cut = value.floor_char_boundary(60);
+    format!("{:?}{}", &value[..cut], if cut < value.len() { "..." } else { "" })
+}

@@ -1,0 +1,90 @@
+//! Reads real files through the whole of `ingest`.
+
+mod csv;
+mod damage;
+mod hadoop;
+mod slurm;
+mod spark;
+
+use std::io::Write;
+
+use super::*;
+use crate::model::time::SECOND;
+use crate::model::{Job, Resource};
+
+fn fixture(path: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/fixtures/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+fn text(path: &str) -> String {
+    String::from_utf8(fixture(path)).unwrap()
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[derive(Debug, Default)]
+struct Outcome {
+    /// With the fragments of each job put together.
+    jobs: Vec<Job>,
+    /// `line: reason`
+    skipped: Vec<String>,
+    warnings: Vec<String>,
+    refused: Vec<String>,
+}
+
+impl Outcome {
+    /// Its jobs, if nothing at all was left out.
+    #[track_caller]
+    fn clean(self) -> Vec<Job> {
+        assert!(self.skipped.is_empty() && self.refused.is_empty(), "{self:?}");
+        self.jobs
+    }
+}
+
+fn read_files(files: &[(&str, &[u8])], options: &ReadOptions) -> Outcome {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, bytes) in files {
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    let inputs = files.iter().map(|(name, _)| Input::file(*name, folder.path().join(name)));
+    let (spool, context) =
+        (Spool::default(), Context { options, native_interval: 5 * SECOND, progress: &|_| {} });
+    let mut outcome = Outcome::default();
+    let mut fragments = std::collections::BTreeMap::<String, Fragment>::new();
+    for log in read(inputs.collect(), context, &spool) {
+        for finding in spool.findings(&log).flat_map(Result::unwrap) {
+            match finding {
+                Finding::Whole(record) => outcome.jobs.push(record.job),
+                Finding::Part { identity, fragment, .. } => {
+                    fragments.entry(identity).or_insert(fragment.clone()).absorb(fragment);
+                }
+            }
+        }
+        outcome
+            .skipped
+            .extend(log.reasons.iter().map(|p| format!("{}: {}", p.line.unwrap_or(0), p.reason)));
+        outcome.warnings.extend(log.warnings);
+        outcome.refused.extend(log.refused);
+    }
+    let mut pieced: Vec<_> = fragments.values().flat_map(Fragment::to_job).collect();
+    pieced.retain(|job| outcome.jobs.iter().all(|whole| whole.id != job.id));
+    outcome.jobs.extend(pieced);
+    outcome
+}
+
+fn read_one(bytes: impl AsRef<[u8]>) -> Outcome {
+    read_files(&[("log", bytes.as_ref())], &ReadOptions::default())
+}
+
+fn mb_seconds(job: &Job) -> u128 {
+    job.skyline(0).unwrap().area(&Resource::Memory) / 1000
+}
+
+/// Each container size, with the most that were held at once.
+fn sizes(job: &Job) -> Vec<String> {
+    job.containers.iter().map(|held| format!("{} x {}", held.counts.peak(), held.size)).collect()
+}

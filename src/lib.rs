@@ -1,0 +1,24 @@
+//! Skyline learns what each recurring job needs over time, and books that capacity ahead of its
+//! next run.
+//!
+//! The product is the `skyline` binary. The library offers that command line, as [`main`], and the
+//! [`Skyline`] type, which reads and writes the JSON that the server speaks.
+
+#![deny(missing_docs)]
+#![forbid(unsafe_code)]
+
+mod cli;
+mod engine;
+mod estimate;
+mod http;
+mod ingest;
+mod model;
+mod plan;
+mod scheduler;
+mod service;
+mod store;
+#[cfg(test)]
+mod testing;
+
+pub use cli::main;
+pub use model::{Amount, Millis, Resource, Resources, Skyline, SkylineError, Steps};

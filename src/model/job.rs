@@ -1,0 +1,190 @@
+//! One application from a log, with the containers that it held.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::time::{INSTANTS, MAX_DURATION};
+use super::{Millis, Resources, Skyline, SkylineError, Steps};
+
+/// A thousand jobs of this size still add up without overflow.
+const MAX_JOB_AMOUNT: u64 = Resources::MAX / 1000;
+
+/// How a job or a run ended. A run takes the last of its jobs' statuses in this order.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Status {
+    #[default]
+    Succeeded,
+    Killed,
+    Failed,
+    /// Its log was cut off, or is still being written.
+    Incomplete,
+}
+
+/// Where a job's record came from. Of two records of one job, the later source is more exact.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Source {
+    #[default]
+    Csv,
+    Native,
+    Swf,
+    Sacct,
+    Spark,
+    Jhist,
+    WrappedRm,
+    YarnRm,
+    /// An application that ran in our own scheduler.
+    Scheduler,
+}
+
+/// How many containers of one size a job held, over time since its start.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Containers {
+    pub size: Resources,
+    /// Change points as `[at_ms, count]`, ending at zero.
+    #[schema(value_type = Vec<Vec<i64>>)]
+    pub counts: Steps<u64>,
+}
+
+/// Equal containers that were held over one interval of absolute time.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Span {
+    pub when: Range<Millis>,
+    pub size: Resources,
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum JobError {
+    #[error("a time is outside the years 1970 to 8999")]
+    Time,
+    #[error("the job lasts more than ten years")]
+    TooLong,
+    #[error("the job holds more than any cluster has")]
+    TooLarge,
+    #[error("a container ends before it starts")]
+    Backwards,
+}
+
+impl From<SkylineError> for JobError {
+    fn from(error: SkylineError) -> Self {
+        if error == SkylineError::OutOfOrder { Self::Backwards } else { Self::TooLarge }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Job {
+    #[serde(rename = "job")]
+    pub id: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<String>,
+    #[serde(default)]
+    pub source: Source,
+    #[serde(default)]
+    pub status: Status,
+    pub submit_ms: Millis,
+    /// When its first container started. Waiting in a queue is not demand.
+    pub start_ms: Millis,
+    /// When it ended by its log, or the last that was heard of it.
+    pub finish_ms: Millis,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_bytes: Option<f64>,
+    /// Its containers start together or not at all.
+    #[serde(default)]
+    pub gang: bool,
+    /// Our scheduler delayed or preempted some of its containers, so it shows less than it wanted.
+    #[serde(default)]
+    pub throttled: bool,
+    /// The few further facts that are kept from its log, such as a workflow's id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub details: BTreeMap<String, String>,
+    /// One entry for each container size, smallest first.
+    pub containers: Vec<Containers>,
+}
+
+impl Job {
+    /// Sets `containers` and `start_ms` from what the job held, and checks it against the limits.
+    pub fn holding(mut self, spans: impl IntoIterator<Item = Span>) -> Result<Self, JobError> {
+        let mut spans: Vec<_> = spans.into_iter().collect();
+        let edges = spans.iter().flat_map(|span| [span.when.start, span.when.end]);
+        if !edges.chain([self.submit_ms, self.finish_ms]).all(|time| INSTANTS.contains(&time)) {
+            return Err(JobError::Time);
+        }
+        spans.retain(|span| {
+            span.count > 0 && span.when.start != span.when.end && span.size != Resources::default()
+        });
+        let start = spans.iter().map(|span| span.when.start).min().unwrap_or(self.submit_ms);
+        spans.sort_unstable_by(|a, b| a.size.cmp(&b.size));
+        self.start_ms = start;
+        self.containers.clear();
+        for equal in spans.chunk_by(|a, b| a.size == b.size) {
+            let held = equal.iter().map(|s| (s.when.start - start..s.when.end - start, s.count));
+            let counts = Steps::from_intervals(held)?;
+            self.containers.push(Containers { size: equal[0].size.clone(), counts });
+        }
+        let most = self.containers.iter().try_fold(Resources::default(), |total, held| {
+            Some(total.plus(&held.size.times(held.counts.peak())?))
+        });
+        if most.is_none_or(|most| most.iter().any(|(_, amount)| amount > MAX_JOB_AMOUNT)) {
+            return Err(JobError::TooLarge);
+        }
+        if self.end_ms() - start > MAX_DURATION {
+            return Err(JobError::TooLong);
+        }
+        Ok(self)
+    }
+
+    /// Keeps a fact from its log, or the start of a long one. An empty value is no fact.
+    pub fn note(&mut self, key: &str, value: &str) {
+        if !value.is_empty() {
+            self.details.insert(key.into(), value[..value.floor_char_boundary(1000)].into());
+        }
+    }
+
+    /// What it held, in absolute time: the inverse of [`Self::holding`].
+    pub fn spans(&self) -> impl Iterator<Item = Span> {
+        let absolute = |time: Millis| self.start_ms.saturating_add(time);
+        self.containers.iter().flat_map(move |held| {
+            held.counts.steps().filter(|(_, count)| **count > 0).map(move |(when, count)| Span {
+                when: absolute(when.start)..absolute(when.end),
+                size: held.size.clone(),
+                count: *count,
+            })
+        })
+    }
+
+    /// When its last container ended.
+    pub fn end_ms(&self) -> Millis {
+        self.start_ms + self.containers.iter().map(|held| held.counts.span().end).max().unwrap_or(0)
+    }
+
+    /// The sum of its containers, counted from `origin`.
+    pub fn skyline(&self, origin: Millis) -> Result<Skyline, SkylineError> {
+        Span::sum(self.spans(), origin)
+    }
+}
+
+impl Span {
+    /// The sum of some spans, counted from `origin`.
+    pub fn sum(spans: impl Iterator<Item = Self>, origin: Millis) -> Result<Skyline, SkylineError> {
+        let intervals = spans.map(|span| {
+            let total = span.size.times(span.count).ok_or(SkylineError::Overflow)?;
+            Ok((span.when.start - origin..span.when.end - origin, total))
+        });
+        Skyline::from_intervals(intervals.collect::<Result<Vec<_>, _>>()?)
+    }
+}

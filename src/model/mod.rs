@@ -1,0 +1,19 @@
+//! The words that every other part shares: resources, skylines, jobs, runs and ids.
+//!
+//! Time is whole milliseconds and amounts are integers, so every operation here is exact.
+
+mod ids;
+mod job;
+mod resources;
+mod run;
+mod skyline;
+pub(crate) mod time;
+
+pub(crate) use ids::{ApplicationId, ContainerId, ReservationId, check_name};
+pub(crate) use job::{Job, JobError, Source, Span, Status};
+pub use resources::{Resource, Resources};
+pub(crate) use run::{Run, RunId};
+pub use skyline::{Amount, Skyline, SkylineError, Steps};
+
+/// A duration, or an instant counted from the Unix epoch, in milliseconds.
+pub type Millis = i64;

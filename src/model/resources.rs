@@ -1,0 +1,302 @@
+//! Amounts of memory, vcores and any named resource.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::de::Error as _;
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
+
+use super::Amount;
+
+/// A kind of resource, which also fixes the unit of its amounts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Resource {
+    /// In MB of 2^20 bytes.
+    Memory,
+    /// In thousandths of a vcore.
+    Vcores,
+    /// A count of anything else, such as `gpu`.
+    Named(Arc<str>),
+}
+
+impl Resource {
+    /// The resource that has this key in JSON and in config files.
+    pub fn from_key(key: &str) -> Self {
+        match key {
+            "memory_mb" => Self::Memory,
+            "vcores" => Self::Vcores,
+            name => Self::Named(name.into()),
+        }
+    }
+
+    /// Its key in JSON and in config files.
+    pub fn key(&self) -> &str {
+        match self {
+            Self::Memory => "memory_mb",
+            Self::Vcores => "vcores",
+            Self::Named(name) => name,
+        }
+    }
+
+    /// An amount as users write it, where vcores may be fractional.
+    pub(crate) fn to_number(&self, amount: u64) -> serde_json::Number {
+        match self {
+            Self::Vcores if amount.is_multiple_of(1000) => (amount / 1000).into(),
+            Self::Vcores => {
+                serde_json::Number::from_f64(amount as f64 / 1000.0).unwrap_or_else(|| 0.into())
+            }
+            _ => amount.into(),
+        }
+    }
+
+    /// The inverse of [`Self::to_number`]. Memory and vcores round up to their unit.
+    pub(crate) fn amount_of(&self, number: f64) -> Result<u64, String> {
+        let units = if *self == Self::Vcores { number * 1000.0 } else { number };
+        if !(0.0..=Resources::MAX as f64).contains(&units) {
+            let most = self.to_number(Resources::MAX);
+            return Err(format!("{} is {number}; expected 0 to {most}", self.key()));
+        }
+        if matches!(self, Self::Named(_)) && units.fract() != 0.0 {
+            return Err(format!("{} is {number}; expected a whole number", self.key()));
+        }
+        // 0.007 * 1000 lands just above 7, which must not round up to 8.
+        Ok((units * (1.0 - 1e-14)).ceil() as u64)
+    }
+
+    /// An amount in words, such as `1.5 GiB` or `2 gpu`.
+    pub(crate) fn describe(&self, amount: u64) -> String {
+        let scaled = |unit: u64| (amount as f64 / unit as f64 * 10.0).round() / 10.0;
+        match self {
+            Self::Memory if amount >= 1 << 20 => format!("{} TiB", scaled(1 << 20)),
+            Self::Memory if amount >= 1 << 10 => format!("{} GiB", scaled(1 << 10)),
+            Self::Memory => format!("{amount} MiB"),
+            Self::Vcores if amount == 1000 => "1 vcore".into(),
+            _ => format!("{} {}", self.to_number(amount), self.key()),
+        }
+    }
+}
+
+/// An amount of each resource. Those not mentioned are zero.
+///
+/// The order is only for sorting; [`Resources::fits_in`] compares sizes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Resources {
+    memory_mb: u64,
+    millicores: u64,
+    /// Sorted by name, without zeros. Usually empty, which keeps arithmetic free of allocation.
+    named: Vec<(Arc<str>, u64)>,
+}
+
+impl Resources {
+    /// The most of any one resource. Amounts up to this survive a trip through JSON, and the
+    /// solver can add them up without overflow.
+    pub const MAX: u64 = 10_000_000_000_000;
+
+    /// The most resources that one JSON or config value may name.
+    pub(crate) const MAX_KINDS: usize = 64;
+
+    /// Memory in MB, and thousandths of a vcore.
+    pub const fn new(memory_mb: u64, millicores: u64) -> Self {
+        Self { memory_mb, millicores, named: Vec::new() }
+    }
+
+    /// The amount of one resource.
+    pub fn get(&self, resource: &Resource) -> u64 {
+        match resource {
+            Resource::Memory => self.memory_mb,
+            Resource::Vcores => self.millicores,
+            Resource::Named(name) => self.named(name),
+        }
+    }
+
+    /// The same, with one resource's amount replaced.
+    #[must_use]
+    pub fn with(mut self, resource: &Resource, amount: u64) -> Self {
+        match resource {
+            Resource::Memory => self.memory_mb = amount,
+            Resource::Vcores => self.millicores = amount,
+            Resource::Named(name) => {
+                self.named.retain(|(other, _)| other != name);
+                if amount > 0 {
+                    self.named.push((name.clone(), amount));
+                    self.named.sort();
+                }
+            }
+        }
+        self
+    }
+
+    /// Each resource whose amount is above zero.
+    pub fn iter(&self) -> impl Iterator<Item = (Resource, u64)> {
+        let named = self.named.iter().map(|(name, n)| (Resource::Named(name.clone()), *n));
+        [(Resource::Memory, self.memory_mb), (Resource::Vcores, self.millicores)]
+            .into_iter()
+            .filter(|(_, amount)| *amount > 0)
+            .chain(named)
+    }
+
+    /// Whether `room` has at least this much of every resource.
+    pub fn fits_in(&self, room: &Self) -> bool {
+        self.memory_mb <= room.memory_mb
+            && self.millicores <= room.millicores
+            && self.named.iter().all(|(name, amount)| *amount <= room.named(name))
+    }
+
+    /// How many containers of this size fit in `room`.
+    pub(crate) fn count_in(&self, room: &Self) -> u64 {
+        self.iter().map(|(resource, each)| room.get(&resource) / each).min().unwrap_or(u64::MAX)
+    }
+
+    /// `count` times as much, or `None` past [`Self::MAX`].
+    pub(crate) fn times(&self, count: u64) -> Option<Self> {
+        self.map(|amount| amount.saturating_mul(count)).bounded()
+    }
+
+    /// The sum of amounts that are known to be parts of one whole, such as a node's containers.
+    pub(crate) fn plus(&self, other: &Self) -> Self {
+        self.zip(other, u64::saturating_add)
+    }
+
+    /// What is left after taking `other`, stopping at zero.
+    pub(crate) fn minus(&self, other: &Self) -> Self {
+        self.zip(other, u64::saturating_sub)
+    }
+
+    /// Applies `change` to each amount. It must leave zero as zero.
+    pub(crate) fn map(&self, change: impl Fn(u64) -> u64) -> Self {
+        self.zip(&Self::default(), |amount, _| change(amount))
+    }
+
+    fn named(&self, name: &str) -> u64 {
+        self.named.iter().find(|(other, _)| **other == *name).map_or(0, |(_, amount)| *amount)
+    }
+
+    fn bounded(self) -> Option<Self> {
+        let named = self.named.iter().fold(0, |most, (_, amount)| most.max(*amount));
+        (named.max(self.memory_mb).max(self.millicores) <= Self::MAX).then_some(self)
+    }
+
+    #[inline]
+    fn zip(&self, other: &Self, join: impl Fn(u64, u64) -> u64) -> Self {
+        let mut joined = Self::new(
+            join(self.memory_mb, other.memory_mb),
+            join(self.millicores, other.millicores),
+        );
+        if !(self.named.is_empty() && other.named.is_empty()) {
+            joined.named = (self.named.iter().chain(&other.named))
+                .map(|(name, _)| (name.clone(), join(self.named(name), other.named(name))))
+                .filter(|(_, amount)| *amount > 0)
+                .collect();
+            joined.named.sort();
+            joined.named.dedup();
+        }
+        joined
+    }
+}
+
+impl Amount for Resources {
+    fn checked_add(&self, other: &Self) -> Option<Self> {
+        self.plus(other).bounded()
+    }
+
+    fn checked_sub(&self, other: &Self) -> Option<Self> {
+        other.fits_in(self).then(|| self.minus(other))
+    }
+
+    fn upper(&self, other: &Self) -> Self {
+        self.zip(other, u64::max)
+    }
+
+    fn lower(&self, other: &Self) -> Self {
+        self.zip(other, u64::min)
+    }
+}
+
+impl FromIterator<(Resource, u64)> for Resources {
+    fn from_iter<I: IntoIterator<Item = (Resource, u64)>>(amounts: I) -> Self {
+        amounts.into_iter().fold(Self::default(), |all, (resource, n)| all.with(&resource, n))
+    }
+}
+
+impl fmt::Display for Resources {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts: Vec<_> = self.iter().map(|(resource, n)| resource.describe(n)).collect();
+        f.write_str(&if parts.is_empty() { "nothing".into() } else { parts.join(", ") })
+    }
+}
+
+impl Serialize for Resources {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(2 + self.named.len()))?;
+        map.serialize_entry("memory_mb", &self.memory_mb)?;
+        map.serialize_entry("vcores", &Resource::Vcores.to_number(self.millicores))?;
+        for (name, amount) in &self.named {
+            map.serialize_entry(name, amount)?;
+        }
+        map.end()
+    }
+}
+
+impl<'de> Deserialize<'de> for Resources {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let numbers = BTreeMap::<String, f64>::deserialize(deserializer)?;
+        if numbers.len() > Self::MAX_KINDS {
+            return Err(D::Error::custom(format!("more than {} resources", Self::MAX_KINDS)));
+        }
+        let amounts = numbers.iter().map(|(key, number)| {
+            super::check_name("a resource's name", key)?;
+            let resource = Resource::from_key(key);
+            resource.amount_of(*number).map(|amount| (resource, amount))
+        });
+        amounts.collect::<Result<_, _>>().map_err(D::Error::custom)
+    }
+}
+
+impl utoipa::PartialSchema for Resources {
+    fn schema() -> RefOr<Schema> {
+        let amount = |kind| ObjectBuilder::new().schema_type(kind).minimum(Some(0));
+        ObjectBuilder::new()
+            .description(Some("Memory, vcores, and whole counts of named resources such as `gpu`."))
+            .property("memory_mb", amount(Type::Integer))
+            .property("vcores", amount(Type::Number))
+            .additional_properties(Some(amount(Type::Integer)))
+            .examples([serde_json::json!({"memory_mb": 2048, "vcores": 1})])
+            .into()
+    }
+}
+
+impl utoipa::ToSchema for Resources {}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json, to_value};
+
+    use super::*;
+
+    #[test]
+    fn every_thousandth_of_a_vcore_survives_json() {
+        for millicores in (0..5000).chain([Resources::MAX - 1, Resources::MAX]) {
+            let resources = Resources::new(1, millicores).with(&Resource::from_key("gpu"), 2);
+            assert_eq!(from_value::<Resources>(to_value(&resources).unwrap()).unwrap(), resources);
+        }
+    }
+
+    #[test]
+    fn impossible_amounts_are_refused_by_name() {
+        let error = |value| from_value::<Resources>(value).unwrap_err().to_string();
+        assert!(error(json!({"memory_mb": -1})).starts_with("memory_mb is -1"));
+        assert!(error(json!({"vcores": 1e30})).starts_with("vcores is"));
+        assert_eq!(error(json!({"gpu": 0.5})), "gpu is 0.5; expected a whole number");
+    }
+
+    #[test]
+    fn a_missing_named_resource_leaves_no_room() {
+        let size = Resources::new(1024, 500).with(&Resource::from_key("gpu"), 1);
+        let room = Resources::new(8192, 2000);
+        assert_eq!(size.count_in(&room), 0);
+        assert_eq!(size.count_in(&room.with(&Resource::from_key("gpu"), 8)), 4);
+    }
+}

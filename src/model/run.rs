@@ -1,0 +1,55 @@
+//! One execution of a pipeline.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Job, Millis, Skyline, SkylineError, Span, Status, check_name};
+
+/// Names a run: its pipeline, and its name within that.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct RunId {
+    pub pipeline: String,
+    pub run: String,
+}
+
+impl RunId {
+    pub fn new(pipeline: impl Into<String>, run: impl Into<String>) -> Result<Self, String> {
+        let id = Self { pipeline: pipeline.into(), run: run.into() };
+        check_name("pipeline", &id.pipeline)?;
+        check_name("run", &id.run)?;
+        Ok(id)
+    }
+}
+
+/// A run has at least one job.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Run {
+    pub id: RunId,
+    /// A user has asked that estimates ignore it.
+    pub excluded: bool,
+    pub jobs: Vec<Job>,
+}
+
+impl Run {
+    pub fn status(&self) -> Status {
+        self.jobs.iter().map(|job| job.status).max().unwrap_or(Status::Incomplete)
+    }
+
+    pub fn submit_ms(&self) -> Millis {
+        self.jobs.iter().map(|job| job.submit_ms).min().unwrap_or(0)
+    }
+
+    /// When its first container started; its submission, if it never had one.
+    pub fn start_ms(&self) -> Millis {
+        let started = self.jobs.iter().filter(|job| !job.containers.is_empty());
+        started.map(|job| job.start_ms).min().unwrap_or_else(|| self.submit_ms())
+    }
+
+    pub fn spans(&self) -> impl Iterator<Item = Span> {
+        self.jobs.iter().flat_map(Job::spans)
+    }
+
+    /// The sum of its jobs, counted from its first container.
+    pub fn skyline(&self) -> Result<Skyline, SkylineError> {
+        Span::sum(self.spans(), self.start_ms())
+    }
+}

@@ -1,0 +1,134 @@
+//! Config files: our TOML, and Hadoop's `resourceestimator-config.xml`.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail};
+use serde::Deserialize;
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+use crate::estimate::Options;
+use crate::ingest::hadoop_xml;
+use crate::model::time::{Duration, SECOND};
+use crate::model::{Millis, Resources};
+use crate::scheduler::{Cluster, NodeGroup, Queue};
+
+const MAX_BYTES: u64 = 32 << 20;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    pub listen: Option<String>,
+    nodes: Vec<NodeGroup>,
+    queues: BTreeMap<String, Queue>,
+    pub estimates: Options,
+    /// The cluster is the default one even if the database remembers another.
+    #[serde(skip)]
+    pub decides_cluster: bool,
+}
+
+impl Config {
+    /// Reads files in order. Each overrides what it mentions.
+    pub fn load(paths: &[PathBuf]) -> anyhow::Result<Self> {
+        paths.iter().try_fold(Self::default(), |earlier, path| {
+            let later = Self::read(path).with_context(|| format!("config {}", path.display()))?;
+            Ok(Self {
+                listen: later.listen.or(earlier.listen),
+                nodes: if later.nodes.is_empty() { earlier.nodes } else { later.nodes },
+                queues: if later.queues.is_empty() { earlier.queues } else { later.queues },
+                estimates: later.estimates.or(&earlier.estimates),
+                decides_cluster: later.decides_cluster || earlier.decides_cluster,
+            })
+        })
+    }
+
+    fn read(path: &Path) -> anyhow::Result<Self> {
+        let mut text = String::new();
+        let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+        decoder
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(File::open(path)?)
+            .take(MAX_BYTES)
+            .read_to_string(&mut text)?;
+        Self::parse(&text)
+    }
+
+    pub fn parse(text: &str) -> anyhow::Result<Self> {
+        let mut config = if text.trim_start().starts_with('<') {
+            Self::from_hadoop(text)?
+        } else {
+            toml::from_str(text)?
+        };
+        config.decides_cluster = !(config.nodes.is_empty() && config.queues.is_empty());
+        config.estimates.settings().map_err(|error| anyhow!(error))?;
+        config.cluster().check().map_err(|error| anyhow!(error))?;
+        Ok(config)
+    }
+
+    /// Hadoop's other settings choose Java classes, which have no counterpart here.
+    fn from_hadoop(xml: &str) -> anyhow::Result<Self> {
+        let properties = hadoop_xml::properties(xml)?;
+        if !properties.keys().any(|name| name.starts_with("resourceestimator.")) {
+            bail!("it has no resourceestimator.* property");
+        }
+        fn get<T: std::str::FromStr>(
+            properties: &BTreeMap<String, String>,
+            name: &str,
+        ) -> anyhow::Result<Option<T>> {
+            let name = format!("resourceestimator.{name}");
+            let parse =
+                |value: &String| value.parse().map_err(|_| anyhow!("{name} cannot be {value:?}"));
+            properties.get(&name).map(parse).transpose()
+        }
+        let seconds = get::<std::num::NonZeroU16>(&properties, "timeInterval")?;
+        Ok(Self {
+            listen: get::<u16>(&properties, "service-port")?
+                .map(|port| format!("127.0.0.1:{port}")),
+            estimates: Options {
+                alpha: get(&properties, "solver.lp.alpha")?,
+                beta: get(&properties, "solver.lp.beta")?,
+                min_runs: get(&properties, "solver.lp.minJobRuns")?,
+                interval: seconds.map(|seconds| Duration(Millis::from(seconds.get()) * SECOND)),
+                ..Options::default()
+            },
+            ..Self::default()
+        })
+    }
+
+    /// Hadoop's `timeInterval`: the step of its estimates, and of its native logs.
+    pub fn hadoop_interval(&self) -> Duration {
+        self.estimates.interval.unwrap_or(Duration(5 * SECOND))
+    }
+
+    /// What is declared. The defaults are one node like this machine, and one reservable queue.
+    pub fn cluster(&self) -> Cluster {
+        let (mut nodes, mut queues) = (self.nodes.clone(), self.queues.clone());
+        if nodes.is_empty() {
+            nodes.push(NodeGroup {
+                name: "local".into(),
+                count: None,
+                rack: None,
+                resources: this_machine(),
+            });
+        }
+        if queues.is_empty() {
+            queues.insert("default".into(), Queue { capacity: 100.0, reservable: true });
+        }
+        Cluster { nodes, queues }
+    }
+}
+
+/// Its memory is zero where the system will not tell, which the cluster's check then reports.
+fn this_machine() -> Resources {
+    let system = System::new_with_specifics(
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+    );
+    let bytes = system.map_or(0, |system| {
+        system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    });
+    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
+    Resources::new(bytes >> 20, cores * 1000)
+}

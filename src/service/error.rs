@@ -1,0 +1,45 @@
+//! Why a use case failed.
+
+use crate::engine::Refusal;
+use crate::estimate::EstimateError;
+use crate::model::RunId;
+use crate::store::StoreError;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("there is no pipeline {0:?}")]
+    UnknownPipeline(String),
+    #[error("pipeline {:?} has no run {:?}", .0.pipeline, .0.run)]
+    UnknownRun(RunId),
+    /// No file of an import had anything readable.
+    #[error("{0}")]
+    Unreadable(String),
+    #[error("no estimate for {pipeline:?}: {cause}")]
+    NoEstimate { pipeline: String, cause: EstimateError },
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(
+        "these nodes and queues cannot honour {0}. Use the earlier --config, or first cancel or \
+         finish that with a command that has no --config"
+    )]
+    ClusterTooSmall(String),
+    #[error("the server is busy; try again shortly")]
+    Busy,
+    /// Nothing was changed.
+    #[error("{0}")]
+    Storage(String),
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        Self::Storage(format!("database: {error}"))
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Storage(error.to_string())
+    }
+}

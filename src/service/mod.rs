@@ -1,0 +1,87 @@
+//! Each use case, once. The command line and the HTTP routes both call these methods.
+//!
+//! Every method blocks its caller. Parsing and solving run on pools of their own, and the engine on
+//! its own thread, so no kind of work can hold up another.
+
+mod applications;
+mod config;
+mod driver;
+mod error;
+mod estimates;
+mod history;
+mod import;
+mod lock;
+mod merge;
+mod page;
+mod reservations;
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+pub(crate) use applications::{ApplicationView, Finish, MoreRequests};
+pub(crate) use config::Config;
+pub(crate) use error::Error;
+pub(crate) use estimates::{EstimateEntry, EstimateView};
+pub(crate) use history::{PipelineView, RunView, ScheduleOptions};
+pub(crate) use import::{ImportOptions, ImportReport, PipelineCount, Regroup, RegroupReport};
+pub(crate) use lock::DatabaseLock;
+pub(crate) use page::{Page, PageQuery};
+pub(crate) use reservations::{ReservationRequest, ReservationView};
+
+use crate::engine::{Engine, Refusal};
+use crate::model::Millis;
+use crate::store::Store;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+pub(crate) struct Service {
+    store: Arc<Store>,
+    config: Config,
+    /// Started on first use, so that commands about history never touch the plan.
+    driver: OnceLock<driver::Driver>,
+    parsers: ThreadPool,
+    solvers: ThreadPool,
+    /// Held while a pipeline is estimated, so that simultaneous requests solve once.
+    solving: [Mutex<()>; 32],
+}
+
+impl Service {
+    pub fn open(database: &Path, config: Config) -> Result<Self> {
+        let pool = |name: &'static str| {
+            let pool = ThreadPoolBuilder::new().thread_name(move |index| format!("{name}-{index}"));
+            pool.build().map_err(std::io::Error::other)
+        };
+        let store = Store::open(database)
+            .map_err(|error| Error::Storage(format!("{}: {error}", database.display())))?;
+        Ok(Self {
+            store: Arc::new(store),
+            config,
+            driver: OnceLock::new(),
+            parsers: pool("parser")?,
+            solvers: pool("solver")?,
+            solving: Default::default(),
+        })
+    }
+
+    /// Brings stored applications up to the present, and keeps them there from now on.
+    pub fn start_engine(&self) -> Result<()> {
+        if self.driver.get().is_some() { Ok(()) } else { self.command(|_| Ok(())) }
+    }
+
+    /// Runs a command on the engine, and returns once its changes are committed.
+    fn command<T: Send + 'static>(
+        &self,
+        command: impl FnOnce(&mut Engine) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T> {
+        let start = || driver::Driver::start(self.store.clone(), self.config.clone());
+        Ok(self.driver.get_or_init(start).run(command)??)
+    }
+}
+
+/// The only reading of the clock.
+pub(crate) fn now() -> Millis {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
+}

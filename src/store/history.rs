@@ -1,0 +1,152 @@
+//! Reads pipelines, runs and jobs.
+
+use rusqlite::{Params, Row, params};
+use serde::{Deserialize, Serialize};
+
+use super::codec::{Json, Word};
+use super::{Result, Tx};
+use crate::model::{Job, Millis, Run, RunId};
+
+/// The columns that [`job_from`] reads, at the start of a row.
+pub(super) const JOB_COLUMNS: &str = "jobs.job, jobs.cluster, jobs.name, jobs.user, jobs.queue, \
+    jobs.source, jobs.status, jobs.submit_ms, jobs.start_ms, jobs.finish_ms, jobs.input_bytes, \
+    jobs.gang, jobs.throttled, jobs.details, jobs.containers";
+
+pub(super) fn job_from(row: &Row) -> rusqlite::Result<Job> {
+    Ok(Job {
+        id: row.get(0)?,
+        cluster: row.get(1)?,
+        name: row.get(2)?,
+        user: row.get(3)?,
+        queue: row.get(4)?,
+        source: row.get::<_, Word<_>>(5)?.0,
+        status: row.get::<_, Word<_>>(6)?.0,
+        submit_ms: row.get(7)?,
+        start_ms: row.get(8)?,
+        finish_ms: row.get(9)?,
+        input_bytes: row.get(10)?,
+        gang: row.get(11)?,
+        throttled: row.get(12)?,
+        details: row.get::<_, Json<_>>(13)?.0,
+        containers: row.get::<_, Json<_>>(14)?.0,
+    })
+}
+
+pub(crate) struct PipelineRow {
+    pub name: String,
+    pub runs: i64,
+    pub last_submit_ms: Millis,
+}
+
+/// A place in the list of runs, which is ordered by these three. The default is before them all.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct RunCursor(String, Millis, String);
+
+impl From<&Run> for RunCursor {
+    fn from(run: &Run) -> Self {
+        Self(run.id.pipeline.clone(), run.submit_ms(), run.id.run.clone())
+    }
+}
+
+impl Tx<'_> {
+    /// In order of name, from the first that is `from` or later.
+    pub fn pipelines(&self, from: &str, limit: usize) -> Result<Vec<PipelineRow>> {
+        self.all(
+            "SELECT pipelines.name, count(*), max(submit_ms)
+             FROM pipelines CROSS JOIN runs ON pipeline_id = pipelines.id
+             WHERE pipelines.name >= ? GROUP BY pipelines.name ORDER BY pipelines.name LIMIT ?",
+            params![from, limit as i64],
+            |row| {
+                Ok(PipelineRow {
+                    name: row.get(0)?,
+                    runs: row.get(1)?,
+                    last_submit_ms: row.get(2)?,
+                })
+            },
+        )
+    }
+
+    /// The history revision at which a pipeline last changed; `None` if there is no such pipeline.
+    pub fn revision(&self, pipeline: &str) -> Result<Option<i64>> {
+        self.first("SELECT revision FROM pipelines WHERE name = ?", [pipeline], |row| row.get(0))
+    }
+
+    /// When a pipeline's newest runs were submitted, oldest first.
+    pub fn submissions(&self, pipeline: &str, limit: usize) -> Result<Vec<Millis>> {
+        let mut times = self.all(
+            "SELECT submit_ms FROM pipelines CROSS JOIN runs ON pipeline_id = pipelines.id
+             WHERE pipelines.name = ? ORDER BY submit_ms DESC LIMIT ?",
+            params![pipeline, limit as i64],
+            |row| row.get(0),
+        )?;
+        times.reverse();
+        Ok(times)
+    }
+
+    pub fn run(&self, id: &RunId) -> Result<Option<Run>> {
+        Ok(self.runs_where("pipelines.name = ? AND runs.name = ?", [&id.pipeline, &id.run])?.pop())
+    }
+
+    /// The runs from `cursor` on, of one pipeline or of all.
+    pub fn runs(
+        &self,
+        pipeline: Option<&str>,
+        cursor: &RunCursor,
+        limit: usize,
+    ) -> Result<Vec<Run>> {
+        let RunCursor(at, submit_ms, run) = cursor;
+        let mut runs = self.runs_where(
+            "pipelines.name = ?1 AND (runs.submit_ms, runs.name) >= (?2, ?3)
+             ORDER BY runs.submit_ms, runs.name LIMIT ?4",
+            params![pipeline.unwrap_or(at), submit_ms, run, limit as i64],
+        )?;
+        if pipeline.is_none() {
+            runs.extend(self.runs_where(
+                "pipelines.name > ? ORDER BY pipelines.name, runs.submit_ms, runs.name LIMIT ?",
+                params![at, (limit - runs.len()) as i64],
+            )?);
+        }
+        Ok(runs)
+    }
+
+    /// The `last` runs that show their whole demand, and as many of the others, oldest first.
+    /// Counting them apart keeps a string of failures from pushing the good runs out.
+    pub fn recent_runs(&self, pipeline: &str, last: usize) -> Result<Vec<Run>> {
+        let mut runs = Vec::new();
+        for whole in [true, false] {
+            runs.extend(self.runs_where(
+                "pipelines.name = ? AND whole = ? AND NOT excluded
+                 ORDER BY runs.submit_ms DESC, runs.name DESC LIMIT ?",
+                params![pipeline, whole, last as i64],
+            )?);
+        }
+        runs.sort_by_cached_key(|run| (run.submit_ms(), run.id.run.clone()));
+        Ok(runs)
+    }
+
+    fn runs_where(&self, clause: &str, params: impl Params) -> Result<Vec<Run>> {
+        let heads: Vec<(i64, String, String, bool)> = self.all(
+            &format!(
+                "SELECT runs.id, pipelines.name, runs.name, excluded
+                 FROM pipelines CROSS JOIN runs ON pipeline_id = pipelines.id WHERE {clause}"
+            ),
+            params,
+            |row| row.try_into(),
+        )?;
+        let jobs =
+            format!("SELECT {JOB_COLUMNS} FROM jobs WHERE run_id = ? ORDER BY submit_ms, job");
+        let with_jobs = |(row, pipeline, run, excluded)| {
+            Ok(Run {
+                id: RunId { pipeline, run },
+                excluded,
+                jobs: self.all(&jobs, [row], job_from)?,
+            })
+        };
+        heads.into_iter().map(with_jobs).collect()
+    }
+
+    /// Users' patterns for grouping jobs, in the order that they are tried.
+    pub fn rules(&self) -> Result<Vec<String>> {
+        self.all("SELECT pattern FROM rules ORDER BY position", [], |row| row.get(0))
+    }
+}

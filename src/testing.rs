@@ -1,0 +1,43 @@
+//! Builders that unit tests share.
+
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::model::time::{SECOND, Timestamp};
+use crate::model::{Job, Millis, Resources, Run, RunId, Skyline, Span};
+
+/// The same cases on every machine.
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+pub fn at(rfc3339: &str) -> Millis {
+    rfc3339.parse::<Timestamp>().unwrap().0
+}
+
+/// `count` containers of 1 GiB and one vcore.
+pub fn slots(count: u64) -> Resources {
+    Resources::new(1024 * count, 1000 * count)
+}
+
+/// Steps of `(seconds, slots)`, one after another from zero.
+pub fn shape(steps: &[(Millis, u64)]) -> Skyline {
+    Span::sum(stages(0, steps), 0).unwrap()
+}
+
+/// A successful run of one job whose stages are `(seconds, slots)`.
+pub fn run(start_ms: Millis, steps: &[(Millis, u64)]) -> Run {
+    let job = Job { id: "job".into(), submit_ms: start_ms, finish_ms: start_ms, ..Job::default() };
+    Run {
+        id: RunId::new("etl", start_ms.to_string()).unwrap(),
+        excluded: false,
+        jobs: vec![job.holding(stages(start_ms, steps)).unwrap()],
+    }
+}
+
+fn stages(start_ms: Millis, steps: &[(Millis, u64)]) -> impl Iterator<Item = Span> {
+    steps.iter().scan(start_ms, |now, (seconds, count)| {
+        let when = *now..*now + seconds * SECOND;
+        *now = when.end;
+        Some(Span { when, size: slots(1), count: *count })
+    })
+}

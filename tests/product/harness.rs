@@ -1,0 +1,204 @@
+//! A scratch folder with a database, and the means to run commands and servers on it.
+
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// Two nodes with four slots of 1 GiB and one vcore each.
+pub const CLUSTER: &str = r#"
+[[nodes]]
+name = "worker"
+count = 2
+resources = { memory_mb = 4096, vcores = 4 }
+
+[queues.batch]
+capacity = 100
+reservable = true
+"#;
+
+pub fn fixture(path: &str) -> String {
+    format!("{}/fixtures/{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Three equal runs that hold some slots for an hour.
+pub fn history(pipeline: &str, slots: u64) -> String {
+    let row = |day: i64| {
+        format!("\"{pipeline}\",{day},{},{},{slots},1024,1\n", day * 86_400, day * 86_400 + 3600)
+    };
+    format!(
+        "pipeline,run,start,end,containers,memory_mb,vcores\n{}",
+        (1..=3).map(row).collect::<String>()
+    )
+}
+
+/// A request to book the bare LP, whose answer for [`history`] is exactly one of its runs.
+pub fn booking(pipeline: &str, arrival: &str, deadline: &str) -> Value {
+    json!({"pipeline": pipeline, "queue": "batch", "arrival": arrival, "deadline": deadline, "estimate": {"model": "lp"}})
+}
+
+pub fn slots(containers: u64) -> Value {
+    json!([{"containers": containers, "resources": {"memory_mb": 1024, "vcores": 1}}])
+}
+
+/// One field of each item of a list.
+pub fn each(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+pub struct Site(TempDir);
+
+impl Site {
+    pub fn new() -> Self {
+        let site = Self(tempfile::tempdir().unwrap());
+        site.write("cluster.toml", CLUSTER);
+        site
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_skyline"));
+        for variable in ["SKYLINE_DB", "SKYLINE_SERVER", "SKYLINE_CONFIG"] {
+            command.env_remove(variable);
+        }
+        command.current_dir(self.0.path()).args(arguments);
+        command
+    }
+
+    #[track_caller]
+    pub fn text(&self, arguments: &[&str]) -> String {
+        let output = self.command(arguments).output().unwrap();
+        assert!(
+            output.status.success(),
+            "{arguments:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.text(&[arguments, &["--json"]].concat())).unwrap()
+    }
+
+    /// What a command that must fail says.
+    #[track_caller]
+    pub fn error(&self, arguments: &[&str]) -> String {
+        let output = self.command(arguments).output().unwrap();
+        assert_eq!((output.status.code(), &*output.stdout), (Some(1), &b""[..]), "{arguments:?}");
+        String::from_utf8(output.stderr).unwrap()
+    }
+
+    pub fn serve(&self, more: &[&str]) -> Server {
+        self.start(&[&["serve", "--config", "cluster.toml"], more].concat())
+    }
+
+    /// Runs a command that serves, and waits until it says where.
+    pub fn start(&self, arguments: &[&str]) -> Server {
+        let mut command = self.command(arguments);
+        command.args(["--listen", "127.0.0.1:0"]).stdout(Stdio::null()).stderr(Stdio::piped());
+        let agent =
+            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
+        let mut server = Server { process: command.spawn().unwrap(), url: String::new(), agent };
+        let mut lines =
+            BufReader::new(server.process.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let first = lines.next().unwrap_or_default();
+        server.url = first.strip_prefix("Serving on ").expect(&first).into();
+        std::thread::spawn(move || lines.count());
+        server
+    }
+}
+
+/// Dropping it kills the process without warning, as `kill -9` does.
+pub struct Server {
+    process: Child,
+    pub url: String,
+    agent: ureq::Agent,
+}
+
+impl Server {
+    /// The status, and the body as JSON or else null. A path without a leading slash is below `/api/v1`.
+    pub fn send(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: &[u8],
+    ) -> (u16, Value) {
+        let prefix = if path.starts_with('/') { "" } else { "/api/v1/" };
+        let request = ureq::http::Request::builder()
+            .method(method)
+            .uri(format!("{}{prefix}{path}", self.url));
+        let request =
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let mut response = match body {
+            [] => self.agent.run(request.body(()).unwrap()).unwrap(),
+            _ => self.agent.run(request.body(body).unwrap()).unwrap(),
+        };
+        if response.status().as_u16() >= 400 {
+            assert_eq!(
+                response.headers()["content-type"],
+                "application/problem+json",
+                "{method} {path}"
+            );
+        }
+        (response.status().as_u16(), response.body_mut().read_json().unwrap_or_default())
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        let (status, body) = self.send("GET", path, &[], b"");
+        assert_eq!(status, 200, "{path}: {body}");
+        body
+    }
+
+    pub fn post(&self, path: &str, body: &Value) -> (u16, Value) {
+        self.send(
+            "POST",
+            path,
+            &[("content-type", "application/json")],
+            body.to_string().as_bytes(),
+        )
+    }
+
+    /// The id of what a POST creates.
+    #[track_caller]
+    pub fn create(&self, path: &str, body: &Value) -> Value {
+        let (status, body) = self.post(path, body);
+        assert_eq!(status, 201, "{path}: {body}");
+        body["id"].clone()
+    }
+
+    pub fn delete(&self, path: &str) -> u16 {
+        self.send("DELETE", path, &[], b"").0
+    }
+
+    #[track_caller]
+    pub fn upload(&self, log: impl AsRef<[u8]>) -> Value {
+        let (status, body) = self.send("POST", "logs", &[], log.as_ref());
+        assert_eq!(status, 200, "{body}");
+        body
+    }
+
+    /// How many containers an application holds.
+    pub fn held(&self, application: &Value) -> usize {
+        self.get(&format!("applications/{application}"))["containers"].as_array().unwrap().len()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        drop(self.process.kill());
+        drop(self.process.wait());
+    }
+}
