@@ -2,7 +2,7 @@
 
 -- One row.
 CREATE TABLE state (
-    -- Rises with each change to the history.
+    -- Rises by one for each run that changes.
     history_revision INTEGER NOT NULL,
     -- Rises with each commit of the engine, which reloads if another process got there first.
     engine_revision  INTEGER NOT NULL,
@@ -83,8 +83,8 @@ CREATE TABLE rules (
 CREATE TABLE calibrations (
     version  INTEGER PRIMARY KEY AUTOINCREMENT,
     settings TEXT NOT NULL UNIQUE,
-    -- The history revision that it was made from.
-    revision INTEGER NOT NULL,
+    -- The history revision at which it is due to be made again.
+    expires  INTEGER NOT NULL,
     body     TEXT NOT NULL
 ) STRICT;
 

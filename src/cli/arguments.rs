@@ -10,7 +10,7 @@ use crate::model::time::{Duration, Timestamp};
 use crate::model::{ApplicationId, ReservationId, Resource, Resources};
 use crate::plan::Placement;
 use crate::scheduler::{Outcome, Request, Submission};
-use crate::service::{ReservationRequest, ScheduleOptions, now};
+use crate::service::{BacktestOptions, ReservationRequest, ScheduleOptions, now};
 
 #[derive(Parser)]
 #[command(name = "skyline", version, about, max_term_width = 100)]
@@ -97,6 +97,14 @@ pub(super) enum Command {
     },
     /// Delete a run and its jobs
     DeleteRun { pipeline: String, run: String },
+    /// Leave a run out of estimates
+    Exclude {
+        pipeline: String,
+        run: String,
+        /// Include it again
+        #[arg(long)]
+        undo: bool,
+    },
     /// List the grouping rules
     Rules,
     /// Group the stored jobs into pipelines again
@@ -118,6 +126,22 @@ pub(super) enum Command {
         /// Estimate every pipeline
         #[arg(long, conflicts_with = "pipeline")]
         all: bool,
+        #[command(flatten)]
+        options: estimate::Options,
+    },
+    /// Fix a pipeline's estimate as it is now
+    Pin {
+        pipeline: String,
+        /// Let it follow the history again
+        #[arg(long)]
+        undo: bool,
+        #[command(flatten)]
+        options: estimate::Options,
+    },
+    /// Show how estimates would have done on past runs, beside simple rules
+    Backtest {
+        #[command(flatten)]
+        which: BacktestOptions,
         #[command(flatten)]
         options: estimate::Options,
     },

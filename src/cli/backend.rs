@@ -10,9 +10,9 @@ use crate::ingest::Input;
 use crate::model::{ApplicationId, ReservationId, RunId};
 use crate::scheduler::{Node, Submission};
 use crate::service::{
-    ApplicationView, Config, DatabaseLock, EstimateEntry, EstimateView, Finish, ImportOptions,
-    ImportReport, Page, PageQuery, PipelineView, Regroup, RegroupReport, ReservationRequest,
-    ReservationView, RunView, ScheduleOptions, Service,
+    ApplicationView, Backtest, BacktestOptions, Config, DatabaseLock, EstimateEntry, EstimateView,
+    Finish, ImportOptions, ImportReport, Page, PageQuery, PipelineView, Regroup, RegroupReport,
+    ReservationRequest, ReservationView, RunChange, RunView, ScheduleOptions, Service,
 };
 
 pub(super) enum Backend {
@@ -97,6 +97,13 @@ impl Backend {
         }
     }
 
+    pub fn change_run(&self, id: &RunId, change: &RunChange) -> Result<RunView> {
+        match self {
+            Local { service, .. } => Ok(service.change_run(id, change)?),
+            Remote(client) => client.send("PATCH", run_route(id), change),
+        }
+    }
+
     pub fn rules(&self) -> Result<Vec<String>> {
         match self {
             Local { service, .. } => Ok(service.rules()?),
@@ -124,6 +131,29 @@ impl Backend {
         match self {
             Local { service, .. } => Ok(service.estimates(options, page)?),
             Remote(client) => client.get(Route::new(["estimates"]).query(options).query(page)),
+        }
+    }
+
+    pub fn pin(&self, pipeline: &str, options: &Options) -> Result<EstimateView> {
+        match self {
+            Local { service, .. } => Ok(service.pin(pipeline, options)?),
+            Remote(client) => {
+                client.send("PUT", Route::new(["pipelines", pipeline, "pin"]).query(options), &())
+            }
+        }
+    }
+
+    pub fn unpin(&self, pipeline: &str) -> Result<()> {
+        match self {
+            Local { service, .. } => Ok(service.unpin(pipeline)?),
+            Remote(client) => client.delete(Route::new(["pipelines", pipeline, "pin"])),
+        }
+    }
+
+    pub fn backtest(&self, which: &BacktestOptions, options: &Options) -> Result<Backtest> {
+        match self {
+            Local { service, .. } => Ok(service.backtest(which, options)?),
+            Remote(client) => client.get(Route::new(["backtest"]).query(which).query(options)),
         }
     }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::arguments::Global;
 use super::output::Output;
 use super::serve::{DEFAULT_ADDRESS, Server};
-use super::tables;
+use super::{estimates, tables};
 use crate::estimate::Options;
 use crate::ingest::Input;
 use crate::model::time::{HOUR, Timestamp};
@@ -69,7 +69,7 @@ pub(super) fn run(global: &Global, listen: Option<String>, out: Output) -> Resul
              curl {url}/api/v1/pipelines/model-training/estimate\n\n\
              Ctrl-C stops the server.",
             tables::imported(&imported),
-            tables::estimate(&estimate),
+            estimates::estimate(&estimate),
             tables::reserved(&reservation),
             tables::application(&application),
             tables::length(past.skyline.span().end),

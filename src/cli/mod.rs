@@ -5,6 +5,7 @@ mod backend;
 mod chart;
 mod client;
 mod demo;
+mod estimates;
 mod output;
 mod serve;
 mod tables;
@@ -20,7 +21,7 @@ use self::backend::Backend;
 use self::output::{Output, printable};
 use crate::ingest::Input;
 use crate::model::RunId;
-use crate::service::{Config, Finish, ImportOptions, Regroup};
+use crate::service::{Config, Finish, ImportOptions, Regroup, RunChange};
 
 /// Runs the `skyline` command line on this process's arguments.
 pub fn main() -> ExitCode {
@@ -68,6 +69,17 @@ fn run(Cli { global, command }: Cli) -> Result<()> {
             backend()?.delete_run(&id)?;
             out.one(&json!({"deleted": id}), |_| format!("Deleted run {}.", printable(&id.run)))
         }
+        Command::Exclude { pipeline, run, undo } => {
+            let run =
+                backend()?.change_run(&RunId { pipeline, run }, &RunChange { excluded: !undo })?;
+            out.one(&run, |run| {
+                format!(
+                    "Estimates now {} run {}.",
+                    if undo { "use" } else { "ignore" },
+                    printable(&run.run)
+                )
+            })
+        }
         Command::Rules => out.one(&backend()?.rules()?, |rules| tables::rules(rules)),
         Command::Regroup { rule, no_rules, dry_run } => {
             let rules = (no_rules || !rule.is_empty()).then_some(rule);
@@ -82,11 +94,23 @@ fn run(Cli { global, command }: Cli) -> Result<()> {
             out.list(|page| backend.runs(pipeline.as_deref(), page))
         }
         Command::Estimate { pipeline: Some(pipeline), options, .. } => {
-            out.one(&backend()?.estimate(&pipeline, &options)?, tables::estimate)
+            out.one(&backend()?.estimate(&pipeline, &options)?, estimates::estimate)
         }
         Command::Estimate { pipeline: None, options, .. } => {
             let backend = backend()?;
             out.list(|page| backend.estimates(&options, page))
+        }
+        Command::Pin { pipeline, undo: false, options } => {
+            out.one(&backend()?.pin(&pipeline, &options)?, estimates::estimate)
+        }
+        Command::Pin { pipeline, undo: true, .. } => {
+            backend()?.unpin(&pipeline)?;
+            out.one(&json!({"unpinned": pipeline}), |_| {
+                "The estimate follows the history again.".into()
+            })
+        }
+        Command::Backtest { which, options } => {
+            out.one(&backend()?.backtest(&which, &options)?, estimates::backtest)
         }
         Command::Reserve(arguments) => {
             out.one(&backend()?.reserve(arguments.into_request())?, tables::reserved)

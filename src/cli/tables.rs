@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 use comfy_table::{Table, presets};
 use serde::Serialize;
 
-use super::chart::chart;
 use super::output::printable;
 use crate::model::time::{Duration, HOUR, MINUTE, SECOND, Timestamp};
 use crate::model::{Millis, Resources};
 use crate::scheduler::Node;
 use crate::service::{
-    ApplicationView, EstimateEntry, EstimateView, ImportReport, PipelineCount, PipelineView,
-    RegroupReport, ReservationView, RunView,
+    ApplicationView, ImportReport, PipelineCount, PipelineView, RegroupReport, ReservationView,
+    RunView,
 };
 
 /// Something that is listed one to a row.
@@ -57,11 +56,11 @@ pub(super) fn length(millis: Millis) -> String {
     Duration((millis + unit / 2) / unit * unit).to_string()
 }
 
-fn count(count: usize, noun: &str) -> String {
+pub(super) fn count(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-const NO_HISTORY: &str = "There is no history yet. Add some with `skyline import PATH`.";
+pub(super) const NO_HISTORY: &str = "There is no history yet. Add some with `skyline import PATH`.";
 
 impl Listed for PipelineView {
     const HEADER: &[&str] = &["PIPELINE", "RUNS", "LAST RUN", "SCHEDULE", "JITTER", "NEXT RUN"];
@@ -93,26 +92,6 @@ impl Listed for RunView {
             length(self.skyline.span().end),
             self.skyline.peak().to_string(),
         ]
-    }
-}
-
-impl Listed for EstimateEntry {
-    const HEADER: &[&str] = &["PIPELINE", "RUNS", "MODEL", "LENGTH", "PEAK"];
-    const NONE: &str = NO_HISTORY;
-
-    fn row(&self) -> Vec<String> {
-        match self {
-            Self::Made(view) => vec![
-                view.pipeline.clone(),
-                view.estimate.runs.len().to_string(),
-                word(view.estimate.model),
-                length(view.estimate.skyline.span().end),
-                view.estimate.skyline.peak().to_string(),
-            ],
-            Self::Missing { pipeline, reason, .. } => {
-                [pipeline, "", "", "", reason].map(String::from).into()
-            }
-        }
     }
 }
 
@@ -201,20 +180,6 @@ pub(super) fn rules(rules: &[String]) -> String {
         [] => "There are no rules, so jobs are grouped by their names.".into(),
         _ => rules.iter().map(|rule| printable(rule)).collect::<Vec<_>>().join("\n"),
     }
-}
-
-pub(super) fn estimate(EstimateView { pipeline, estimate }: &EstimateView) -> String {
-    let sizes: Vec<_> = estimate.container_sizes.iter().map(Resources::to_string).collect();
-    format!(
-        "{}: {}, peaking at {}\n\n{}\n\nContainers: {}\nModel: {}, from {}",
-        printable(pipeline),
-        length(estimate.skyline.span().end),
-        printable(&estimate.skyline.peak().to_string()),
-        chart(&estimate.skyline),
-        printable(&sizes.join("; ")),
-        word(estimate.model),
-        count(estimate.runs.len(), "run"),
-    )
 }
 
 pub(super) fn reserved(reservation: &ReservationView) -> String {

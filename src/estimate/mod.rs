@@ -1,33 +1,106 @@
-//! Predicts a pipeline's next run from its past ones.
+//! Predicts a pipeline's next run from its past ones. `docs/estimates.md` explains the method.
+//!
+//! ```text
+//! history -> relevant runs -> shapes -> each run's need -> risk of each size -> estimate
+//!                                            |                    ^
+//!                                            +-> trials -> calibration (of all pipelines)
+//! ```
 
+mod axes;
+pub(crate) mod backtest;
 mod bare;
+mod calibration;
+mod curve;
+mod forecast;
+mod grid;
+mod lower;
 mod lp;
+mod relevant;
+mod replay;
+mod risk;
 mod settings;
+mod shapes;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub(crate) use calibration::{Calibration, Trial};
 pub(crate) use lp::Solver;
 pub(crate) use settings::{Model, Options, Settings};
 
-use crate::model::time::Duration;
-use crate::model::{Resources, Run, Skyline, SkylineError, Status};
+use self::axes::{Axes, usual_sizes};
+use self::calibration::Verdict;
+use self::forecast::Forecast;
+use self::relevant::Relevant;
+use crate::model::time::{Duration, weekday};
+use crate::model::{Amount, Resources, Run, Schedule, Skyline, SkylineError};
+
+/// With fewer runs, other pipelines' misses say too little about this one.
+const RUNS_TO_CLAIM: usize = 5;
+/// The bare LP's record takes a solve for each run, so it is kept to this much work.
+const RECORD_CELLS: usize = 20_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Estimate {
     pub skyline: Skyline,
     pub container_sizes: Vec<Resources>,
+    /// The model that gave its shape.
     pub model: Model,
+    /// The solver of its LPs.
     pub solver: Solver,
-    pub interval: Duration,
+    /// The length of the cells that it was fitted on. Null for a rectangle.
+    pub interval: Option<Duration>,
+    /// The share of next runs that it promises to keep on time. Null if the history cannot back
+    /// what was asked, and `warnings` then says why.
+    pub confidence: Option<f64>,
+    pub max_slowdown: f64,
+    pub evidence: Evidence,
+    /// What was done to the history, such as leaving out weekends.
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+    /// A user has fixed it, so it follows neither history nor options.
+    pub pinned: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Evidence {
     /// The runs that it was made from, oldest first.
     pub runs: Vec<String>,
+    /// This pipeline's runs, each predicted from those before it.
+    pub unseen: Record,
+    /// The same for all pipelines, where their histories were about as long.
+    pub pooled: Record,
+    /// Its area over that of the mean run.
+    pub reserved_over_used: f64,
+    /// The share that it saves against a peak rectangle of the same confidence or, for the bare LP,
+    /// the rectangle around all runs.
+    pub saving: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Record {
+    pub runs: u32,
+    pub on_time: u32,
+}
+
+impl FromIterator<bool> for Record {
+    fn from_iter<I: IntoIterator<Item = bool>>(on_time: I) -> Self {
+        let add = |sum: Self, on_time| Self {
+            runs: sum.runs + 1,
+            on_time: sum.on_time + u32::from(on_time),
+        };
+        on_time.into_iter().fold(Self::default(), add)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum EstimateError {
     #[error("an estimate needs {needed} successful runs, and there are {found}")]
     TooFewRuns { found: usize, needed: usize },
+    #[error(
+        "scaling to an input size needs {needed} successful runs with a known one, and there are {found}"
+    )]
+    TooFewInputs { found: usize, needed: usize },
     #[error(
         "{runs} runs of {intervals} intervals are too many for the solver, which takes {most} \
          intervals with that many runs: choose a longer interval or fewer runs"
@@ -40,13 +113,192 @@ pub(crate) enum EstimateError {
 }
 
 /// Estimates the run that follows `history`, which is oldest first.
-pub(crate) fn estimate(history: &[Run], settings: &Settings) -> Result<Estimate, EstimateError> {
-    let usable = |run: &&Run| run.status() == Status::Succeeded && run.spans().next().is_some();
-    let runs: Vec<_> = history.iter().filter(usable).collect();
-    if runs.len() < settings.min_runs {
-        return Err(EstimateError::TooFewRuns { found: runs.len(), needed: settings.min_runs });
+pub(crate) fn estimate(
+    history: &[Run],
+    settings: &Settings,
+    calibration: &Calibration,
+) -> Result<Estimate, EstimateError> {
+    if settings.model == Model::Lp {
+        bare_estimate(history, settings)
+    } else {
+        calibrated_estimate(history, settings, calibration)
     }
-    let bare::Solved { skyline, container_sizes, interval, solver } = bare::solve(&runs, settings)?;
-    let runs = runs.iter().map(|run| run.id.run.clone()).collect();
-    Ok(Estimate { skyline, container_sizes, model: Model::Lp, solver, interval, runs })
 }
+
+/// What one pipeline adds to a calibration. Its history is taken with its changes, since the misses
+/// that come before a change is noticed count too.
+pub(crate) fn trials(history: &[Run], settings: &Settings) -> Vec<Trial> {
+    let forecast = Relevant::alike(history, next_weekday(history), settings)
+        .and_then(|runs| Forecast::new(&runs.whole, settings));
+    forecast.map(|forecast| forecast.trials().collect()).unwrap_or_default()
+}
+
+fn calibrated_estimate(
+    history: &[Run],
+    settings: &Settings,
+    calibration: &Calibration,
+) -> Result<Estimate, EstimateError> {
+    let day = settings.weekday.or_else(|| next_weekday(history));
+    let Relevant { whole, partial, mut notes, doubt } =
+        Relevant::alike(history, day, settings)?.brought_up_to_date(settings);
+    let forecast = Forecast::new(&whole, settings)?;
+    let verdict = calibration.verdict(settings.confidence, whole.len(), forecast.risks.spread);
+    let chosen = forecast.choose(verdict.caution);
+    let choice = forecast.raise(chosen, verdict.caution, &partial)?;
+    if choice != chosen {
+        notes.push("it is larger because of runs that failed, broke off or were throttled".into());
+    }
+    let (shape, skyline) = (&forecast.shapes[choice.shape], forecast.skyline(choice)?);
+    let unseen: Record = forecast.trials().map(|trial| !trial.is_late(verdict.caution)).collect();
+    let warnings: Vec<_> = doubt
+        .into_iter()
+        .chain(doubt_about(settings.confidence, whole.len(), verdict, unseen))
+        .collect();
+    let rectangle = forecast.rectangle(verdict.caution);
+    let rectangle = if shape.model == Model::Rectangle {
+        skyline.clone()
+    } else {
+        forecast.skyline(rectangle)?
+    };
+    Ok(Estimate {
+        evidence: Evidence {
+            unseen,
+            pooled: Record { runs: verdict.trials, on_time: verdict.on_time },
+            ..Evidence::of(&skyline, &rectangle, &whole)?
+        },
+        skyline,
+        container_sizes: usual_sizes(&whole),
+        model: shape.model,
+        solver: settings.tuning_solver(),
+        interval: shape.interval().map(|millis| Duration(millis.ceil() as i64)),
+        confidence: warnings.is_empty().then_some(settings.confidence),
+        max_slowdown: settings.max_slowdown,
+        notes,
+        warnings,
+        pinned: false,
+    })
+}
+
+/// Why a confidence cannot be claimed, if it cannot.
+fn doubt_about(confidence: f64, runs: usize, verdict: Verdict, own: Record) -> Option<String> {
+    let allowed = 1.0 - confidence;
+    let trials_needed = (1.0 / allowed - 1.0 - 1e-9).ceil();
+    // More misses than chance explains, by three standard deviations.
+    let expected = allowed * f64::from(own.runs);
+    let fails_here = f64::from(own.runs - own.on_time) > expected + 3.0 * expected.sqrt() + 1.0;
+    if runs < RUNS_TO_CLAIM {
+        Some(format!(
+            "the history is too short to promise anything: it has {runs} runs, and needs {RUNS_TO_CLAIM}"
+        ))
+    } else if f64::from(verdict.trials) < trials_needed {
+        Some(format!(
+            "the history is too short to check a confidence of {confidence}: that takes {trials_needed} \
+             predicted runs among all pipelines, and there are {}",
+            verdict.trials
+        ))
+    } else if f64::from(verdict.trials - verdict.on_time)
+        > allowed * f64::from(verdict.trials) + 1.0
+    {
+        Some(format!(
+            "no margin reaches a confidence of {confidence}: {} of {} runs were on time",
+            verdict.on_time, verdict.trials
+        ))
+    } else {
+        fails_here.then(|| {
+            format!(
+                "this pipeline is hard to predict: only {} of {} runs were on time",
+                own.on_time, own.runs
+            )
+        })
+    }
+}
+
+fn bare_estimate(history: &[Run], settings: &Settings) -> Result<Estimate, EstimateError> {
+    let mut relevant = Relevant::newest(history, settings)?;
+    if settings.input_bytes.is_some() {
+        relevant = Relevant::alike(history, None, settings)?.brought_up_to_date(settings);
+    }
+    let Relevant { whole: runs, notes, doubt, .. } = relevant;
+    let bare::Solved { skyline, interval, solver, cells } = bare::solve(&runs, settings)?;
+
+    let quick = Settings {
+        solver: Solver::Flow,
+        interval: Some(interval),
+        from_submission: false,
+        ..settings.clone()
+    };
+    let predicted = (settings.min_runs..runs.len()).rev().take(RECORD_CELLS / cells);
+    let on_time = |next: usize| {
+        is_on_time(&runs[next], &bare::solve(&runs[..next], &quick)?.skyline, settings.max_slowdown)
+    };
+    Ok(Estimate {
+        evidence: Evidence {
+            unseen: predicted.map(on_time).collect::<Result<_, _>>()?,
+            ..Evidence::of(&skyline, &peak_rectangle(&runs)?, &runs)?
+        },
+        skyline,
+        container_sizes: usual_sizes(&runs),
+        model: Model::Lp,
+        solver,
+        interval: Some(interval),
+        confidence: None,
+        max_slowdown: settings.max_slowdown,
+        notes,
+        warnings: doubt
+            .into_iter()
+            .chain(["the bare LP has no margin, so it promises nothing".into()])
+            .collect(),
+        pinned: false,
+    })
+}
+
+impl Evidence {
+    fn of(skyline: &Skyline, rectangle: &Skyline, runs: &[Run]) -> Result<Self, SkylineError> {
+        let used = runs.iter().map(|run| Ok(area(&run.skyline()?))).sum::<Result<f64, _>>()?
+            / runs.len() as f64;
+        let rounded = |ratio: f64| (ratio * 1000.0).round() / 1000.0;
+        Ok(Self {
+            runs: runs.iter().map(|run| run.id.run.clone()).collect(),
+            unseen: Record::default(),
+            pooled: Record::default(),
+            reserved_over_used: rounded(area(skyline) / used),
+            saving: rounded(1.0 - area(skyline) / area(rectangle)),
+        })
+    }
+}
+
+/// The geometric mean of the areas of memory and vcores, or else of whatever there is.
+fn area(skyline: &Skyline) -> f64 {
+    let logs: Vec<_> = skyline
+        .peak()
+        .iter()
+        .take(2)
+        .map(|(resource, _)| (skyline.area(&resource) as f64).ln())
+        .collect();
+    if logs.is_empty() { 0.0 } else { (logs.iter().sum::<f64>() / logs.len() as f64).exp() }
+}
+
+/// The highest peak for the longest length: what people book without an estimator.
+fn peak_rectangle(runs: &[Run]) -> Result<Skyline, SkylineError> {
+    let (mut peak, mut length) = (Resources::default(), 0);
+    for skyline in runs.iter().map(Run::skyline) {
+        let skyline = skyline?;
+        (peak, length) = (peak.upper(&skyline.peak()), length.max(skyline.span().end));
+    }
+    Skyline::from_intervals([(0..length, peak)])
+}
+
+fn is_on_time(run: &Run, estimate: &Skyline, max_slowdown: f64) -> Result<bool, EstimateError> {
+    let axes = Axes::of([run]);
+    Ok(axes.demand(run, run.start_ms())?.is_on_time(&axes.curve(estimate), max_slowdown))
+}
+
+/// By the pipeline's schedule. Without one, the estimate is for any day.
+fn next_weekday(history: &[Run]) -> Option<usize> {
+    let submissions: Vec<_> = history.iter().map(Run::submit_ms).collect();
+    let schedule = Schedule::detect(&submissions, &crate::model::time::Zone::UTC, 0);
+    schedule.map(|schedule| weekday(schedule.next.0))
+}
+
+#[cfg(test)]
+mod tests;

@@ -4,18 +4,30 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Solver;
-use crate::model::time::Duration;
+use crate::model::time::{Duration, Timestamp, weekday};
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum,
 )]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum Model {
-    /// The best model that there is for the pipeline
+    /// The cheapest of the next three that holds up on unseen runs
     #[default]
     Auto,
+    /// The LP's shape, lowered by replay, with a calibrated margin
+    TunedLp,
+    /// What nine in ten runs stay within at each moment, with a calibrated margin
+    Quantile,
+    /// Full width for a calibrated length
+    Rectangle,
     /// The bare LP, with no margin
     Lp,
+}
+
+impl std::fmt::Display for Model {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// The same options serve as flags, query parameters and the config file's `[estimates]`.
@@ -28,6 +40,19 @@ pub(crate) enum Model {
 #[command(next_help_heading = "Estimate")]
 #[group(id = "estimate_options")]
 pub(crate) struct Options {
+    /// The share of next runs that must be on time (default: 0.95)
+    #[arg(long, value_name = "P")]
+    pub confidence: Option<f64>,
+    /// How many times its own length a run may take and still be on time (default: 1.25)
+    #[arg(long, value_name = "TIMES")]
+    pub max_slowdown: Option<f64>,
+    /// The size of the next run's input, to which past runs are scaled
+    #[arg(long, value_name = "BYTES")]
+    pub input_bytes: Option<f64>,
+    /// When the next run is, where weekends differ (default: by the pipeline's schedule)
+    #[arg(long, value_name = "TIME")]
+    #[param(inline)]
+    pub at: Option<Timestamp>,
     /// How the estimate is made (default: auto)
     #[arg(long)]
     #[param(inline)]
@@ -42,7 +67,8 @@ pub(crate) struct Options {
     #[arg(long)]
     #[param(inline)]
     pub interval: Option<Duration>,
-    /// The LP's price for unused capacity, against 1 - alpha for unfinished work (default: 0.1)
+    /// The LP's price for unused capacity, against 1 - alpha for unfinished work (default: 0.1 for
+    /// the bare LP, otherwise 0.3)
     #[arg(long)]
     pub alpha: Option<f64>,
     /// The LP's price for a shortfall at any moment (default: 0.1)
@@ -57,6 +83,11 @@ pub(crate) struct Options {
 /// Options with their defaults filled in. Equal settings and equal history give equal estimates.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct Settings {
+    pub confidence: f64,
+    pub max_slowdown: f64,
+    pub input_bytes: Option<f64>,
+    /// Of the next run, in UTC, from 0 for Monday.
+    pub weekday: Option<usize>,
     pub model: Model,
     pub last: usize,
     pub min_runs: usize,
@@ -68,13 +99,35 @@ pub(crate) struct Settings {
     pub from_submission: bool,
 }
 
+impl Settings {
+    /// Hadoop's.
+    pub const BARE_ALPHA: f64 = 0.1;
+    /// A margin is added afterwards, so the shape itself can be leaner.
+    const TUNED_ALPHA: f64 = 0.3;
+
+    /// Without what a calibration does not depend on.
+    pub fn for_calibration(&self) -> Self {
+        Self { confidence: 0.0, input_bytes: None, weekday: None, min_runs: 2, ..self.clone() }
+    }
+
+    /// Calibrated models solve many LPs, so the general solver has to be asked for.
+    pub(super) fn tuning_solver(&self) -> Solver {
+        if self.solver == Solver::General { Solver::General } else { Solver::Flow }
+    }
+}
+
 impl Options {
-    /// The most runs that one estimate uses.
+    /// The most runs that the bare LP uses, and that the other models do.
     pub const MAX_RUNS: usize = 10_000;
+    const MAX_CALIBRATED_RUNS: usize = 200;
 
     /// Fills the gaps from `other`.
     pub fn or(&self, other: &Self) -> Self {
         Self {
+            confidence: self.confidence.or(other.confidence),
+            max_slowdown: self.max_slowdown.or(other.max_slowdown),
+            input_bytes: self.input_bytes.or(other.input_bytes),
+            at: self.at.or(other.at),
             model: self.model.or(other.model),
             last: self.last.or(other.last),
             min_runs: self.min_runs.or(other.min_runs),
@@ -86,14 +139,27 @@ impl Options {
     }
 
     pub fn settings(&self) -> Result<Settings, String> {
-        let min_runs = within("min_runs", self.min_runs.unwrap_or(2), 1, Self::MAX_RUNS)?;
-        let last = within("last", self.last.unwrap_or(min_runs.max(30)), 1, Self::MAX_RUNS)?;
+        let model = self.model.unwrap_or_default();
+        let (most_runs, alpha) = match model {
+            Model::Lp => (Self::MAX_RUNS, Settings::BARE_ALPHA),
+            _ => (Self::MAX_CALIBRATED_RUNS, Settings::TUNED_ALPHA),
+        };
+        let min_runs = within("min_runs", self.min_runs.unwrap_or(2), 1, most_runs)?;
+        let last = within("last", self.last.unwrap_or(min_runs.max(30)), 1, Self::MAX_RUNS)?
+            .min(most_runs);
         Ok(Settings {
-            model: self.model.unwrap_or_default(),
+            confidence: within("confidence", self.confidence.unwrap_or(0.95), 0.5, 0.999)?,
+            max_slowdown: within("max_slowdown", self.max_slowdown.unwrap_or(1.25), 1.0, 8.0)?,
+            input_bytes: self
+                .input_bytes
+                .map(|bytes| within("input_bytes", bytes, 1.0, 1e21))
+                .transpose()?,
+            weekday: self.at.map(|at| weekday(at.0)),
+            model,
             last,
             min_runs: min_runs.min(last),
             interval: self.interval,
-            alpha: within("alpha", self.alpha.unwrap_or(0.1), 0.0, 1.0)?,
+            alpha: within("alpha", self.alpha.unwrap_or(alpha), 0.0, 1.0)?,
             beta: within("beta", self.beta.unwrap_or(0.1), 0.0, 1000.0)?,
             solver: self.solver.unwrap_or_default(),
             from_submission: false,

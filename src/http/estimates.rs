@@ -1,14 +1,15 @@
-//! Estimates.
+//! Estimates, pins and backtests.
 
-use actix_web::get;
 use actix_web::web::{Json, Path, Query, ServiceConfig};
+use actix_web::{HttpRequest, HttpResponse, delete, get, put};
 
+use super::query::parameters;
 use super::{Problem, Reply, Shared, call};
 use crate::estimate::Options;
-use crate::service::{EstimateEntry, EstimateView, Page, PageQuery};
+use crate::service::{Backtest, BacktestOptions, EstimateEntry, EstimateView, Page, PageQuery};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
-    config.service((get_estimate, list_estimates));
+    config.service((get_estimate, list_estimates, pin, unpin, backtest));
 }
 
 /// Get a pipeline's estimate
@@ -35,18 +36,43 @@ async fn get_estimate(
     responses((status = 200, description = "With a reason for each pipeline that has none", body = Page<EstimateEntry>)),
 )]
 #[get("/estimates")]
-async fn list_estimates(
-    state: Shared,
-    query: Query<Vec<(String, String)>>,
-    page: Query<PageQuery>,
-) -> Reply<Page<EstimateEntry>> {
-    let options = without_paging(query.0)?;
+async fn list_estimates(state: Shared, request: HttpRequest) -> Reply<Page<EstimateEntry>> {
+    let (page, options): (PageQuery, Options) = parameters(&request)?;
     call(&state, move |service| service.estimates(&options, &page)).await.map(Json)
 }
 
-/// Options refuse unknown keys, so that a mistyped one is not silently ignored.
-fn without_paging(mut query: Vec<(String, String)>) -> Result<Options, Problem> {
-    query.retain(|(key, _)| key != "cursor" && key != "limit");
-    serde_urlencoded::from_str(&serde_urlencoded::to_string(query).map_err(Problem::invalid)?)
-        .map_err(Problem::invalid)
+/// Pin a pipeline's estimate
+///
+/// The estimate that these options give now is served and booked from here on, whatever the history
+/// or the options, unless the bare LP is asked for.
+#[utoipa::path(
+    tag = "estimates",
+    params(Options),
+    responses((status = 200, description = "The pinned estimate", body = EstimateView)),
+)]
+#[put("/pipelines/{name}/pin")]
+async fn pin(state: Shared, name: Path<String>, options: Query<Options>) -> Reply<EstimateView> {
+    call(&state, move |service| service.pin(&name, &options)).await.map(Json)
+}
+
+/// Unpin a pipeline's estimate
+#[utoipa::path(tag = "estimates", responses((status = 204, description = "It follows the history again")))]
+#[delete("/pipelines/{name}/pin")]
+async fn unpin(state: Shared, name: Path<String>) -> Result<HttpResponse, Problem> {
+    call(&state, move |service| service.unpin(&name)).await?;
+    Ok(HttpResponse::NoContent().finish())
+}
+
+/// Backtest estimates
+///
+/// Predicts past runs from those that had ended before each was submitted, beside simple rules.
+#[utoipa::path(
+    tag = "estimates",
+    params(BacktestOptions, Options),
+    responses((status = 200, description = "How each rule would have done", body = Backtest)),
+)]
+#[get("/backtest")]
+async fn backtest(state: Shared, request: HttpRequest) -> Reply<Backtest> {
+    let (which, options): (BacktestOptions, Options) = parameters(&request)?;
+    call(&state, move |service| service.backtest(&which, &options)).await.map(Json)
 }

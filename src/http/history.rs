@@ -1,12 +1,12 @@
 //! Pipelines, runs, and the rules that group jobs into them.
 
 use actix_web::web::{Json, Path, Query, ServiceConfig};
-use actix_web::{HttpResponse, delete, get, post};
+use actix_web::{HttpResponse, delete, get, patch, post};
 
 use super::{Problem, Reply, Shared, call};
 use crate::model::RunId;
 use crate::service::{
-    Page, PageQuery, PipelineView, Regroup, RegroupReport, RunView, ScheduleOptions,
+    Page, PageQuery, PipelineView, Regroup, RegroupReport, RunChange, RunView, ScheduleOptions,
 };
 
 pub(super) fn routes(config: &mut ServiceConfig) {
@@ -16,6 +16,7 @@ pub(super) fn routes(config: &mut ServiceConfig) {
         list_all_runs,
         list_runs,
         get_run,
+        change_run,
         delete_run,
         list_rules,
         regroup,
@@ -88,6 +89,17 @@ async fn list_runs(
 #[get("/pipelines/{name}/runs/{run}")]
 async fn get_run(state: Shared, path: Path<(String, String)>) -> Reply<RunView> {
     call(&state, move |service| service.run(&run_id(path))).await.map(Json)
+}
+
+/// Exclude a run from estimates, or include it again
+#[utoipa::path(tag = "history", responses((status = 200, description = "The run afterwards", body = RunView)))]
+#[patch("/pipelines/{name}/runs/{run}")]
+async fn change_run(
+    state: Shared,
+    path: Path<(String, String)>,
+    body: Json<RunChange>,
+) -> Reply<RunView> {
+    call(&state, move |service| service.change_run(&run_id(path), &body)).await.map(Json)
 }
 
 /// Delete a run

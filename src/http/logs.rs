@@ -5,13 +5,14 @@ use std::io::Write;
 
 use actix_multipart::Multipart;
 use actix_web::http::header;
-use actix_web::web::{self, Bytes, Json, Path, Payload, Query, ServiceConfig};
+use actix_web::web::{self, Bytes, Json, Path, Payload, ServiceConfig};
 use actix_web::{HttpMessage, HttpRequest, post, put};
 use futures_util::{Stream, TryStreamExt};
 use serde::Deserialize;
 use tempfile::TempDir;
 use utoipa::IntoParams;
 
+use super::query::{pairs, split};
 use super::{Problem, Reply, Shared, call};
 use crate::ingest::{Input, ReadOptions};
 use crate::model::RunId;
@@ -73,21 +74,17 @@ async fn replace_run(
     import(&state, &request, body, Some(RunId::new(name, run).map_err(Problem::invalid)?)).await
 }
 
-fn query<T: serde::de::DeserializeOwned>(request: &HttpRequest) -> Result<T, Problem> {
-    Query::from_query(request.query_string()).map(Query::into_inner).map_err(Problem::invalid)
-}
-
 async fn import(
     state: &Shared,
     request: &HttpRequest,
     body: Payload,
     replace: Option<RunId>,
 ) -> Reply<ImportReport> {
-    let UploadQuery { name, dry_run } = query(request)?;
-    let pairs: Vec<(String, String)> = query(request)?;
-    let rules = pairs.into_iter().filter(|(key, _)| key == "rule").map(|(_, rule)| rule).collect();
-    let options =
-        ImportOptions { read: query(request)?, rules, dry_run: dry_run.unwrap_or(false), replace };
+    let (rules, others): (Vec<_>, _) =
+        pairs(request)?.into_iter().partition(|(key, _)| key == "rule");
+    let (UploadQuery { name, dry_run }, read) = split(others)?;
+    let rules = rules.into_iter().map(|(_, rule)| rule).collect();
+    let options = ImportOptions { read, rules, dry_run: dry_run.unwrap_or(false), replace };
 
     let mut upload = Upload { folder: TempDir::new()?, inputs: Vec::new(), bytes: 0 };
     upload

@@ -10,6 +10,7 @@ mod history;
 mod logs;
 mod openapi;
 mod problem;
+mod query;
 mod reservations;
 
 use std::net::TcpListener;

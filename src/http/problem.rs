@@ -58,9 +58,10 @@ impl From<Error> for Problem {
             Error::UnknownPipeline(_) => (S::NOT_FOUND, "unknown_pipeline"),
             Error::UnknownRun(_) => (S::NOT_FOUND, "unknown_run"),
             Error::Unreadable(_) => (S::UNPROCESSABLE_ENTITY, "unreadable_log"),
-            Error::NoEstimate { cause: EstimateError::TooFewRuns { .. }, .. } => {
-                (S::UNPROCESSABLE_ENTITY, "too_few_runs")
-            }
+            Error::NoEstimate {
+                cause: EstimateError::TooFewRuns { .. } | EstimateError::TooFewInputs { .. },
+                ..
+            } => (S::UNPROCESSABLE_ENTITY, "too_few_runs"),
             Error::NoEstimate { .. } => (S::UNPROCESSABLE_ENTITY, "no_estimate"),
             Error::Refused(Refusal::UnknownQueue { .. }) => (S::NOT_FOUND, "unknown_queue"),
             Error::Refused(Refusal::UnknownReservation(_)) => (S::NOT_FOUND, "unknown_reservation"),
@@ -114,9 +115,7 @@ impl ResponseError for Problem {
     fn error_response(&self) -> HttpResponse {
         let mut response = HttpResponse::build(self.status_code());
         match self.status_code() {
-            StatusCode::SERVICE_UNAVAILABLE => {
-                drop(response.insert_header((header::RETRY_AFTER, 1)))
-            }
+            StatusCode::SERVICE_UNAVAILABLE => _ = response.insert_header((header::RETRY_AFTER, 1)),
             StatusCode::INTERNAL_SERVER_ERROR => tracing::error!("{self}"),
             _ => {}
         }

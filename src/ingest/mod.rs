@@ -24,7 +24,6 @@ mod input;
 mod lines;
 mod names;
 mod options;
-mod schedule;
 
 use std::io::{self, BufRead, Read};
 
@@ -35,7 +34,6 @@ pub(crate) use findings::{Finding, Fragment, LogReport, Problem, Record, Spool};
 pub(crate) use grouping::Rules;
 pub(crate) use input::Input;
 pub(crate) use options::ReadOptions;
-pub(crate) use schedule::Schedule;
 
 use self::findings::Findings;
 use self::formats::Format;

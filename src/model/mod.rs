@@ -6,6 +6,7 @@ mod ids;
 mod job;
 mod resources;
 mod run;
+mod schedule;
 mod skyline;
 pub(crate) mod time;
 
@@ -13,6 +14,7 @@ pub(crate) use ids::{ApplicationId, ContainerId, ReservationId, check_name};
 pub(crate) use job::{Job, JobError, Source, Span, Status};
 pub use resources::{Resource, Resources};
 pub(crate) use run::{Run, RunId};
+pub(crate) use schedule::Schedule;
 pub use skyline::{Amount, Skyline, SkylineError, Steps};
 
 /// A duration, or an instant counted from the Unix epoch, in milliseconds.

@@ -44,6 +44,12 @@ impl Run {
         started.map(|job| job.start_ms).min().unwrap_or_else(|| self.submit_ms())
     }
 
+    /// When its last container ended.
+    pub fn end_ms(&self) -> Millis {
+        let started = self.jobs.iter().filter(|job| !job.containers.is_empty());
+        started.map(Job::end_ms).max().unwrap_or_else(|| self.submit_ms())
+    }
+
     pub fn spans(&self) -> impl Iterator<Item = Span> {
         self.jobs.iter().flat_map(Job::spans)
     }

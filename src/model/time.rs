@@ -23,6 +23,11 @@ pub(crate) const INSTANTS: RangeInclusive<Millis> = 0..=221_845_391_999_999;
 /// The longest job, container or interval: ten years.
 pub(crate) const MAX_DURATION: Millis = 3653 * DAY;
 
+/// From 0 for Monday. The epoch was a Thursday.
+pub(crate) fn weekday(time: Millis) -> usize {
+    (time.div_euclid(DAY) + 3).rem_euclid(7) as usize
+}
+
 /// Implements serde through `Display` and `FromStr`.
 macro_rules! serde_as_text {
     ($name:ident) => {

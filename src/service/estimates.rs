@@ -1,16 +1,17 @@
 //! Serves stored estimates, and renews those whose history or settings have changed.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::PoisonError;
+use std::sync::{Arc, PoisonError};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::calibration::Calibrated;
 use super::{Error, Page, PageQuery, Result, Service};
 use crate::estimate::{self, Estimate, EstimateError, Model, Options, Settings};
 use crate::model::Skyline;
-use crate::store::PipelineRow;
+use crate::store::{PipelineRow, Tx};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[schema(as = PipelineEstimate)]
@@ -37,22 +38,31 @@ type Renewed = (Estimate, Option<i64>);
 
 impl Service {
     pub fn estimate(&self, pipeline: &str, options: &Options) -> Result<EstimateView> {
-        let estimate = self.current(pipeline, &self.settings(options)?)?;
+        let settings = self.settings(options)?;
+        let pinned = self.store.read(|tx| pinned(tx, pipeline, &settings))?;
+        let estimate = pinned.map_or_else(|| self.current(pipeline, &settings), Ok)?;
         Ok(EstimateView { pipeline: pipeline.into(), estimate })
     }
 
     pub fn estimates(&self, options: &Options, page: &PageQuery) -> Result<Page<EstimateEntry>> {
         let settings = self.settings(options)?;
+        let _busy = self.bulk_work.clone();
         let fetch = |from: String, limit| Ok(self.store.read(|tx| tx.pipelines(&from, limit))?);
         let Page { items, next } = page.fetch(|row: &PipelineRow| row.name.clone(), fetch)?;
-        let renew = |row: PipelineRow| (self.renew(&row.name, &settings), row.name);
-        let items: Vec<_> = self.solvers.install(|| items.into_par_iter().map(renew).collect());
+        let calibrated = self.calibration(&settings)?;
+        let renew = |pipeline: &str| match self.store.read(|tx| pinned(tx, pipeline, &settings))? {
+            Some(estimate) => Ok((estimate, None)),
+            None => self.renew(pipeline, &settings, &calibrated),
+        };
+        let items: Vec<_> = self
+            .solvers
+            .install(|| items.into_par_iter().map(|row| (renew(&row.name), row.name)).collect());
 
         let new = items.iter().filter_map(|(renewed, pipeline)| match renewed {
             Ok((estimate, Some(revision))) => Some((pipeline.as_str(), *revision, estimate)),
             _ => None,
         });
-        self.save(&settings, &new.collect::<Vec<_>>())?;
+        self.save(&settings, &calibrated, &new.collect::<Vec<_>>())?;
         Page { items, next }.try_map(|(renewed, pipeline)| {
             let reason = match renewed {
                 Ok((estimate, _)) => {
@@ -64,6 +74,23 @@ impl Service {
             };
             Ok(EstimateEntry::Missing { pipeline, skyline: None, reason })
         })
+    }
+
+    /// Fixes the estimate that these options give now, until it is unpinned.
+    pub fn pin(&self, pipeline: &str, options: &Options) -> Result<EstimateView> {
+        let estimate =
+            Estimate { pinned: true, ..self.current(pipeline, &self.settings(options)?)? };
+        self.set_pinned(pipeline, Some(&estimate))?;
+        Ok(EstimateView { pipeline: pipeline.into(), estimate })
+    }
+
+    pub fn unpin(&self, pipeline: &str) -> Result<()> {
+        self.set_pinned(pipeline, None)
+    }
+
+    fn set_pinned(&self, pipeline: &str, estimate: Option<&Estimate>) -> Result<()> {
+        let exists = self.store.write(|tx| tx.set_pinned(pipeline, estimate))?;
+        exists.then_some(()).ok_or_else(|| Error::UnknownPipeline(pipeline.into()))
     }
 
     /// The bare LP as Hadoop's estimator runs it: over all runs, in time since their submission.
@@ -104,31 +131,63 @@ impl Service {
             .into())
     }
 
-    fn settings(&self, options: &Options) -> Result<Settings> {
+    pub(super) fn settings(&self, options: &Options) -> Result<Settings> {
         options.or(&self.config.estimates).settings().map_err(Error::Invalid)
     }
 
     fn current(&self, pipeline: &str, settings: &Settings) -> Result<Estimate> {
-        if let Some((estimate, true)) = self.store.read(|tx| tx.estimate(pipeline, settings))? {
+        // A newer calibration changes an estimate little, so it is not worth waiting for.
+        let lag_allowed = Arc::strong_count(&self.bulk_work) > 1;
+        let stored = self.store.read(|tx| {
+            tx.revision(pipeline)?.ok_or_else(|| Error::UnknownPipeline(pipeline.into()))?;
+            let Some(stored) =
+                tx.estimate(pipeline, settings)?.filter(|stored| stored.same_history)
+            else {
+                return Ok(None);
+            };
+            let fresh = stored.calibration.is_none()
+                || stored.calibration == tx.calibration_version(&settings.for_calibration())?;
+            Ok::<_, Error>((fresh || lag_allowed).then_some(stored.estimate))
+        })?;
+        if let Some(estimate) = stored {
             return Ok(estimate);
         }
+
+        let calibrated = self.calibration(settings)?;
         let mut hasher = DefaultHasher::new();
         pipeline.hash(&mut hasher);
         let turn = &self.solving[hasher.finish() as usize % self.solving.len()];
         let _turn = turn.lock().unwrap_or_else(PoisonError::into_inner);
-        let (estimate, revision) = self.solvers.install(|| self.renew(pipeline, settings))?;
-        self.save(settings, revision.map(|revision| (pipeline, revision, &estimate)).as_slice())?;
+        let (estimate, revision) =
+            self.solvers.install(|| self.renew(pipeline, settings, &calibrated))?;
+        self.save(
+            settings,
+            &calibrated,
+            revision.map(|revision| (pipeline, revision, &estimate)).as_slice(),
+        )?;
         Ok(estimate)
     }
 
-    fn renew(&self, pipeline: &str, settings: &Settings) -> Result<Renewed> {
+    fn renew(
+        &self,
+        pipeline: &str,
+        settings: &Settings,
+        calibrated: &Calibrated,
+    ) -> Result<Renewed> {
         self.store.read(|tx| {
-            if let Some((estimate, true)) = tx.estimate(pipeline, settings)? {
-                return Ok((estimate, None));
+            let stored = tx.estimate(pipeline, settings)?;
+            if let Some(stored) = stored
+                .filter(|stored| stored.same_history && stored.calibration >= calibrated.version)
+            {
+                return Ok((stored.estimate, None));
             }
             let revision =
                 tx.revision(pipeline)?.ok_or_else(|| Error::UnknownPipeline(pipeline.into()))?;
-            let estimate = estimate::estimate(&tx.recent_runs(pipeline, settings.last)?, settings);
+            let estimate = estimate::estimate(
+                &tx.recent_runs(pipeline, settings.last)?,
+                settings,
+                &calibrated.calibration,
+            );
             Ok((
                 estimate.map_err(|cause| Error::NoEstimate { pipeline: pipeline.into(), cause })?,
                 Some(revision),
@@ -136,14 +195,24 @@ impl Service {
         })
     }
 
-    fn save(&self, settings: &Settings, new: &[(&str, i64, &Estimate)]) -> Result<()> {
+    fn save(
+        &self,
+        settings: &Settings,
+        calibrated: &Calibrated,
+        new: &[(&str, i64, &Estimate)],
+    ) -> Result<()> {
         if !new.is_empty() {
             self.store.write(|tx| {
                 new.iter().try_for_each(|(pipeline, revision, estimate)| {
-                    tx.save_estimate(pipeline, *revision, settings, estimate)
+                    tx.save_estimate(pipeline, *revision, settings, calibrated.version, estimate)
                 })
             })?;
         }
         Ok(())
     }
+}
+
+/// Asking for the bare LP always gets it.
+fn pinned(tx: &Tx, pipeline: &str, settings: &Settings) -> Result<Option<Estimate>> {
+    Ok(tx.pinned(pipeline)?.filter(|_| settings.model != Model::Lp))
 }

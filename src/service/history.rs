@@ -1,12 +1,12 @@
-//! Lists pipelines and runs, and deletes runs.
+//! Lists pipelines and runs, and excludes and deletes runs.
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Error, Page, PageQuery, Result, Service, now};
-use crate::ingest::Schedule;
+
 use crate::model::time::Zone;
-use crate::model::{Job, Millis, Run, RunId, Skyline, Status};
+use crate::model::{Job, Millis, Run, RunId, Schedule, Skyline, Status};
 use crate::store::{PipelineRow, RunCursor, Tx};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -49,6 +49,13 @@ pub(crate) struct JobView {
     pub job: Job,
     /// Counted from the job's own `start_ms`.
     pub skyline: Skyline,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RunChange {
+    /// Whether estimates ignore the run.
+    pub excluded: bool,
 }
 
 impl TryFrom<Run> for RunView {
@@ -124,6 +131,12 @@ impl Service {
 
     pub fn run(&self, id: &RunId) -> Result<RunView> {
         self.store.read(|tx| tx.run(id))?.ok_or_else(|| Error::UnknownRun(id.clone()))?.try_into()
+    }
+
+    pub fn change_run(&self, id: &RunId, change: &RunChange) -> Result<RunView> {
+        self.store
+            .write(|tx| tx.edit_history(|history| history.set_excluded(id, change.excluded)))?;
+        self.run(id)
     }
 
     pub fn delete_run(&self, id: &RunId) -> Result<()> {

@@ -84,6 +84,7 @@ impl Service {
             .iter()
             .try_for_each(|name| check_name("cluster", name))
             .map_err(Error::Invalid)?;
+        let _busy = self.bulk_work.clone();
         let spool = Spool::default();
         let context = Context {
             options: &options.read,

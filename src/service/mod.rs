@@ -4,6 +4,8 @@
 //! its own thread, so no kind of work can hold up another.
 
 mod applications;
+mod backtest;
+mod calibration;
 mod config;
 mod driver;
 mod error;
@@ -22,10 +24,11 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 pub(crate) use applications::{ApplicationView, Finish, MoreRequests};
+pub(crate) use backtest::{Backtest, BacktestOptions};
 pub(crate) use config::Config;
 pub(crate) use error::Error;
 pub(crate) use estimates::{EstimateEntry, EstimateView};
-pub(crate) use history::{PipelineView, RunView, ScheduleOptions};
+pub(crate) use history::{PipelineView, RunChange, RunView, ScheduleOptions};
 pub(crate) use import::{ImportOptions, ImportReport, PipelineCount, Regroup, RegroupReport};
 pub(crate) use lock::DatabaseLock;
 pub(crate) use page::{Page, PageQuery};
@@ -46,6 +49,9 @@ pub(crate) struct Service {
     solvers: ThreadPool,
     /// Held while a pipeline is estimated, so that simultaneous requests solve once.
     solving: [Mutex<()>; 32],
+    calibrating: Mutex<()>,
+    /// Each piece of bulk work holds a clone. While there is any, calibrations may lag.
+    bulk_work: Arc<()>,
 }
 
 impl Service {
@@ -63,6 +69,8 @@ impl Service {
             parsers: pool("parser")?,
             solvers: pool("solver")?,
             solving: Default::default(),
+            calibrating: Mutex::default(),
+            bulk_work: Arc::default(),
         })
     }
 

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::{Error, Page, PageQuery, Result, Service, now};
 use crate::engine::Refusal;
-use crate::estimate::Options;
+use crate::estimate::{Estimate, Options};
 use crate::model::time::Timestamp;
 use crate::model::{ReservationId, Resources, Skyline, check_name};
 use crate::plan::{Definition, Placement, Reservation, ReservationState};
@@ -83,8 +83,10 @@ impl Service {
         let ReservationRequest { pipeline, queue, arrival, deadline, placement, user, estimate } =
             request;
         user.iter().try_for_each(|user| check_name("user", user)).map_err(Error::Invalid)?;
-        let estimate = self.estimate(&pipeline, &estimate)?.estimate;
-        if estimate.skyline.is_empty() {
+        let at = estimate.at.or(Some(arrival.max(Timestamp(now()))));
+        let Estimate { skyline, container_sizes, .. } =
+            self.estimate(&pipeline, &Options { at, ..estimate })?.estimate;
+        if skyline.is_empty() {
             return Err(Error::Invalid(
                 "with these options the estimate is zero, so there is nothing to book".into(),
             ));
@@ -97,8 +99,8 @@ impl Service {
                 arrival_ms: arrival.0,
                 deadline_ms: deadline.0,
                 placement: placement.unwrap_or_default(),
-                skyline: estimate.skyline,
-                container_sizes: estimate.container_sizes,
+                skyline,
+                container_sizes,
             })
         });
         reservation.map(Into::into)

@@ -1,27 +1,37 @@
-//! Stored estimates.
+//! Stored estimates, pins and calibrations.
 
 use rusqlite::params;
 
 use super::codec::Json;
 use super::{Result, Tx};
-use crate::estimate::{Estimate, Settings};
+use crate::estimate::{Calibration, Estimate, Settings};
 
-/// A pipeline keeps the estimates of this many different settings.
-const KEPT_PER_PIPELINE: i64 = 16;
+/// How many different settings keep their estimates, in each pipeline, and their calibrations.
+const KEPT_SETTINGS: i64 = 16;
+
+pub(crate) struct StoredEstimate {
+    pub estimate: Estimate,
+    /// Its pipeline's runs have not changed since.
+    pub same_history: bool,
+    /// The version that it was made with, if its model needs one.
+    pub calibration: Option<i64>,
+}
 
 impl Tx<'_> {
-    /// The estimate last made with these settings, and whether the history is still the same.
-    pub fn estimate(
-        &self,
-        pipeline: &str,
-        settings: &Settings,
-    ) -> Result<Option<(Estimate, bool)>> {
+    /// The estimate last made with these settings.
+    pub fn estimate(&self, pipeline: &str, settings: &Settings) -> Result<Option<StoredEstimate>> {
         self.first(
-            "SELECT body, estimates.revision = pipelines.revision
+            "SELECT body, estimates.revision = pipelines.revision, calibration
              FROM pipelines JOIN estimates ON pipeline_id = pipelines.id
              WHERE name = ? AND settings = ?",
             params![pipeline, Json(settings)],
-            |row| Ok((row.get::<_, Json<_>>(0)?.0, row.get(1)?)),
+            |row| {
+                Ok(StoredEstimate {
+                    estimate: row.get::<_, Json<_>>(0)?.0,
+                    same_history: row.get(1)?,
+                    calibration: row.get(2)?,
+                })
+            },
         )
     }
 
@@ -31,19 +41,76 @@ impl Tx<'_> {
         pipeline: &str,
         revision: i64,
         settings: &Settings,
+        calibration: Option<i64>,
         estimate: &Estimate,
     ) -> Result<()> {
         self.execute(
-            "INSERT OR REPLACE INTO estimates (pipeline_id, settings, revision, body)
-             SELECT id, ?, revision, ? FROM pipelines WHERE name = ? AND revision = ?",
-            params![Json(settings), Json(estimate), pipeline, revision],
+            "INSERT OR REPLACE INTO estimates (pipeline_id, settings, revision, calibration, body)
+             SELECT id, ?, revision, ?, ? FROM pipelines WHERE name = ? AND revision = ?",
+            params![Json(settings), calibration, Json(estimate), pipeline, revision],
         )?;
         self.execute(
             "DELETE FROM estimates WHERE id IN (
                  SELECT estimates.id FROM pipelines JOIN estimates ON pipeline_id = pipelines.id
                  WHERE name = ? ORDER BY estimates.id DESC LIMIT -1 OFFSET ?)",
-            params![pipeline, KEPT_PER_PIPELINE],
+            params![pipeline, KEPT_SETTINGS],
         )?;
         Ok(())
+    }
+
+    pub fn pinned(&self, pipeline: &str) -> Result<Option<Estimate>> {
+        self.first(
+            "SELECT pinned FROM pipelines WHERE name = ? AND pinned IS NOT NULL",
+            [pipeline],
+            |row| Ok(row.get::<_, Json<_>>(0)?.0),
+        )
+    }
+
+    /// False if there is no such pipeline.
+    pub fn set_pinned(&self, pipeline: &str, estimate: Option<&Estimate>) -> Result<bool> {
+        Ok(self.execute(
+            "UPDATE pipelines SET pinned = ? WHERE name = ?",
+            params![estimate.map(Json), pipeline],
+        )? > 0)
+    }
+
+    /// The version of the calibration for these settings, unless it has expired.
+    pub fn calibration_version(&self, settings: &Settings) -> Result<Option<i64>> {
+        self.first(
+            "SELECT version FROM calibrations, state WHERE settings = ? AND history_revision < expires",
+            [Json(settings)],
+            |row| row.get(0),
+        )
+    }
+
+    pub fn calibration(&self, version: i64) -> Result<Calibration> {
+        Ok(self.value::<Json<_>>("SELECT body FROM calibrations WHERE version = ?", [version])?.0)
+    }
+
+    /// The history revision, which counts changes to runs, and the number of runs.
+    pub fn history_size(&self) -> Result<(i64, i64)> {
+        Ok((
+            self.value("SELECT history_revision FROM state", [])?,
+            self.value("SELECT count(*) FROM runs", [])?,
+        ))
+    }
+
+    /// Returns its version.
+    pub fn save_calibration(
+        &self,
+        settings: &Settings,
+        expires: i64,
+        calibration: &Calibration,
+    ) -> Result<i64> {
+        let version = self.value(
+            "INSERT OR REPLACE INTO calibrations (settings, expires, body) VALUES (?, ?, ?) RETURNING version",
+            params![Json(settings), expires, Json(calibration)],
+        )?;
+        self.execute(
+            "DELETE FROM calibrations WHERE version IN (
+                 SELECT version FROM calibrations ORDER BY version DESC LIMIT -1 OFFSET ?)",
+            [KEPT_SETTINGS],
+        )?;
+        Ok(version)
     }
 }

@@ -5,7 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::codec::{Json, Word};
 use super::{Result, Tx};
+use crate::model::time::DAY;
 use crate::model::{Job, Millis, Run, RunId};
+
+const HOURLY_FORTNIGHT: usize = 15 * 24;
 
 /// The columns that [`job_from`] reads, at the start of a row.
 pub(super) const JOB_COLUMNS: &str = "jobs.job, jobs.cluster, jobs.name, jobs.user, jobs.queue, \
@@ -111,17 +114,33 @@ impl Tx<'_> {
 
     /// The `last` runs that show their whole demand, and as many of the others, oldest first.
     /// Counting them apart keeps a string of failures from pushing the good runs out.
+    ///
+    /// Where those cover less than two weekends, more are added, so that weekends can be compared.
     pub fn recent_runs(&self, pipeline: &str, last: usize) -> Result<Vec<Run>> {
-        let mut runs = Vec::new();
-        for whole in [true, false] {
-            runs.extend(self.runs_where(
-                "pipelines.name = ? AND whole = ? AND NOT excluded
-                 ORDER BY runs.submit_ms DESC, runs.name DESC LIMIT ?",
-                params![pipeline, whole, last as i64],
-            )?);
-        }
+        let newest = |whole: bool, since: Millis, skip: usize, count: usize| {
+            self.runs_where(
+                "pipelines.name = ? AND whole = ? AND NOT excluded AND runs.submit_ms >= ?
+                 ORDER BY runs.submit_ms DESC, runs.name DESC LIMIT ? OFFSET ?",
+                params![pipeline, whole, since, count as i64, skip as i64],
+            )
+        };
+        let mut runs = newest(true, 0, 0, last)?;
+        let fortnight_ago = runs.first().map_or(0, |run| run.submit_ms() - 15 * DAY);
+        runs.extend(newest(true, fortnight_ago, last, HOURLY_FORTNIGHT)?);
+        runs.extend(newest(false, 0, 0, last)?);
         runs.sort_by_cached_key(|run| (run.submit_ms(), run.id.run.clone()));
         Ok(runs)
+    }
+
+    /// Up to `limit` of the pipelines that have three usable runs, spread over all of them.
+    pub fn sample_pipelines(&self, limit: usize) -> Result<Vec<String>> {
+        self.all(
+            "SELECT name FROM pipelines
+             WHERE EXISTS (SELECT 1 FROM runs WHERE pipeline_id = pipelines.id AND whole AND NOT excluded LIMIT 1 OFFSET 2)
+             ORDER BY id * 2654435761 % 4294967296 LIMIT ?",
+            [limit as i64],
+            |row| row.get(0),
+        )
     }
 
     fn runs_where(&self, clause: &str, params: impl Params) -> Result<Vec<Run>> {

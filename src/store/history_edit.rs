@@ -32,6 +32,7 @@ pub(crate) struct HistoryEdit<'a> {
     /// Runs whose summary may be out of date.
     stale_runs: BTreeSet<i64>,
     changed_pipelines: BTreeSet<i64>,
+    new_runs: usize,
 }
 
 impl Tx<'_> {
@@ -43,6 +44,7 @@ impl Tx<'_> {
             tx: self,
             stale_runs: BTreeSet::new(),
             changed_pipelines: BTreeSet::new(),
+            new_runs: 0,
         };
         let result = work(&mut edit)?;
         edit.settle()?;
@@ -144,11 +146,11 @@ impl HistoryEdit<'_> {
         Ok(true)
     }
 
-    /// False if there is no such run.
-    pub fn set_excluded(&mut self, id: &RunId, excluded: bool) -> Result<bool> {
-        let Some(run) = self.touch(id)? else { return Ok(false) };
-        self.tx.execute("UPDATE runs SET excluded = ? WHERE id = ?", params![excluded, run])?;
-        Ok(true)
+    pub fn set_excluded(&mut self, id: &RunId, excluded: bool) -> Result<()> {
+        let run = self.touch(id)?;
+        self.tx
+            .execute("UPDATE runs SET excluded = ? WHERE id = ?", params![excluded, run])
+            .map(drop)
     }
 
     pub fn fragment<T: DeserializeOwned>(
@@ -220,6 +222,7 @@ impl HistoryEdit<'_> {
                 )?,
             };
         self.changed_pipelines.insert(pipeline);
+        self.new_runs += 1;
         let whole = job.status == Status::Succeeded && !job.throttled && !job.containers.is_empty();
         tx.execute(
             "INSERT INTO runs (pipeline_id, name, excluded, submit_ms, whole) VALUES (?, ?, ?, ?, ?)",
@@ -229,7 +232,8 @@ impl HistoryEdit<'_> {
     }
 
     fn settle(self) -> Result<()> {
-        let Self { tx, stale_runs, mut changed_pipelines } = self;
+        let Self { tx, stale_runs, mut changed_pipelines, new_runs } = self;
+        let changed_runs = (new_runs + stale_runs.len()) as i64;
         for run in stale_runs {
             changed_pipelines.insert(tx.value("SELECT pipeline_id FROM runs WHERE id = ?", [run])?);
             tx.execute("DELETE FROM runs WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM jobs WHERE run_id = ?1)", [run])?;
@@ -242,7 +246,7 @@ impl HistoryEdit<'_> {
             )?;
         }
         if !changed_pipelines.is_empty() {
-            tx.execute("UPDATE state SET history_revision = history_revision + 1", [])?;
+            tx.execute("UPDATE state SET history_revision = history_revision + ?", [changed_runs])?;
         }
         for pipeline in changed_pipelines {
             tx.execute(

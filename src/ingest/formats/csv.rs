@@ -280,9 +280,7 @@ impl RowReader for Table {
                 rows.get_mut().facts.absorb(facts);
                 rows.get_mut().spans.push(span);
             }
-            vacant => {
-                drop(vacant.or_insert(Rows { line: findings.line, facts, spans: vec![span] }))
-            }
+            vacant => _ = vacant.or_insert(Rows { line: findings.line, facts, spans: vec![span] }),
         }
         Ok(())
     }

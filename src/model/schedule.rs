@@ -7,8 +7,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::Millis;
-use crate::model::time::{DAY, Duration, HOUR, MINUTE, SECOND, Timestamp, Zone};
+use super::Millis;
+use super::time::{DAY, Duration, HOUR, MINUTE, SECOND, Timestamp, Zone, weekday};
 
 const MIN_RUNS: usize = 5;
 /// How far a gap may be from a whole number of periods, as a share of one period.
@@ -42,11 +42,6 @@ struct Fit {
     chain: Vec<Millis>,
     missed: usize,
     extra: usize,
-}
-
-fn weekday(wall: Millis) -> usize {
-    // The epoch was a Thursday.
-    (wall.div_euclid(DAY) + 3).rem_euclid(7) as usize
 }
 
 /// How many periods a gap is, and by how much it is off.

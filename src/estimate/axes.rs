@@ -1,0 +1,125 @@
+//! Turns runs into plain numbers for the solver and for replay, and turns the answers back.
+//!
+//! A pipeline with one container size has one axis, counted in containers. With several sizes, each
+//! resource is an axis, counted in the largest amount that divides all of them. Either way whole
+//! numbers are amounts that can be booked.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::curve::Curve;
+use super::replay::Demand;
+use crate::model::{Amount, Millis, Resource, Resources, Run, Skyline, SkylineError, Span, Steps};
+
+pub(super) struct Axes {
+    /// One unit of each axis.
+    units: Vec<Resources>,
+}
+
+impl Axes {
+    pub fn of<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Self {
+        let sizes: BTreeSet<_> = runs.into_iter().flat_map(sizes).collect();
+        if sizes.len() == 1 {
+            return Self { units: sizes.into_iter().cloned().collect() };
+        }
+        let mut grains = BTreeMap::<Resource, u64>::new();
+        for (resource, amount) in sizes.iter().flat_map(|size| size.iter()) {
+            let grain = grains.entry(resource).or_default();
+            *grain = gcd(*grain, amount);
+        }
+        Self { units: grains.into_iter().map(|grain| Resources::from_iter([grain])).collect() }
+    }
+
+    /// What a run asks for over time, counted from `origin`.
+    pub fn demand(&self, run: &Run, origin: Millis) -> Result<Demand, SkylineError> {
+        let mut largest = Skyline::default();
+        let mut pieces = Vec::new();
+        for job in &run.jobs {
+            for held in &job.containers {
+                let piece = held.size.times(if job.gang { held.counts.peak() } else { 1 });
+                let piece = piece.ok_or(SkylineError::Overflow)?;
+                let points = held.counts.points().iter().map(|(at, count)| {
+                    (
+                        job.start_ms - origin + at,
+                        if *count > 0 { held.size.clone() } else { Resources::default() },
+                    )
+                });
+                largest.raise_to(&Steps::from_points(points)?);
+                pieces.push(piece);
+            }
+        }
+        let smallest = self.units.iter().map(|unit| {
+            pieces
+                .iter()
+                .map(|piece| covering(unit, piece))
+                .filter(|units| *units > 0)
+                .min()
+                .unwrap_or(1) as f64
+        });
+        let wanted = Span::sum(run.spans(), origin)?;
+        let is_one_gang = matches!(&run.jobs[..], [job] if job.gang);
+        Ok(Demand {
+            rigid: is_one_gang || wanted == largest,
+            wanted: self.count(&wanted, covering),
+            largest: self.count(&largest, covering),
+            smallest: smallest.collect(),
+        })
+    }
+
+    /// The room in an estimate.
+    pub fn curve(&self, skyline: &Skyline) -> Curve {
+        self.count(skyline, Resources::count_in)
+    }
+
+    fn count(&self, skyline: &Skyline, units_in: fn(&Resources, &Resources) -> u64) -> Curve {
+        let mut curve = Curve::new(self.units.len());
+        let mut level = Resources::default();
+        for (at, next) in skyline.points() {
+            curve.push(*at as f64, self.units.iter().map(|unit| units_in(unit, &level) as f64));
+            level = next.clone();
+        }
+        curve
+    }
+
+    /// Times round up, so that no step is booked shorter than it was meant.
+    pub fn skyline(&self, curve: &Curve) -> Result<Skyline, SkylineError> {
+        let steps = curve.steps().map(|(when, level)| {
+            let mut parts =
+                self.units.iter().zip(level).map(|(unit, count)| unit.times(*count as u64));
+            let total =
+                parts.try_fold(Resources::default(), |total, part| total.checked_add(&part?));
+            Ok((
+                when.start.ceil() as Millis..when.end.ceil() as Millis,
+                total.ok_or(SkylineError::Overflow)?,
+            ))
+        });
+        Skyline::from_intervals(steps.collect::<Result<Vec<_>, _>>()?)
+    }
+}
+
+/// How many units it takes to hold an amount.
+fn covering(unit: &Resources, amount: &Resources) -> u64 {
+    unit.iter().map(|(resource, each)| amount.get(&resource).div_ceil(each)).max().unwrap_or(0)
+}
+
+fn sizes(run: &Run) -> impl Iterator<Item = &Resources> {
+    run.jobs.iter().flat_map(|job| &job.containers).map(|held| &held.size)
+}
+
+/// The sizes of the newest run, and those that at least half of the runs held.
+pub(super) fn usual_sizes(runs: &[Run]) -> Vec<Resources> {
+    let mut votes = BTreeMap::new();
+    for (age, run) in runs.iter().rev().enumerate() {
+        for size in sizes(run).collect::<BTreeSet<_>>() {
+            *votes.entry(size).or_insert(0) += if age == 0 { runs.len() } else { 1 };
+        }
+    }
+    votes
+        .into_iter()
+        .filter(|(_, votes)| 2 * votes >= runs.len())
+        .map(|(size, _)| size.clone())
+        .collect()
+}
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}

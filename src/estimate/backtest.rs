@@ -1,0 +1,210 @@
+//! Predicts past runs as they could have been predicted at the time, beside some simple rules.
+//!
+//! A prediction sees only the runs that had ended when its run was submitted. So does the
+//! calibration, which grows as the runs of all pipelines go by in order.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::axes::Axes;
+use super::forecast::Forecast;
+use super::grid::Grid;
+use super::relevant::Relevant;
+use super::risk::CAUTIONS;
+use super::{
+    Calibration, EstimateError, Model, Settings, Solver, Trial, area, bare, is_on_time,
+    peak_rectangle,
+};
+use crate::model::time::weekday;
+use crate::model::{Millis, Run, Skyline, Status};
+
+/// Runs with less history than this are predicted, which teaches the calibration, but not scored.
+pub(crate) const WARM_UP_RUNS: usize = 5;
+
+const RULES: [&str; 5] = ["skyline", "bare-lp", "peak-rectangle", "pointwise-quantile", "last-run"];
+const QUANTILE_CELLS: usize = 50;
+
+/// One run, and how each rule did on it.
+pub(crate) struct Prediction {
+    submit_ms: Millis,
+    end_ms: Millis,
+    used: f64,
+    scored: bool,
+    trial: Trial,
+    /// Our estimate's area and model at each caution.
+    ours: Vec<(f32, Model)>,
+    /// For the other rules: whether it was on time, and the area.
+    rivals: [(bool, f64); RULES.len() - 1],
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Score {
+    /// `skyline` for our estimate, or the name of a simple rule.
+    pub rule: String,
+    /// The share of runs that were on time.
+    pub on_time: f64,
+    /// Over several pipelines, the geometric mean.
+    pub reserved_over_used: f64,
+    /// Against `peak-rectangle`.
+    pub saving: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Scores {
+    /// How many runs were predicted.
+    pub runs: usize,
+    /// How often each model gave our estimate.
+    pub models: BTreeMap<String, usize>,
+    pub rules: Vec<Score>,
+}
+
+/// Predicts each of a pipeline's newest `count` runs that shows its whole demand.
+pub(crate) fn predict(
+    history: &[Run],
+    count: usize,
+    settings: &Settings,
+) -> Result<Vec<Prediction>, EstimateError> {
+    let whole = |run: &&Run| {
+        run.status() == Status::Succeeded
+            && run.spans().next().is_some()
+            && !run.jobs.iter().any(|job| job.throttled)
+    };
+    let mut predictions = Vec::new();
+    for run in history.iter().rev().filter(whole).take(count) {
+        let ended = |earlier: &&Run| earlier.id != run.id && earlier.end_ms() <= run.submit_ms();
+        match predict_one(&history.iter().filter(ended).cloned().collect::<Vec<_>>(), run, settings)
+        {
+            Err(EstimateError::TooFewRuns { .. }) => {}
+            prediction => predictions.push(prediction?),
+        }
+    }
+    Ok(predictions)
+}
+
+fn predict_one(
+    earlier: &[Run],
+    run: &Run,
+    settings: &Settings,
+) -> Result<Prediction, EstimateError> {
+    let judge = |estimate: &Skyline| {
+        Ok::<_, EstimateError>((is_on_time(run, estimate, settings.max_slowdown)?, area(estimate)))
+    };
+    let relevant = Relevant::alike(earlier, Some(weekday(run.submit_ms())), settings)?
+        .brought_up_to_date(settings);
+    let forecast = Forecast::new(&relevant.whole, settings)?;
+    let mut outcomes = Vec::with_capacity(CAUTIONS);
+    for caution in 0..CAUTIONS {
+        let choice = forecast.raise(forecast.choose(caution), caution, &relevant.partial)?;
+        let known =
+            outcomes.last().filter(|(last, _)| *last == choice).map(|(_, outcome)| Ok(*outcome));
+        outcomes.push((choice, known.unwrap_or_else(|| judge(&forecast.skyline(choice)?))?));
+    }
+
+    let runs = Relevant::newest(earlier, settings)?.whole;
+    let lp = Settings {
+        solver: Solver::Flow,
+        alpha: Settings::BARE_ALPHA,
+        interval: None,
+        ..settings.clone()
+    };
+    Ok(Prediction {
+        submit_ms: run.submit_ms(),
+        end_ms: run.end_ms(),
+        used: area(&run.skyline()?),
+        trial: Trial::new(relevant.whole.len(), forecast.risks.spread, |caution| {
+            !outcomes[caution].1.0
+        }),
+        ours: outcomes
+            .iter()
+            .map(|(choice, (_, area))| (*area as f32, forecast.shapes[choice.shape].model))
+            .collect(),
+        rivals: [
+            judge(&bare::solve(&runs, &lp)?.skyline)?,
+            judge(&peak_rectangle(&runs)?)?,
+            judge(&pointwise_quantile(&runs, settings.confidence)?)?,
+            judge(&runs[runs.len() - 1].skyline()?)?,
+        ],
+        scored: runs.len() >= WARM_UP_RUNS,
+    })
+}
+
+fn pointwise_quantile(runs: &[Run], share: f64) -> Result<Skyline, EstimateError> {
+    let axes = Axes::of(runs);
+    let demands =
+        runs.iter().map(|run| axes.demand(run, run.start_ms())).collect::<Result<Vec<_>, _>>()?;
+    let width = demands.iter().map(|run| run.length()).fold(0.0, f64::max) / QUANTILE_CELLS as f64;
+    Ok(axes.skyline(
+        &Grid::new(&demands.iter().collect::<Vec<_>>(), QUANTILE_CELLS, width, &[1.0])
+            .quantile(share),
+    )?)
+}
+
+/// Sums over one pipeline's runs.
+#[derive(Clone, Default)]
+struct Sums {
+    runs: usize,
+    used: f64,
+    models: BTreeMap<String, usize>,
+    /// For each rule: runs on time, and area.
+    rules: [(usize, f64); RULES.len()],
+}
+
+/// Scores each pipeline's predictions, and all of them together.
+pub(crate) fn score(pipelines: &[Vec<Prediction>], confidence: f64) -> (Vec<Scores>, Scores) {
+    let all = pipelines
+        .iter()
+        .enumerate()
+        .flat_map(|(pipeline, all)| all.iter().map(move |one| (pipeline, one)));
+    let mut by_submission: Vec<_> = all.collect();
+    by_submission.sort_by_key(|(_, prediction)| prediction.submit_ms);
+    let mut by_end = by_submission.clone();
+    by_end.sort_by_key(|(_, prediction)| prediction.end_ms);
+
+    let mut unfinished = by_end.into_iter().map(|(_, prediction)| prediction).peekable();
+    let mut calibration = Calibration::default();
+    let mut sums = vec![Sums::default(); pipelines.len()];
+    for (pipeline, prediction) in
+        by_submission.into_iter().filter(|(_, prediction)| prediction.scored)
+    {
+        while let Some(ended) = unfinished.next_if(|other| other.end_ms < prediction.submit_ms) {
+            calibration.add(ended.trial);
+        }
+        let Prediction { trial, used, ours, rivals, .. } = prediction;
+        let caution = calibration.verdict(confidence, trial.history, trial.spread).caution;
+        let (area, model) = ours[caution];
+        let sums = &mut sums[pipeline];
+        (sums.runs, sums.used) = (sums.runs + 1, sums.used + used);
+        *sums.models.entry(model.to_string()).or_default() += 1;
+        let outcomes = [(!trial.is_late(caution), f64::from(area))].into_iter().chain(*rivals);
+        for (sum, (on_time, area)) in sums.rules.iter_mut().zip(outcomes) {
+            *sum = (sum.0 + usize::from(on_time), sum.1 + area);
+        }
+    }
+    (sums.chunks(1).map(summarise).collect(), summarise(&sums))
+}
+
+fn summarise(pipelines: &[Sums]) -> Scores {
+    let pipelines: Vec<_> = pipelines.iter().filter(|sums| sums.runs > 0).collect();
+    let mut scores =
+        Scores { runs: pipelines.iter().map(|sums| sums.runs).sum(), ..Scores::default() };
+    for (model, count) in pipelines.iter().flat_map(|sums| &sums.models) {
+        *scores.models.entry(model.clone()).or_default() += count;
+    }
+    let cost = |rule: usize| {
+        (pipelines.iter().map(|sums| (sums.rules[rule].1 / sums.used).ln()).sum::<f64>()
+            / pipelines.len() as f64)
+            .exp()
+    };
+    let rectangle = RULES.iter().position(|rule| *rule == "peak-rectangle").map_or(f64::NAN, cost);
+    let score = |(index, rule): (usize, &&str)| Score {
+        rule: (*rule).into(),
+        on_time: pipelines.iter().map(|sums| sums.rules[index].0).sum::<usize>() as f64
+            / scores.runs as f64,
+        reserved_over_used: cost(index),
+        saving: 1.0 - cost(index) / rectangle,
+    };
+    let rules = RULES.iter().enumerate().filter(|_| scores.runs > 0).map(score).collect();
+    Scores { rules, ..scores }
+}

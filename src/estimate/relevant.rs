@@ -1,0 +1,280 @@
+//! Picks the runs that speak for the next one, and brings them up to date.
+//!
+//! In order: keep the same kind of day, keep the newest, scale to a given input size, and then drop
+//! what came before a lasting change or else allow for steady growth. Only runs that show their
+//! whole demand decide any of this.
+
+use std::collections::BTreeMap;
+
+use super::curve::quantile;
+use super::{EstimateError, Settings};
+use crate::model::time::{DAY, weekday};
+use crate::model::{Job, Millis, Run, Span, Status, Steps};
+
+/// A difference of less than this share, in logs, is not worth acting on.
+const MATERIAL: f64 = 0.15;
+/// How many standard errors make a difference real.
+const SIGNIFICANT: f64 = 4.0;
+/// The runs that show a change to be lasting. Lowering too early costs more than raising does.
+const RUNS_TO_RISE: usize = 3;
+const RUNS_TO_FALL: usize = 4;
+
+#[derive(Debug, Default)]
+pub(super) struct Relevant {
+    /// Oldest first.
+    pub whole: Vec<Run>,
+    /// Failed, killed, incomplete or throttled: they show a lower bound.
+    pub partial: Vec<Run>,
+    pub notes: Vec<String>,
+    /// Why the confidence cannot be claimed, if the question goes beyond the history.
+    pub doubt: Option<String>,
+}
+
+impl Relevant {
+    /// The newest runs, with nothing else done to them.
+    pub fn newest(history: &[Run], settings: &Settings) -> Result<Self, EstimateError> {
+        let mut relevant = Self::split(history, settings);
+        relevant.keep_newest(settings.last);
+        relevant.enough(settings)
+    }
+
+    /// The newest runs on the same kind of day as `weekday`, where the kinds differ.
+    pub fn alike(
+        history: &[Run],
+        weekday: Option<usize>,
+        settings: &Settings,
+    ) -> Result<Self, EstimateError> {
+        let mut relevant = Self::split(history, settings);
+        match settings.input_bytes {
+            Some(_) => relevant.retain(|run| input(run).is_some()),
+            None => relevant.keep_kind_of_day(weekday, settings.min_runs),
+        }
+        relevant.keep_newest(settings.last);
+        match relevant.enough(settings) {
+            Err(EstimateError::TooFewRuns { found, needed }) if settings.input_bytes.is_some() => {
+                Err(EstimateError::TooFewInputs { found, needed })
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Allows for the input size, and for drift.
+    pub fn brought_up_to_date(mut self, settings: &Settings) -> Self {
+        if let Some(bytes) = settings.input_bytes {
+            self.scale_to_input(bytes);
+        }
+        if let Some(count) =
+            runs_since_change(&self.whole).filter(|count| *count >= settings.min_runs)
+        {
+            self.keep_newest(count);
+            self.notes
+                .push(format!("the job changed {count} runs ago, so earlier runs are left out"));
+        } else if settings.input_bytes.is_none() {
+            self.allow_for_growth();
+        }
+        self
+    }
+
+    fn split(history: &[Run], settings: &Settings) -> Self {
+        let usable = || history.iter().filter(|run| !run.excluded && run.spans().next().is_some());
+        let succeeded = |run: &Run| run.status() == Status::Succeeded;
+        let unhindered = |run: &Run| succeeded(run) && !run.jobs.iter().any(|job| job.throttled);
+        let choosy = usable().filter(|run| unhindered(run)).count() >= settings.min_runs;
+        let (whole, partial) = usable()
+            .cloned()
+            .partition(|run| if choosy { unhindered(run) } else { succeeded(run) });
+        Self { whole, partial, ..Self::default() }
+    }
+
+    fn enough(self, settings: &Settings) -> Result<Self, EstimateError> {
+        match self.whole.len() {
+            found if found < settings.min_runs => {
+                Err(EstimateError::TooFewRuns { found, needed: settings.min_runs })
+            }
+            _ => Ok(self),
+        }
+    }
+
+    fn retain(&mut self, keep: impl Fn(&Run) -> bool) {
+        self.whole.retain(&keep);
+        self.partial.retain(&keep);
+    }
+
+    fn keep_newest(&mut self, count: usize) {
+        self.whole.drain(..self.whole.len().saturating_sub(count));
+        let since = self.whole.first().map_or(0, Run::submit_ms);
+        self.partial.retain(|run| run.submit_ms() >= since);
+    }
+
+    /// The weekend is whichever of Friday to Monday's pairs of days stands out most, which finds it
+    /// in any time zone.
+    fn keep_kind_of_day(&mut self, day: Option<usize>, min_runs: usize) {
+        let mut days = BTreeMap::<Millis, Vec<f64>>::new();
+        self.whole.iter().for_each(|run| {
+            days.entry(run.submit_ms() / DAY * DAY).or_default().push(log_work(run))
+        });
+        let in_pair = |first: usize, day: usize| (day + 7 - first) % 7 < 2;
+        let contrast = |first: usize| {
+            let points: Vec<_> = days
+                .iter()
+                .map(|(day, work)| (f64::from(in_pair(first, weekday(*day))), mean(work)))
+                .collect();
+            let weekend_days = points.iter().filter(|(weekend, _)| *weekend > 0.0).count();
+            let line = Line::fit(&points)
+                .filter(|line| line.slope.abs() > MATERIAL && line.significance > SIGNIFICANT)?;
+            (weekend_days >= 3 && points.len() - weekend_days >= 5)
+                .then_some((line.significance, first))
+        };
+        let Some(((_, first), day)) =
+            (4..7).filter_map(contrast).max_by(|a, b| a.0.total_cmp(&b.0)).zip(day)
+        else {
+            return;
+        };
+        let alike = |run: &Run| in_pair(first, weekday(run.submit_ms())) == in_pair(first, day);
+        if self.whole.iter().filter(|run| alike(run)).count() >= min_runs {
+            self.retain(alike);
+            let kind = if in_pair(first, day) { "a weekend" } else { "a weekday" };
+            self.notes.push(format!("weekdays and weekends differ, and this is for {kind}"));
+        }
+    }
+
+    fn scale_to_input(&mut self, bytes: f64) {
+        let sizes = || self.whole.iter().filter_map(input);
+        let (least, most) = (quantile(sizes(), 0.0), quantile(sizes(), 1.0));
+        if !(least..=most).contains(&bytes) {
+            self.doubt = Some(format!(
+                "{bytes} input bytes is outside the {least} to {most} that were seen"
+            ));
+        }
+        let log_input = |run: &Run| input(run).unwrap_or(bytes).ln();
+        let power =
+            |measure| self.line(log_input, measure).map_or(0.0, |line| line.slope.clamp(0.0, 2.0));
+        // Inputs that hardly vary teach nothing, and then time is taken to follow the input.
+        let (time, width) = if (most / least).ln() < MATERIAL {
+            (1.0, 0.0)
+        } else {
+            (power(log_length), power(log_width))
+        };
+        self.scale(|run| bytes.ln() - log_input(run), time, width);
+    }
+
+    fn allow_for_growth(&mut self) {
+        let times: Vec<_> = self.whole.iter().map(Run::submit_ms).collect();
+        let age = |run: &Run| {
+            (times.len() - times.partition_point(|time| *time < run.submit_ms())) as f64
+        };
+        let growth = |measure| {
+            let line = self
+                .line(|run| -age(run), measure)
+                .filter(|line| times.len() >= 8 && line.significance > SIGNIFICANT);
+            line.map_or(0.0, |line| line.slope.max(0.0))
+        };
+        let (time, width) = (growth(log_length), growth(log_width));
+        if time + width > 0.0 {
+            self.notes.push(format!(
+                "the job grows by {:.1}% a run, which is allowed for",
+                100.0 * (time + width).exp_m1()
+            ));
+            self.scale(age, time, width);
+        }
+    }
+
+    fn line(&self, x: impl Fn(&Run) -> f64, y: fn(&Run) -> f64) -> Option<Line> {
+        Line::fit(&self.whole.iter().map(|run| (x(run), y(run))).collect::<Vec<_>>())
+    }
+
+    /// Multiplies each run's times by `exp(time * distance)`, and likewise its container counts.
+    /// A run that this would take past the limits on a job stays as it is.
+    fn scale(&mut self, distance: impl Fn(&Run) -> f64, time: f64, width: f64) {
+        for run in self.whole.iter_mut().chain(&mut self.partial) {
+            let (origin, distance) = (run.start_ms(), distance(run));
+            let at = |millis: Millis| {
+                origin.saturating_add(
+                    ((millis - origin) as f64 * (time * distance).exp()).ceil() as Millis
+                )
+            };
+            let scaled = |job: &Job| {
+                job.clone().holding(job.spans().map(|Span { when, size, count }| Span {
+                    when: at(when.start)..at(when.end),
+                    size,
+                    count: (count as f64 * (width * distance).exp()).round().max(1.0) as u64,
+                }))
+            };
+            if let Ok(jobs) = run.jobs.iter().map(scaled).collect() {
+                run.jobs = jobs;
+            }
+        }
+    }
+}
+
+/// How many of the newest runs lie clear of those before them, and close to each other.
+fn runs_since_change(runs: &[Run]) -> Option<usize> {
+    let series = [log_work, log_length].map(|measure| runs.iter().map(measure).collect::<Vec<_>>());
+    let gap = |series: &Vec<f64>, count: usize| {
+        let (old, new) = series.split_at(runs.len() - count);
+        let edge = |values: &[f64], share| quantile(values.iter().copied(), share);
+        // The run just before must belong with the old ones, however many outliers those have.
+        let before = old[old.len() - 1];
+        let rise = edge(new, 0.0) - edge(old, 0.9).max(before);
+        let fall =
+            if count >= RUNS_TO_FALL { edge(old, 0.1).min(before) - edge(new, 1.0) } else { 0.0 };
+        let gap = rise.max(fall);
+        (gap > MATERIAL && gap > edge(new, 0.9) - edge(new, 0.1)).then_some((gap, count))
+    };
+    let counts = RUNS_TO_RISE..runs.len().saturating_sub(2);
+    let gaps = counts.flat_map(|count| series.iter().filter_map(move |series| gap(series, count)));
+    gaps.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, count)| count)
+}
+
+fn input(run: &Run) -> Option<f64> {
+    run.jobs
+        .iter()
+        .filter_map(|job| job.input_bytes)
+        .reduce(|a, b| a + b)
+        .filter(|bytes| *bytes > 0.0)
+}
+
+fn log_length(run: &Run) -> f64 {
+    ((run.end_ms() - run.start_ms()) as f64).ln()
+}
+
+/// The most containers at once.
+fn log_width(run: &Run) -> f64 {
+    let counts = Steps::from_intervals(run.spans().map(|span| (span.when, span.count)));
+    (counts.map_or(1, |counts| counts.peak()) as f64).ln()
+}
+
+/// The area of the first resource that each container has, which is nearly always memory.
+fn log_work(run: &Run) -> f64 {
+    let amount = |span: &Span| span.size.iter().next().map_or(0, |(_, amount)| amount) as f64;
+    run.spans()
+        .map(|span| amount(&span) * span.count as f64 * (span.when.end - span.when.start) as f64)
+        .sum::<f64>()
+        .ln()
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+/// A least-squares line.
+struct Line {
+    slope: f64,
+    /// The slope's size in standard errors.
+    significance: f64,
+}
+
+impl Line {
+    /// `None` if either coordinate is constant.
+    fn fit(points: &[(f64, f64)]) -> Option<Self> {
+        let (xs, ys): (Vec<_>, Vec<_>) = points.iter().copied().unzip();
+        let (x0, y0) = (mean(&xs), mean(&ys));
+        let moment = |term: fn(f64, f64) -> f64| {
+            points.iter().map(|(x, y)| term(x - x0, y - y0)).sum::<f64>()
+        };
+        let (xx, xy, yy) = (moment(|x, _| x * x), moment(|x, y| x * y), moment(|_, y| y * y));
+        let slope = xy / xx;
+        let variance = (yy - slope * xy).max(1e-12) / (points.len() as f64 - 2.0).max(1.0) / xx;
+        (xx.min(yy) > 1e-12).then(|| Self { slope, significance: slope.abs() / variance.sqrt() })
+    }
+}

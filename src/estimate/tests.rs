@@ -1,0 +1,301 @@
+//! The promise, and each way that an estimate follows its history, on generated pipelines.
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::model::time::{DAY, HOUR, SECOND};
+use crate::model::{Millis, Resource, Span, Status};
+use crate::testing::{at, run, seeded, slots};
+
+type Stages = Vec<(Millis, u64)>;
+
+fn settings() -> Settings {
+    Options::default().settings().unwrap()
+}
+
+/// A factor around one, by the Box-Muller transform.
+fn noise(random: &mut fastrand::Rng, spread: f64) -> f64 {
+    let normal =
+        (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos();
+    (spread * normal).exp()
+}
+
+/// A run each day from a Monday, with each stage's length off by about `spread`.
+fn daily(days: Millis, seed: u64, spread: f64, stages: impl Fn(Millis) -> Stages) -> Vec<Run> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut vary = |(seconds, count): (Millis, u64)| {
+        ((seconds as f64 * noise(&mut random, spread)) as Millis + 1, count)
+    };
+    let days =
+        (0..days).map(|day| (day, stages(day).into_iter().map(&mut vary).collect::<Stages>()));
+    days.map(|(day, stages)| run(at("2026-03-02T02:00:00Z") + day * DAY, &stages)).collect()
+}
+
+fn alone(history: &[Run]) -> Estimate {
+    estimate(history, &settings(), &Calibration::default()).unwrap()
+}
+
+fn calibrate(pipelines: &[Vec<Run>], seen: usize) -> Calibration {
+    let mut calibration = Calibration::default();
+    let all = pipelines.iter().flat_map(|runs| trials(&runs[..seen], &settings()));
+    all.for_each(|trial| calibration.add(trial));
+    calibration
+}
+
+fn serves(estimate: &Estimate, run: &Run) -> bool {
+    is_on_time(run, &estimate.skyline, 1.25).unwrap()
+}
+
+fn seconds(estimate: &Estimate) -> Millis {
+    estimate.skyline.span().end / SECOND
+}
+
+#[test]
+fn replay_slows_a_run_in_whole_containers_and_never_speeds_it_up() {
+    let on_time = |wanted: &[(Millis, u64)], booked: &[(Millis, u64)]| {
+        is_on_time(&run(0, wanted), &crate::testing::shape(booked), 1.25).unwrap()
+    };
+    assert!(on_time(&[(100, 5)], &[(125, 4)]));
+    assert!(!on_time(&[(100, 5)], &[(124, 4)]), "it does not end within the estimate");
+    assert!(!on_time(&[(100, 4)], &[(999, 3)]), "it is slowed by a third");
+    assert!(
+        !on_time(&[(100, 5)], &[(50, 4), (55, 99)]),
+        "spare capacity does not help it catch up"
+    );
+    assert!(on_time(&[(10, 2), (80, 0), (10, 2)], &[(10, 2), (80, 0), (10, 2)]));
+}
+
+#[test]
+fn the_confidence_is_kept_on_steady_and_noisy_pipelines_alike() {
+    let spread = |pipeline: u64| if pipeline.is_multiple_of(4) { 0.5 } else { 0.02 };
+    let pipelines: Vec<_> =
+        (0..120).map(|seed| daily(30, seed, spread(seed), |_| vec![(600, 1)])).collect();
+    let calibration = calibrate(&pipelines, 20);
+    let mut areas = Vec::new();
+    for confidence in [0.8, 0.95] {
+        let settings = Settings { confidence, ..settings() };
+        let estimates: Vec<_> = pipelines
+            .iter()
+            .map(|runs| estimate(&runs[..20], &settings, &calibration).unwrap())
+            .collect();
+        let share = |step| {
+            let each = estimates.iter().zip(&pipelines).step_by(step);
+            let record: Record = each
+                .flat_map(|(estimate, runs)| runs[20..].iter().map(|run| serves(estimate, run)))
+                .collect();
+            f64::from(record.on_time) / f64::from(record.runs)
+        };
+        let (all, noisy) = (share(1), share(4));
+        assert!(
+            all >= confidence - 0.01 && 1.0 - noisy <= 2.0 * (1.0 - confidence),
+            "{confidence}: {all}, {noisy}"
+        );
+        assert!(seconds(&estimates[1]) < 700, "a steady pipeline does not pay for the noisy ones");
+        areas.push(estimates.iter().map(|estimate| area(&estimate.skyline)).sum::<f64>());
+    }
+    assert!(areas[0] < areas[1]);
+}
+
+#[test]
+fn the_lp_wins_on_a_shaped_pipeline_and_saves_against_a_rectangle() {
+    let runs = daily(50, 1, 0.05, |_| vec![(300, 4), (120, 40), (600, 6)]);
+    let estimate = alone(&runs[..30]);
+    assert_eq!(
+        (estimate.model, estimate.evidence.runs.len(), estimate.evidence.unseen.runs),
+        (Model::TunedLp, 30, 28)
+    );
+    assert!(
+        estimate.evidence.saving > 0.6 && estimate.evidence.reserved_over_used < 1.6,
+        "{:?}",
+        estimate.evidence
+    );
+    assert!(runs[30..].iter().filter(|run| serves(&estimate, run)).count() >= 19);
+    assert!(
+        estimate.skyline.steps().all(|(_, level)| slots(slots(1).count_in(level)) == *level),
+        "whole containers"
+    );
+}
+
+#[test]
+fn a_gang_gets_its_full_width_throughout() {
+    let mut runs = daily(20, 1, 0.05, |_| vec![(600, 10)]);
+    runs.iter_mut().for_each(|run| run.jobs[0].gang = true);
+    let estimate = alone(&runs);
+    assert_eq!(
+        (estimate.model, estimate.skyline.points().len(), estimate.skyline.peak()),
+        (Model::Rectangle, 2, slots(10))
+    );
+}
+
+#[test]
+fn with_several_sizes_each_step_has_room_for_the_usual_container() {
+    let large = Resources::new(30_000, 500).with(&Resource::from_key("gpu"), 1);
+    let mut runs = daily(12, 1, 0.0, |_| vec![(100, 8), (300, 2)]);
+    for job in runs.iter_mut().map(|run| &mut run.jobs[0]) {
+        let late =
+            Span { when: job.start_ms + 300 * SECOND..job.end_ms(), size: large.clone(), count: 1 };
+        *job = job.clone().holding(job.spans().chain([late])).unwrap();
+    }
+    for model in [Model::Auto, Model::Lp] {
+        let settings = Options { model: Some(model), ..Options::default() }.settings().unwrap();
+        let estimate = estimate(&runs, &settings, &Calibration::default()).unwrap();
+        assert!(large.fits_in(&estimate.skyline.window_min(300 * SECOND..400 * SECOND)), "{model}");
+        assert!(
+            !large.fits_in(&estimate.skyline.at(0))
+                && estimate.container_sizes == [slots(1), large.clone()]
+        );
+    }
+}
+
+#[test]
+fn no_confidence_is_claimed_without_the_history_to_back_it() {
+    let others: Vec<_> = (1..30).map(|seed| daily(12, seed, 0.1, |_| vec![(600, 1)])).collect();
+    let (runs, borrowed) = (daily(6, 0, 0.1, |_| vec![(900, 1)]), calibrate(&others, 12));
+    let claim = |runs: &[Run], calibration: &Calibration| {
+        let estimate = estimate(runs, &settings(), calibration).unwrap();
+        assert_eq!(estimate.confidence.is_none(), estimate.warnings.concat().contains("too short"));
+        estimate.confidence
+    };
+    assert_eq!(claim(&runs, &calibrate(std::slice::from_ref(&runs), 6)), None);
+    assert_eq!((claim(&runs, &borrowed), claim(&runs[..3], &borrowed)), (Some(0.95), None));
+}
+
+#[test]
+fn an_estimate_recovers_within_a_few_runs_of_a_lasting_change() {
+    let changing = |before: Stages, after: Stages| {
+        daily(36, 1, 0.03, |day| if day < 25 { before.clone() } else { after.clone() })
+    };
+    for runs in
+        [changing(vec![(600, 4)], vec![(1500, 4)]), changing(vec![(600, 4)], vec![(600, 12)])]
+    {
+        assert!(!serves(&alone(&runs[..25]), &runs[25]));
+        assert!((28..36).all(|day| serves(&alone(&runs[..day]), &runs[day])));
+    }
+    let shrunk = changing(vec![(1500, 12)], vec![(600, 4)]);
+    let (hasty, settled) = (alone(&shrunk[..27]), alone(&shrunk[..30]));
+    assert!(serves(&hasty, &shrunk[0]), "two small runs are no lasting change");
+    assert!(
+        area(&settled.skyline) < 0.2 * area(&hasty.skyline)
+            && settled.notes[0].contains("changed 5 runs ago")
+    );
+}
+
+#[test]
+fn steady_growth_is_allowed_for() {
+    let runs = daily(31, 1, 0.01, |day| vec![((600.0 * 1.03f64.powi(day as i32)) as Millis, 1)]);
+    let estimate = alone(&runs[..30]);
+    assert!(
+        serves(&estimate, &runs[30]) && estimate.notes[0].contains("grows by 3.0%"),
+        "{:?}",
+        estimate.notes
+    );
+    // Taken as they are, the same runs give an estimate that is either too short or wasteful.
+    let forecast = Forecast::new(&runs[..30], &settings()).unwrap();
+    let [bold, careful] = [0.8, 0.95].map(|confidence| {
+        let caution = Calibration::default().verdict(confidence, 30, forecast.risks.spread).caution;
+        forecast.skyline(forecast.choose(caution)).unwrap()
+    });
+    assert!(
+        !is_on_time(&runs[30], &bold, 1.25).unwrap() && area(&careful) > area(&estimate.skyline),
+        "{} {} {}",
+        area(&bold),
+        area(&careful),
+        area(&estimate.skyline)
+    );
+}
+
+#[test]
+fn a_known_input_size_scales_the_estimate() {
+    let gigabytes = |day: Millis| 1 + day * 5 % 8;
+    let mut runs =
+        daily(30, 1, 0.02, |day| vec![(100 * gigabytes(day), 4), (50 * gigabytes(day), 1)]);
+    runs.iter_mut()
+        .zip(0..)
+        .for_each(|(run, day)| run.jobs[0].input_bytes = Some(gigabytes(day) as f64 * 1e9));
+    let calibration = calibrate(std::slice::from_ref(&runs), 30);
+    let sized = |bytes| {
+        estimate(&runs, &Settings { input_bytes: Some(bytes), ..settings() }, &calibration).unwrap()
+    };
+    let (blind, small, huge) = (alone(&runs), sized(2e9), sized(2e10));
+    assert!(
+        serves(&small, &run(0, &[(200, 4), (100, 1)]))
+            && area(&small.skyline) < 0.3 * area(&blind.skyline)
+    );
+    assert!(
+        serves(&huge, &run(0, &[(2000, 4), (1000, 1)]))
+            && !serves(&blind, &run(0, &[(2000, 4), (1000, 1)]))
+    );
+    assert_eq!((small.confidence, huge.confidence), (Some(0.95), None));
+    assert!(huge.warnings[0].contains("outside the 1000000000 to 8000000000"));
+}
+
+#[test]
+fn weekends_neither_drag_down_monday_nor_pay_for_it() {
+    let runs = daily(29, 1, 0.03, |day| vec![(if day % 7 < 5 { 3000 } else { 600 }, 1)]);
+    let (saturday, monday) = (alone(&runs[..26]), alone(&runs[..28]));
+    assert!(serves(&saturday, &runs[26]) && seconds(&saturday) < 1000, "{}", seconds(&saturday));
+    assert!(serves(&monday, &runs[28]) && monday.notes[0].ends_with("for a weekday"));
+
+    // An hourly job's last thirty runs on Sunday night are all quiet ones.
+    let hourly = |hour| {
+        run(
+            at("2026-03-02T00:00:00Z") + hour * HOUR,
+            &[(if hour / 24 % 7 < 5 { 900 + hour % 9 } else { 200 }, 1)],
+        )
+    };
+    let runs: Vec<_> = (0..=14 * 24).map(hourly).collect();
+    assert!(serves(&alone(&runs[..14 * 24]), &runs[14 * 24]));
+}
+
+#[test]
+fn runs_that_were_killed_late_raise_the_estimate() {
+    let mut runs = daily(23, 1, 0.02, |day| vec![(if day < 20 { 600 } else { 1000 }, 1)]);
+    runs[20..].iter_mut().for_each(|run| run.jobs[0].status = Status::Killed);
+    assert!(seconds(&alone(&runs[..20])) < 800 && seconds(&alone(&runs)) >= 1000);
+}
+
+#[test]
+fn a_backtest_sees_only_runs_that_had_ended() {
+    // Each run lasts a day and a half, so the one before it is still going.
+    let runs = daily(12, 1, 0.0, |day| vec![(if day < 10 { 130_000 } else { 400_000 }, 1)]);
+    let predictions = [backtest::predict(&runs, 40, &settings()).unwrap()];
+    let (_, total) = backtest::score(&predictions, 0.95);
+    assert_eq!(total.runs, 6);
+    assert!(total.rules.iter().all(|score| score.on_time == 4.0 / 6.0), "{total:?}");
+}
+
+fn stages() -> impl Strategy<Value = Stages> {
+    (1..9u64, prop::collection::vec((1..400i64, 0..9u64), 0..4))
+        .prop_map(|(first, rest)| [(30, first)].into_iter().chain(rest).collect())
+}
+
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    #[test]
+    fn runs_that_did_not_succeed_never_lower_an_estimate(
+        good in prop::collection::vec(stages(), 2..8),
+        bad in prop::collection::vec((stages(), 0..3usize), 1..6),
+    ) {
+        let mut runs: Vec<_> = good.iter().zip(0..).map(|(stages, hour)| run(hour * HOUR, stages)).collect();
+        let before = alone(&runs).skyline;
+        for ((stages, status), hour) in bad.iter().zip(10..) {
+            let mut run = run(hour * HOUR, stages);
+            run.jobs[0].status = [Status::Failed, Status::Killed, Status::Incomplete][*status];
+            runs.push(run);
+        }
+        prop_assert!(alone(&runs).skyline.remove_steps(&before).is_ok());
+    }
+
+    #[test]
+    fn lowering_keeps_every_run_on_time(runs in prop::collection::vec(stages(), 1..6), slowdown in 1.0..2.0) {
+        let runs: Vec<_> = runs.iter().map(|stages| run(0, stages)).collect();
+        let axes = Axes::of(&runs);
+        let demands: Vec<_> = runs.iter().map(|run| axes.demand(run, 0).unwrap()).collect();
+        let flat = |level: f64| curve::Curve::from_cells(1, 20, 70_000.0, |_, _| level);
+        let mut shape = flat(9.0);
+        lower::lower(&mut shape, &flat(1.0), &demands.iter().collect::<Vec<_>>(), slowdown);
+        prop_assert!(shape.area(0) < flat(9.0).area(0));
+        prop_assert!(demands.iter().all(|run| run.is_on_time(&shape, slowdown + 1e-6)));
+    }
+}

@@ -1,0 +1,34 @@
+//! Query strings that hold two sets of options.
+
+use actix_web::HttpRequest;
+use serde::de::DeserializeOwned;
+use utoipa::IntoParams;
+
+use super::Problem;
+
+type Pairs = Vec<(String, String)>;
+
+pub(super) fn pairs(request: &HttpRequest) -> Result<Pairs, Problem> {
+    serde_urlencoded::from_str(request.query_string()).map_err(Problem::invalid)
+}
+
+pub(super) fn parameters<A: DeserializeOwned + IntoParams, B: DeserializeOwned>(
+    request: &HttpRequest,
+) -> Result<(A, B), Problem> {
+    split(pairs(request)?)
+}
+
+/// `A` takes its own keys, and `B` all the others. So if `B` refuses unknown keys, a mistyped one
+/// is never ignored.
+pub(super) fn split<A: DeserializeOwned + IntoParams, B: DeserializeOwned>(
+    pairs: Pairs,
+) -> Result<(A, B), Problem> {
+    fn parse<T: DeserializeOwned>(pairs: Pairs) -> Result<T, Problem> {
+        serde_urlencoded::from_str(&serde_urlencoded::to_string(pairs).map_err(Problem::invalid)?)
+            .map_err(Problem::invalid)
+    }
+    let own = A::into_params(|| None);
+    let (first, second) =
+        pairs.into_iter().partition(|(key, _)| own.iter().any(|own| own.name == *key));
+    Ok((parse(first)?, parse(second)?))
+}

@@ -1,0 +1,66 @@
+//! Keeps the calibration that pipelines share, and refreshes it in batches.
+//!
+//! Between refreshes a new run renews only its own pipeline's estimate.
+
+use std::sync::PoisonError;
+
+use rayon::prelude::*;
+
+use super::{Error, Result, Service};
+use crate::estimate::{self, Calibration, Model, Settings};
+
+/// About 8,000 trials, which measure a miss rate of 5% to a quarter of a point.
+pub(super) const SAMPLED_PIPELINES: usize = 300;
+
+/// A calibration lasts until a tenth of the runs have changed, and at least this many.
+const BATCH: i64 = 20;
+
+#[derive(Default)]
+pub(super) struct Calibrated {
+    /// `None` for the bare LP, which needs no calibration.
+    pub version: Option<i64>,
+    pub calibration: Calibration,
+}
+
+impl Service {
+    pub(super) fn calibration(&self, settings: &Settings) -> Result<Calibrated> {
+        if settings.model == Model::Lp {
+            return Ok(Calibrated::default());
+        }
+        let settings = settings.for_calibration();
+        let stored = || -> Result<Option<Calibrated>> {
+            self.store.read(|tx| {
+                let load = |version| {
+                    Ok(Calibrated { version: Some(version), calibration: tx.calibration(version)? })
+                };
+                tx.calibration_version(&settings)?.map(load).transpose()
+            })
+        };
+        if let Some(calibrated) = stored()? {
+            return Ok(calibrated);
+        }
+        let _busy = self.bulk_work.clone();
+        let _turn = self.calibrating.lock().unwrap_or_else(PoisonError::into_inner);
+        stored()?.map_or_else(|| self.calibrate(&settings), Ok)
+    }
+
+    fn calibrate(&self, settings: &Settings) -> Result<Calibrated> {
+        let ((revision, runs), sample) = self.store.read(|tx| {
+            Ok::<_, Error>((tx.history_size()?, tx.sample_pipelines(SAMPLED_PIPELINES)?))
+        })?;
+        let trials = |pipeline: &String| {
+            Ok(estimate::trials(
+                &self.store.read(|tx| tx.recent_runs(pipeline, settings.last))?,
+                settings,
+            ))
+        };
+        let trials =
+            self.solvers.install(|| sample.par_iter().map(trials).collect::<Result<Vec<_>>>())?;
+        let mut calibration = Calibration::default();
+        trials.into_iter().flatten().for_each(|trial| calibration.add(trial));
+        let expires = revision + BATCH.max(runs / 10);
+        let version =
+            self.store.write(|tx| tx.save_calibration(settings, expires, &calibration))?;
+        Ok(Calibrated { version: Some(version), calibration })
+    }
+}
