@@ -1,12 +1,12 @@
 //! Where a command runs: in this process, or on a server. Either way it ends in the same service.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::arguments::Global;
 use super::client::{Client, Route};
 use crate::estimate::Options;
-use crate::ingest::Input;
+use crate::ingest::{Input, Problem};
 use crate::model::{ApplicationId, ReservationId, RunId};
 use crate::scheduler::{Node, Submission};
 use crate::service::{
@@ -64,7 +64,26 @@ impl Backend {
                 };
                 let route =
                     route.query(&options.read).query(&rules).query(&[("dry_run", options.dry_run)]);
-                client.upload(method, route, &inputs, &bar)
+                // A file that cannot be opened is reported, as it would be without a server.
+                let problem = |input: &Input| {
+                    input.open().err().map(|error| Problem {
+                        file: input.name.clone(),
+                        line: None,
+                        reason: error.to_string(),
+                    })
+                };
+                let unopened: Vec<_> = inputs.iter().filter_map(problem).collect();
+                let inputs: Vec<_> =
+                    inputs.into_iter().filter(|input| problem(input).is_none()).collect();
+                if let Some(first) =
+                    unopened.first().filter(|_| inputs.is_empty() || options.replace.is_some())
+                {
+                    bail!("{first}");
+                }
+                let mut report: ImportReport = client.upload(method, route, &inputs, &bar)?;
+                report.skipped += unopened.len() as u64;
+                report.reasons.extend(unopened);
+                Ok(report)
             }
         }
     }

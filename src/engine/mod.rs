@@ -137,10 +137,15 @@ impl Engine {
         let start_ms = (self.plan(&definition.queue)?)
             .place(&definition.skyline, window, definition.placement)
             .map_err(|cause| Refusal::NoRoom { queue: definition.queue.clone(), cause })?;
-        let fits = |size: &&Resources| self.nodes().iter().any(|node| size.fits_in(&node.capacity));
-        if let Some(size) = definition.container_sizes.iter().find(|size| !fits(size)) {
-            return Err(Refusal::FitsNoNode { containers: 1, size: size.clone() });
-        }
+        // With one size, the peak says how many containers there are at once.
+        let (sizes, peak) = (&definition.container_sizes, definition.skyline.peak());
+        let at_once = |size: &Resources| Request {
+            containers: if sizes.len() == 1 { size.count_in(&peak).max(1) } else { 1 },
+            resources: size.clone(),
+            gang: true,
+            ..Request::default()
+        };
+        self.check_fit(&sizes.iter().map(at_once).collect::<Vec<_>>())?;
         self.last_reservation.0 += 1;
         let reservation = Reservation {
             id: self.last_reservation,

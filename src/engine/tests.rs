@@ -231,6 +231,31 @@ fn locality_is_a_preference_unless_it_is_strict() {
 }
 
 #[test]
+fn a_reservation_must_fit_the_nodes_and_not_only_their_sum() {
+    let size = Resources::new(2500, 1000);
+    let definition = |containers| Definition {
+        pipeline: "etl".into(),
+        queue: "batch".into(),
+        user: None,
+        arrival_ms: 0,
+        deadline_ms: SECOND,
+        placement: Placement::Earliest,
+        skyline: crate::model::Skyline::from_intervals([(
+            0..SECOND,
+            size.times(containers).unwrap(),
+        )])
+        .unwrap(),
+        container_sizes: vec![size.clone()],
+    };
+    let mut engine = World::new().engine;
+    assert!(matches!(
+        engine.reserve(definition(3)),
+        Err(Refusal::FitsNoNode { containers: 3, .. })
+    ));
+    assert!(engine.reserve(definition(2)).is_ok());
+}
+
+#[test]
 fn what_can_never_run_is_refused_at_submission() {
     let mut world = World::new();
     let too_wide = Request { resources: slots(5), ..request(1) };

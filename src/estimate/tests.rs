@@ -189,19 +189,11 @@ fn steady_growth_is_allowed_for() {
         "{:?}",
         estimate.notes
     );
-    // Taken as they are, the same runs give an estimate that is either too short or wasteful.
+    // Taken as they are, the same runs look noisy, and get a wider margin.
     let forecast = Forecast::new(&runs[..30], &settings()).unwrap();
-    let [bold, careful] = [0.8, 0.95].map(|confidence| {
-        let caution = Calibration::default().verdict(confidence, 30, forecast.risks.spread).caution;
-        forecast.skyline(forecast.choose(caution)).unwrap()
-    });
-    assert!(
-        !is_on_time(&runs[30], &bold, 1.25).unwrap() && area(&careful) > area(&estimate.skyline),
-        "{} {} {}",
-        area(&bold),
-        area(&careful),
-        area(&estimate.skyline)
-    );
+    let caution = Calibration::default().verdict(0.95, 30, forecast.risks.spread).caution;
+    let unadjusted = forecast.skyline(forecast.choose(caution)).unwrap();
+    assert!(area(&estimate.skyline) < 0.9 * area(&unadjusted));
 }
 
 #[test]

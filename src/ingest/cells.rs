@@ -33,6 +33,7 @@ impl From<String> for CellError {
 pub(super) struct Cells {
     zone: Zone,
     date_order: Option<DateOrder>,
+    order_given: bool,
     decimal: Option<Decimal>,
     /// Rows with an ambiguous cell, and their lines.
     waiting: Vec<(u64, StringRecord)>,
@@ -80,6 +81,7 @@ impl Cells {
         Self {
             zone: options.timezone.clone().unwrap_or(Zone::UTC),
             date_order: options.date_order,
+            order_given: options.date_order.is_some(),
             // Where the comma is the decimal mark, spreadsheets separate with semicolons.
             decimal: options.decimal.or(matches!(delimiter, b',' | b'|').then_some(Decimal::Point)),
             waiting: Vec::new(),
@@ -122,7 +124,9 @@ impl Cells {
     /// Epoch seconds or milliseconds, or a date. In a repeated hour, the reading nearest to `near`.
     pub fn time(&mut self, column: &str, cell: &str, near: Millis) -> Result<Millis, CellError> {
         let bad = |why: &str| CellError::Bad(format!("{column} is {}, {why}", quoted(cell)));
-        let time = if cell.contains(['e', 'E']) && cell.replace(',', ".").parse::<f64>().is_ok() {
+        let time = if let Some(wall) = compact(cell) {
+            self.zone.instant(wall, near)
+        } else if cell.contains(['e', 'E']) && cell.replace(',', ".").parse::<f64>().is_ok() {
             let digits = cell
                 .bytes()
                 .take_while(|byte| !byte.eq_ignore_ascii_case(&b'e'))
@@ -182,6 +186,9 @@ impl Cells {
     }
 
     fn midnight(&mut self, column: &str, date: &str) -> Result<Option<Millis>, CellError> {
+        if date.contains(':') {
+            return Ok(None);
+        }
         let (mut numbers, mut month) = (Vec::new(), None);
         for word in date.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
             let word = word.to_lowercase();
@@ -201,6 +208,13 @@ impl Cells {
             (&[year, day], Some(month)) if year > 99 => (year, month, day),
             (&[day, year], Some(month)) => (year, month, day),
             (&[year, month, day], None) if year > 99 => (year, month, day),
+            (&[_, _, year], None) if year < 100 && date.contains('-') && !self.order_given => {
+                let reason = "where the year could come first or last; write it with four digits, or give --date-order if it is last";
+                return Err(CellError::Ambiguous(format!(
+                    "{column} is {}, {reason}",
+                    quoted(date)
+                )));
+            }
             (&[first, second, year], None) => match self.order_of(column, date, first, second)? {
                 DateOrder::Dmy => (year, second, first),
                 DateOrder::Mdy => (year, first, second),
@@ -311,6 +325,20 @@ pub(super) fn size_unit(suffix: &str) -> Option<f64> {
     Some(1024f64.powi(power as i32))
 }
 
+/// `20240131020000`, or without the seconds. As epochs, these would lie centuries away or in 1976.
+fn compact(cell: &str) -> Option<Millis> {
+    let format = match cell.len() {
+        12 => "%Y%m%d%H%M",
+        14 => "%Y%m%d%H%M%S",
+        15 => "%Y%m%dT%H%M%S",
+        _ => return None,
+    };
+    let time = chrono::NaiveDateTime::parse_from_str(cell, format)
+        .ok()
+        .filter(|_| cell.starts_with("20"))?;
+    Some(time.and_utc().timestamp_millis())
+}
+
 fn epoch(number: f64) -> Millis {
     (if number < EPOCH_MILLIS_FROM { number * 1000.0 } else { number }).round() as Millis
 }
@@ -329,6 +357,8 @@ mod tests {
         for spelling in [
             "1706709600",
             "1706709600000",
+            "20240131140000",
+            "202401311400",
             "1706709600.0",
             "1706709600,000",
             "1,706,709,600",
@@ -360,6 +390,7 @@ mod tests {
             "",
             "soon",
             "14:00",
+            "01:02:03",
             "2024-02-30",
             "2024-01-31 25:00",
             "2024-01-31 14:00 CET",

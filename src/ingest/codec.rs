@@ -6,7 +6,7 @@ use super::Input;
 use super::formats::AVRO_BINARY;
 
 /// Spark puts a whole query plan on one line, which reaches tens of megabytes.
-pub(super) const MAX_LINE_BYTES: usize = 64 << 20;
+const MAX_LINE_BYTES: usize = 64 << 20;
 const MAX_DECOMPRESSED_BYTES: u64 = 64 << 30;
 
 const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";

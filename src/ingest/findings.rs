@@ -20,10 +20,10 @@ const SPOOL_MEMORY_BYTES: usize = 8 << 20;
 /// A job as one log tells it. It has an identity, a run, or both.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Record {
-    /// Its cluster and its id there, which is how two logs are known to tell of one job.
-    pub identity: Option<String>,
     /// Its pipeline and run, where the log names them.
     pub run: Option<RunId>,
+    /// Whether that run is left out of estimates, where the log says.
+    pub excluded: Option<bool>,
     pub job: Job,
 }
 
@@ -144,18 +144,20 @@ impl<'a> Findings<'a> {
 
     /// A job whose pipeline and run the log names.
     pub fn placed(&mut self, run: RunId, job: Job) -> Result<(), String> {
-        check_name("job", &job.id)?;
-        self.push(&Finding::Whole(Box::new(Record { identity: None, run: Some(run), job })));
+        self.record(Record { run: Some(run), excluded: None, job })
+    }
+
+    pub fn record(&mut self, record: Record) -> Result<(), String> {
+        check_name("job", &record.job.id)?;
+        self.push(&Finding::Whole(Box::new(record)));
         Ok(())
     }
 
     /// A job that its cluster knows by `key`, which is unique there.
     pub fn job(&mut self, key: &str, mut job: Job) -> Result<(), String> {
-        check_name("the job's id", &job.id)?;
         job.cluster = self.cluster.clone().or(job.cluster).filter(|cluster| cluster != "default");
-        let identity = Some(identity(job.cluster.as_deref(), key));
-        self.push(&Finding::Whole(Box::new(Record { identity, run: None, job })));
-        Ok(())
+        job.identity = Some(identity(job.cluster.as_deref(), key));
+        self.record(Record { run: None, excluded: None, job })
     }
 
     pub fn fragment(&mut self, key: &str, fragment: Fragment) {

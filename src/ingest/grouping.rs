@@ -21,13 +21,13 @@ static OOZIE: LazyLock<Regex> =
 /// Each of these is somebody at a keyboard, and recurs no more than a terminal does.
 static INTERACTIVE: LazyLock<Regex> = LazyLock::new(|| {
     pattern!(
-        r"(?i)^(spark[ -]?shell|pyspark-?shell|databricks shell|sparkr|sparklyr|sparksql::.*|zeppelin|livy-session|interactive|(ba|z)?sh|sys/dashboard.*)$"
+        r"(?i)^(spark[ -]?shell|pyspark-?shell|databricks shell|sparkr|sparklyr|sparksql::.*|zeppelin|livy-session|_?interactive|(spawner-)?jupyter(hub|lab)?|thrift jdbc.*|flink session cluster|(ba|z)?sh|sys/dashboard.*)$"
     )
 });
 /// Default names, which say nothing until the user is added.
 static GENERIC: LazyLock<Regex> = LazyLock::new(|| {
     pattern!(
-        r"(?i)^(|n/a|hive|piglatin:defaultjobname|streamjob\.jar|wrap|sbatch|allocation|python\d?|(job|run|submit|script|test|main|app)(\.\w+)?)$"
+        r"(?i)^(|n/a|hive|arrow-spark|piglatin:defaultjobname|streamjob\.jar|wrap|sbatch|allocation|python\d?|(job|run|submit|script|test|main|app)(\.\w+)?)$"
     )
 });
 
@@ -98,13 +98,11 @@ fn pipeline_of(job: &Job, name: &str) -> String {
 /// The run of a job that no workflow claims. The tasks of a Slurm array share one.
 fn own_run(job: &Job) -> String {
     let id = match job.source {
-        Source::Sacct | Source::Swf => {
-            format!(
-                "{}@{}",
-                job.id.split(['_', '+']).next().unwrap_or(&job.id),
-                job.submit_ms / SECOND
-            )
-        }
+        // Ids are reused, which the time tells. But a requeued task gets a new time.
+        Source::Sacct | Source::Swf => match job.id.split_once(['_', '+']) {
+            Some((array, _)) => array.into(),
+            None => format!("{}@{}", job.id, job.submit_ms / SECOND),
+        },
         _ => {
             job.id.strip_prefix("job_").map_or(job.id.clone(), |rest| format!("application_{rest}"))
         }

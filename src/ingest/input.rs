@@ -123,7 +123,8 @@ fn conf_beside(name: &str) -> Option<String> {
     JHIST.captures(name).map(|jhist| format!("{}_conf.xml", &jhist[1]))
 }
 
-pub(super) fn into_logs(inputs: Vec<Input>) -> Vec<Log> {
+/// Names only suggest a rolled log, so `is_spark` is asked before any files are joined.
+pub(super) fn into_logs(inputs: Vec<Input>, is_spark: impl Fn(&Input) -> bool) -> Vec<Log> {
     let wanted: BTreeSet<_> = inputs.iter().filter_map(|input| conf_beside(&input.name)).collect();
     let (confs, inputs): (Vec<_>, Vec<_>) =
         inputs.into_iter().partition(|input| wanted.contains(&input.name));
@@ -132,7 +133,7 @@ pub(super) fn into_logs(inputs: Vec<Input>) -> Vec<Log> {
     let mut logs = Vec::new();
     let mut rolled = BTreeMap::<_, Vec<_>>::new();
     for input in inputs.into_iter().filter(|input| !MARKER.is_match(&input.name)) {
-        if let Some(part) = ROLLED.captures(&input.name) {
+        if let Some(part) = ROLLED.captures(&input.name).filter(|_| is_spark(&input)) {
             let text = |group| part.name(group).map(|found| found.as_str().to_owned());
             let number = text("number").and_then(|number| number.parse::<u64>().ok());
             let (log, order) =

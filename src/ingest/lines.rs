@@ -15,14 +15,13 @@ pub(super) fn each(
 ) -> Result<(), Refused> {
     let mut visit = |line: &[u8], findings: &mut Findings| {
         findings.line += 1;
-        let line = line.strip_suffix(b"\r").unwrap_or(line);
         if !line.iter().all(u8::is_ascii_whitespace)
             && let Err(reason) = read(line, findings)
         {
             findings.skip(reason);
         }
     };
-    let mut carried = Vec::new();
+    let (mut carried, mut last_byte) = (Vec::new(), 0);
     loop {
         let chunk = match stream.fill_buf() {
             Ok([]) => break,
@@ -30,8 +29,11 @@ pub(super) fn each(
             Err(error) => return findings.broke_off(error),
         };
         let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', chunk) {
-            if carried.is_empty() {
+        for end in memchr::memchr2_iter(b'\n', b'\r', chunk) {
+            let before = end.checked_sub(1).map_or(last_byte, |before| chunk[before]);
+            if (before, chunk[end]) == (b'\r', b'\n') {
+                // The carriage return has ended this line already.
+            } else if carried.is_empty() {
                 visit(&chunk[start..end], findings);
             } else {
                 carried.extend_from_slice(&chunk[start..end]);
@@ -42,11 +44,8 @@ pub(super) fn each(
         }
         carried.extend_from_slice(&chunk[start..]);
         let length = chunk.len();
+        last_byte = chunk[length - 1];
         stream.consume(length);
-        // The stream's own limit lets a file through whose only line breaks are carriage returns.
-        if carried.len() > 2 * super::codec::MAX_LINE_BYTES {
-            return Err(Refused::Because("it has no line feeds".into()));
-        }
     }
     visit(&carried, findings);
     Ok(())

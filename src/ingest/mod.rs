@@ -72,7 +72,14 @@ pub(crate) fn read(inputs: Vec<Input>, context: Context, spool: &Spool) -> Vec<L
         let outcome = read_log(&log, context, &mut findings);
         findings.finish(outcome)
     };
-    input::into_logs(inputs).into_par_iter().with_max_len(1).map(read_one).collect()
+    input::into_logs(inputs, may_be_spark).into_par_iter().with_max_len(1).map(read_one).collect()
+}
+
+/// A part that has just been rolled over is still empty.
+fn may_be_spark(input: &Input) -> bool {
+    let mut head = Vec::new();
+    let _ = codec::open(std::slice::from_ref(input), &|_| {}).take(4096).read_to_end(&mut head);
+    head.is_empty() || Format::recognise(&head, &ReadOptions::default()) == Ok(Format::Spark)
 }
 
 fn read_log(log: &Log, context: Context, findings: &mut Findings) -> Result<(), Refused> {

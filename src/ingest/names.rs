@@ -9,30 +9,35 @@ use regex::Regex;
 
 static SQL: LazyLock<Regex> = LazyLock::new(|| {
     pattern!(
-        r"(?is)^\s*(select\s.*(\sfrom\s|\.\.\.)|insert\s+(into|overwrite)\s|delete\s+from\s|update\s.*\sset\s|merge\s+into\s|with\s.*\sas\s*\(|from\s.*\s(select|insert)\s|(create|alter|drop|analyze)\s+(\w+\s+)?(table|view)\s)"
+        r"(?is)^\s*(--[^\n]*?\s+|/\*.*?\*/\s*)*(select\s.*(\sfrom\s|\.\.\.)|insert\s+(into|overwrite)\s|delete\s+from\s|update\s.*\sset\s|merge\s+into\s|with\s.*\sas\s*\(|from\s.*\s(select|insert)\s|(create|alter|drop|analyze)\s+(\w+\s+)?(table|view)\s)"
     )
 });
 static SQL_LITERALS: LazyLock<Regex> = LazyLock::new(|| {
-    let literal = r#"('[^']*('|$)|"[^"]*("|$)|-?\b\d+(\.\d+)?\b)"#;
-    pattern!(&format!(r"{literal}(\s*,\s*{literal})*"))
+    let literal = r"('[^']*('|$)|-?\b\d+(\.\d+)?\b)";
+    // Double quotes hold a name, except where something is compared with them.
+    pattern!(&format!(r#"{literal}(\s*,\s*{literal})*|(?<compared>[=<>]\s*)"[^"]*("|$)"#))
 });
 static HIVE_STAGE: LazyLock<Regex> = LazyLock::new(|| pattern!(r"\s*\(Stage-\d+\)$"));
 
 /// Ids and times that span several words.
 static STAMP: LazyLock<Regex> = LazyLock::new(|| {
-    pattern!(
+    let month = r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?
+        |oct(ober)?|nov(ember)?|dec(ember)?)";
+    let (year, gap) = (r"(19|20)\d\d", r"[-_\x20]");
+    pattern!(&format!(
         r"(?ix-u)
-          [0-9a-f]{8} ([-_][0-9a-f]{4}){3} [-_][0-9a-f]{12}
-        | (application|job)_\d{13}_\d+
-        | \d{7}-\d{15}-oozie-\w+-[WCB] (@\d+)?
+          [0-9a-f]{{8}} ([-_][0-9a-f]{{4}}){{3}} [-_][0-9a-f]{{12}}
+        | (application|job)_\d{{13}}_\d+
+        | \d{{7}}-\d{{15}}-oozie-\w+-[WCB] (@\d+)?
+        | \b(mon|tue|wed|thu|fri|sat|sun) \s {month} \s+ \d\d? \s \d\d:\d\d:\d\d \s [a-z]+ \s {year}
         | ((scheduled|manual|backfill|(dataset|asset)_triggered)__)?
-          ( (19|20)\d\d [-_./] \d\d? [-_./] \d\d? | \d\d? [-_./] \d\d? [-_./] (19|20)\d\d
-          | (19|20)\d\d [01]\d [0-3]\d \d*
-          | \d\d? [-_\x20]? (jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]* [-_\x20]? (19|20)\d\d
-          | (jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]* [-_\x20] \d\d? ,? [-_\x20] (19|20)\d\d )
-          ( [T_\x20-] \d\d ([-_:.]?\d\d){0,2} (\.\d+)? (Z|\+\d\d:?\d\d)? )?
-        | (19|20)\d\d [-_] (0[1-9]|1[0-2]|W\d\d) | \d\d:\d\d(:\d\d)?"
-    )
+          ( {year} [-_./] \d\d? [-_./] \d\d? | \d\d? [-_./] \d\d? [-_./] {year}
+          | {year} [01]\d [0-3]\d \d* | \d\d [-/] \d\d [-/] \d\d
+          | \d\d? {gap}? {month} {gap}? {year}
+          | (?<before>^|[-_.\x20]) {month} ({gap} \d\d? ,?)? {gap}? {year} )
+          ( [T_\x20-] \d\d ([-_:.]?\d\d){{0,2}} (\.\d+)? (Z|\+\d\d:?\d\d)? )?
+        | {year} [-_] (0[1-9]|1[0-2]|W\d\d) | \d\d:\d\d(:\d\d)?"
+    ))
 });
 static WORD: LazyLock<Regex> =
     LazyLock::new(|| pattern!(r"\d+(\.\d+)+|[\p{Alphabetic}\p{M}\d\x00]+"));
@@ -61,9 +66,38 @@ const NUMBERED_PARTS: &[&str] = &[
     "model",
     "tpch",
     "tpcds",
+    "h",
+    "ds",
+    "east",
+    "west",
+    "north",
+    "south",
+    "central",
+    "northeast",
+    "southeast",
+    "chr",
+    "store",
+    "site",
+    "node",
+    "fold",
+    "resnet",
 ];
 /// After these, a number counts runs.
-const COUNTERS: &[&str] = &["run", "build", "attempt", "try", "retry", "id", "exec", "execution"];
+const COUNTERS: &[&str] = &[
+    "run",
+    "build",
+    "attempt",
+    "try",
+    "retry",
+    "id",
+    "exec",
+    "execution",
+    "job",
+    "hour",
+    "hr",
+    "day",
+    "week",
+];
 
 /// Stands for something taken out, until the separators around it are tidied.
 const GAP: &str = "\0";
@@ -75,8 +109,9 @@ pub(super) fn template(name: &str) -> String {
     }
     let stage = HIVE_STAGE.find(name).map_or("", |stage| stage.as_str());
     let query = name[..name.len() - stage.len()].split_whitespace().collect::<Vec<_>>().join(" ");
-    let without_literals =
-        |sql: &str| STAMP.replace_all(&SQL_LITERALS.replace_all(sql, "?"), "?").into_owned();
+    let without_literals = |sql: &str| {
+        STAMP.replace_all(&SQL_LITERALS.replace_all(sql, "${compared}?"), "?").into_owned()
+    };
     // Hive keeps a query's start and its last word. Where it cuts depends on the literals' lengths,
     // so only what comes before the first literal, or before the last piece of a word, is stable.
     let Some((start, last_word)) = query.split_once("...") else {
@@ -99,7 +134,7 @@ pub(super) fn without_stage(name: &str) -> &str {
 }
 
 fn plain_template(name: &str) -> String {
-    let stamped = STAMP.replace_all(name, GAP);
+    let stamped = STAMP.replace_all(name, format!("${{before}}{GAP}"));
     let words: Vec<_> = WORD.find_iter(&stamped).collect();
     let mut kept = String::new();
     let (mut end, mut after_gap) = (0, false);
@@ -196,6 +231,16 @@ mod tests {
                 "INSERT INTO t SELECT ...(Stage-2)",
             ),
             ("20240105", ""),
+            ("summary_01_2024", "summary"),
+            ("decision_15 2024", "decision"),
+            ("etl Mon Jan 15 02:00:01 UTC 2024", "etl"),
+            ("etl_15-01-24", "etl"),
+            ("sales_Jan2024", "sales"),
+            ("dt=2024-01-15 hour=03 clicks", "dt hour clicks"),
+            (
+                "-- daily\nselect * from \"users\" where c = \"GB\"",
+                "-- daily select * from \"users\" where c = ?",
+            ),
         ] {
             assert_eq!(template(name), expected, "{name}");
         }
@@ -213,6 +258,9 @@ mod tests {
             "load 2 tables",
             "app-1.2.3.jar",
             "resnet50",
+            "ingest-us-east-2",
+            "chr_22",
+            "TPC-H 12",
             "facade",
             "sha256",
             "übersicht (täglich)",

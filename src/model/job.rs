@@ -84,6 +84,9 @@ impl From<SkylineError> for JobError {
 pub(crate) struct Job {
     #[serde(rename = "job")]
     pub id: String,
+    /// For a job from a cluster's log: the cluster and its id there, by which every log knows it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

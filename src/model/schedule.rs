@@ -16,7 +16,7 @@ const TOLERANCE: f64 = 0.1;
 /// The share of runs that must be on schedule, and of scheduled times that must have a run.
 const MIN_SHARE: f64 = 0.7;
 /// The most extra runs between two scheduled ones.
-const LOOK_BACK: usize = 8;
+const LOOK_BACK: usize = 30;
 
 const WEEKDAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 
@@ -57,22 +57,14 @@ fn quantile(mut values: Vec<Millis>, share: f64) -> Millis {
 
 impl Schedule {
     /// How many of the newest submissions are worth giving to [`Self::detect`].
-    pub const RUNS: usize = 2000;
+    pub const RUNS: usize = 5000;
 
     /// `submissions` are in order. Days and times of day are those of `zone`.
     pub fn detect(submissions: &[Millis], zone: &Zone, now: Millis) -> Option<Self> {
         let mut walls: Vec<_> = submissions.iter().map(|time| zone.wall(*time)).collect();
         walls.sort_unstable();
         walls.dedup();
-        if walls.len() < MIN_RUNS {
-            return None;
-        }
-        let days = active_days(&walls);
-        let fits =
-            candidates(&walls).into_iter().filter_map(|period| Fit::new(&walls, period, days));
-        // Round periods come last, and so win ties.
-        let Fit { period, chain, missed, extra } =
-            fits.max_by_key(|fit| fit.chain.len() as i64 - fit.missed as i64)?;
+        let (Fit { period, chain, missed, extra }, days) = Fit::current(&walls)?;
 
         let errors = chain.windows(2).map(|pair| periods(pair[1] - pair[0], period).1.abs());
         let last = chain[chain.len() - 1];
@@ -146,6 +138,25 @@ fn candidates(walls: &[Millis]) -> Vec<Millis> {
 }
 
 impl Fit {
+    /// The schedule that is in force, with its days. If the newest runs keep to a different one than
+    /// the rest, it has been changed.
+    fn current(walls: &[Millis]) -> Option<(Self, [bool; 7])> {
+        if walls.len() < MIN_RUNS {
+            return None;
+        }
+        let days = active_days(walls);
+        let fits =
+            candidates(walls).into_iter().filter_map(|period| Self::new(walls, period, days));
+        // Round periods come last, and so win ties.
+        let overall = fits.max_by_key(|fit| fit.chain.len() as i64 - fit.missed as i64);
+        let newer = match &overall {
+            Some(fit) => walls.partition_point(|wall| Some(wall) <= fit.chain.last()),
+            // Among fewer runs than this, a half would too often fit by chance.
+            None if walls.len() >= 6 * MIN_RUNS => walls.len() / 2,
+            None => return None,
+        };
+        Self::current(&walls[newer..]).or(overall.map(|fit| (fit, days)))
+    }
     fn new(walls: &[Millis], period: Millis, days: [bool; 7]) -> Option<Self> {
         let tolerance = (TOLERANCE * period as f64) as Millis;
         // For each run, the longest and then tightest chain that ends with it, and its last link.
@@ -236,6 +247,16 @@ mod tests {
         );
         assert!((5 * SECOND..=20 * SECOND).contains(&schedule.jitter_ms));
         assert!(schedule.next.0.abs_diff(at("2025-03-03T12:00:10Z")) <= 10_000);
+    }
+
+    #[test]
+    fn a_schedule_that_was_moved_shows_its_new_time() {
+        for moved_after in [20, 50] {
+            let late =
+                |(day, time): (usize, Millis)| time + if day < moved_after { 0 } else { 3 * HOUR };
+            let times: Vec<_> = every(DAY, 60, 0).into_iter().enumerate().map(late).collect();
+            assert_eq!(detect(&times).unwrap().description, "daily at 05:00 UTC");
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! One scheduling pass: reserved work first, up to what is booked, and then everything else.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::{Application, Container, Event, Exit, Request, Scheduler};
 use crate::model::{ApplicationId, Millis, ReservationId, Resources};
@@ -46,21 +46,23 @@ impl Scheduler {
     }
 
     fn serve_unreserved(&mut self, now: Millis, guarantees: &Guarantees) {
-        // Room only shrinks during this loop, so a size that found none need not look again.
-        let mut hopeless = BTreeSet::new();
+        // Room only shrinks during this loop, so each size remembers the fewest containers that
+        // found none, and no request for as many looks again.
+        let mut hopeless = BTreeMap::new();
         for (id, index) in self.open_asks() {
             let application = &self.applications[&id].application;
             let (request, wanted) =
                 (&application.asks[index].request, application.asks[index].waiting);
-            if hopeless.contains(&request.resources)
+            let least = if request.gang { wanted } else { 1 };
+            if hopeless.get(&request.resources).is_some_and(|fewest| least >= *fewest)
                 || covering(application, request, guarantees).is_some()
             {
                 continue;
             }
-            let unconstrained = !request.gang && request.relax_locality != Some(false);
+            let unconstrained = request.relax_locality != Some(false);
             let size = request.resources.clone();
             if self.try_start(id, index, wanted, now) < wanted && unconstrained {
-                hopeless.insert(size);
+                hopeless.insert(size, least);
             }
         }
     }

@@ -37,6 +37,9 @@ pub(crate) struct Request {
     /// Set to false to run only on the named hosts and racks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub relax_locality: Option<bool>,
+    /// Refused: declared nodes have no agent to run it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<Vec<String>>,
 }
 
 impl Request {
@@ -50,6 +53,9 @@ impl Request {
         for request in requests {
             if request.containers == 0 || request.resources == Resources::default() {
                 return Err("a request needs at least one container, with some resources".into());
+            }
+            if request.command.is_some() {
+                return Err("no node has an agent to run a command; leave it out, and start the work yourself".into());
             }
             if let Some(ms) = request.duration_ms.filter(|ms| !(1..=MAX_DURATION).contains(ms)) {
                 return Err(format!("duration_ms is {ms}; expected 1 to {MAX_DURATION}"));

@@ -41,10 +41,10 @@ impl Cluster {
         if !(1..=MAX_NODES).contains(&count) {
             return Err(format!("there are {count} nodes; expected 1 to {MAX_NODES}"));
         }
+        self.nodes.iter().try_for_each(|group| check_name("a node's name", &group.name))?;
         let mut names = BTreeSet::new();
         let mut total = Resources::default();
         for Node { name, capacity, .. } in self.expand() {
-            check_name("a node's name", &name)?;
             if capacity.get(&Resource::Memory) == 0 || capacity.get(&Resource::Vcores) == 0 {
                 return Err(format!("node {name:?} needs memory_mb and vcores above zero"));
             }

@@ -162,13 +162,7 @@ pub(super) fn record_finished(tx: &Tx, events: &[Event]) -> Result<()> {
                 application.reservation.map_or(job.id.clone(), |id| format!("reservation-{id}"));
             let run = RunId { pipeline: pipeline.clone(), run };
             match job.holding(tx.spans_of(application)?) {
-                Ok(job) => drop(history.put(&StoredJob {
-                    row: None,
-                    identity: None,
-                    run,
-                    placed: true,
-                    job,
-                })?),
+                Ok(job) => drop(history.put(&StoredJob { row: None, run, placed: true, job })?),
                 Err(error) => {
                     tracing::warn!("application {id} is left out of the history: {error}")
                 }

@@ -49,7 +49,7 @@ impl<'a, 'tx> Merger<'a, 'tx> {
 
     fn whole(&mut self, mut record: Record) -> Result<Merged> {
         record.run = self.target.cloned().or(record.run);
-        let stored = match (&record.identity, &record.run) {
+        let stored = match (&record.job.identity, &record.run) {
             (Some(identity), _) => self.history.job_with_identity(identity)?,
             (None, Some(run)) => self.history.job_in_run(run, &record.job.id)?,
             (None, None) => None,
@@ -57,15 +57,18 @@ impl<'a, 'tx> Merger<'a, 'tx> {
         let Some(stored) = stored else { return self.save(record, None, true) };
 
         let repeated = stored.row.is_some_and(|row| self.effects.contains_key(&row));
-        let order = rank(&record.job, &record).cmp(&rank(&stored.job, &record));
+        let order = rank(&record.job).cmp(&rank(&stored.job));
         if order.is_eq() && repeated && record.job.containers != stored.job.containers {
             let (id, run) = (&record.job.id, &stored.run.run);
             return Ok(Merged::Skipped(format!(
                 "job {id:?} of run {run:?} comes twice, and differs; the first is kept"
             )));
         }
-        if let Some(identity) =
-            record.identity.as_ref().filter(|_| record.job.status != Status::Incomplete)
+        if let Some(identity) = record
+            .job
+            .identity
+            .as_ref()
+            .filter(|_| order.is_gt() && record.job.status != Status::Incomplete)
         {
             self.history.set_fragment(identity, record.job.source, None::<&Fragment>)?;
         }
@@ -91,34 +94,33 @@ impl<'a, 'tx> Merger<'a, 'tx> {
             fragment = earlier;
         }
         let job = match fragment.to_job() {
-            Ok(job) => Job { cluster, ..job },
+            Ok(job) => Job { identity: Some(identity.clone()), cluster, ..job },
             Err(error) => return Ok(Merged::Skipped(format!("{identity}: {error}"))),
         };
-        let record = Record { identity: Some(identity.clone()), run: self.target.cloned(), job };
-        let wins = extends
-            || stored
-                .as_ref()
-                .is_none_or(|stored| rank(&record.job, &record) > rank(&stored.job, &record));
+        let record = Record { run: self.target.cloned(), excluded: None, job };
+        let wins =
+            extends || stored.as_ref().is_none_or(|stored| rank(&record.job) > rank(&stored.job));
         let merged = self.save(record, stored, wins)?;
         self.history.set_fragment(&identity, source, Some(&fragment).filter(|_| !redundant))?;
         Ok(merged)
     }
 
     fn save(&mut self, record: Record, stored: Option<StoredJob>, wins: bool) -> Result<Merged> {
-        let Record { identity, run, job } = record;
+        let Record { run, excluded, job } = record;
         let job = match &stored {
             Some(stored) if !wins => filled(stored.job.clone(), &job),
-            Some(stored) if identity.is_some() => filled(job, &stored.job),
+            Some(stored) if stored.job.identity.is_some() => filled(job, &stored.job),
             _ => job,
         };
         let given = run.or_else(|| {
             stored.as_ref().filter(|stored| stored.placed).map(|stored| stored.run.clone())
         });
+        // An exported job that is where the rules would put it stays free to be regrouped.
+        let derived = job.identity.as_ref().map(|_| self.rules.place(&job));
         let merged = StoredJob {
             row: stored.as_ref().and_then(|stored| stored.row),
-            identity: identity.or_else(|| stored.as_ref()?.identity.clone()),
-            placed: given.is_some(),
-            run: given.unwrap_or_else(|| self.rules.place(&job)),
+            placed: given.is_some() && (given != derived || self.target.is_some()),
+            run: given.or(derived).unwrap_or_default(),
             job,
         };
         let (row, effect) = match merged.row {
@@ -126,6 +128,9 @@ impl<'a, 'tx> Merger<'a, 'tx> {
             Some(_) => (self.history.put(&merged)?, Effect::Updated),
             None => (self.history.put(&merged)?, Effect::Added),
         };
+        if let Some(excluded) = excluded {
+            self.history.set_excluded(&merged.run, excluded)?;
+        }
         let greatest = self.effects.entry(row).or_insert(effect);
         *greatest = effect.max(*greatest);
         Ok(Merged::Job(row, merged.run, merged.job.name))
@@ -134,17 +139,18 @@ impl<'a, 'tx> Merger<'a, 'tx> {
 
 /// Of two records of one job, the higher is kept: complete before incomplete, then the more exact
 /// source, then the incomplete one that goes further.
-fn rank(job: &Job, record: &Record) -> impl Ord + use<> {
+fn rank(job: &Job) -> impl Ord + use<> {
     let complete = job.status != Status::Incomplete;
     (
         complete,
-        record.identity.is_some().then_some(job.source),
+        job.identity.is_some().then_some(job.source),
         if complete { 0 } else { job.finish_ms },
     )
 }
 
 /// One record, with what only the other knows.
 fn filled(mut job: Job, other: &Job) -> Job {
+    job.identity = job.identity.or_else(|| other.identity.clone());
     job.name = job.name.or_else(|| other.name.clone());
     job.user = job.user.or_else(|| other.user.clone());
     job.queue = job.queue.or_else(|| other.queue.clone());

@@ -20,7 +20,7 @@ use crate::model::{Job, RunId, Source, Status};
 pub(crate) struct StoredJob {
     /// `None` until it is first stored.
     pub row: Option<i64>,
-    pub identity: Option<String>,
+
     pub run: RunId,
     /// Its run was given, not derived from its name.
     pub placed: bool,
@@ -54,7 +54,7 @@ impl Tx<'_> {
 
 fn select_jobs(clause: &str) -> String {
     format!(
-        "SELECT {JOB_COLUMNS}, jobs.id, identity, placed, pipelines.name, runs.name
+        "SELECT {JOB_COLUMNS}, jobs.id, placed, pipelines.name, runs.name
          FROM jobs JOIN runs ON runs.id = run_id JOIN pipelines ON pipelines.id = pipeline_id
          WHERE {clause}"
     )
@@ -84,8 +84,7 @@ impl HistoryEdit<'_> {
         self.tx.all(sql, params, |row| {
             Ok(StoredJob {
                 job: job_from(row)?,
-                row: row.get(15)?,
-                identity: row.get(16)?,
+                row: row.get(16)?,
                 placed: row.get(17)?,
                 run: RunId { pipeline: row.get(18)?, run: row.get(19)? },
             })
@@ -94,7 +93,7 @@ impl HistoryEdit<'_> {
 
     /// Adds a job, or replaces and perhaps moves the one in its row. Returns the row.
     pub fn put(&mut self, stored: &StoredJob) -> Result<i64> {
-        let StoredJob { row, identity, run, placed, job } = stored;
+        let StoredJob { row, run, placed, job } = stored;
         let mut excluded = false;
         if let Some(row) = row {
             let old_run: i64 = self.tx.value("SELECT run_id FROM jobs WHERE id = ?", [row])?;
@@ -105,7 +104,7 @@ impl HistoryEdit<'_> {
         let values = params![
             row,
             run,
-            identity,
+            job.identity,
             placed,
             job.id,
             job.cluster,
@@ -147,10 +146,15 @@ impl HistoryEdit<'_> {
     }
 
     pub fn set_excluded(&mut self, id: &RunId, excluded: bool) -> Result<()> {
-        let run = self.touch(id)?;
-        self.tx
-            .execute("UPDATE runs SET excluded = ? WHERE id = ?", params![excluded, run])
-            .map(drop)
+        let changed = self.tx.first(
+            "UPDATE runs SET excluded = ?1
+             WHERE excluded != ?1 AND name = ?2 AND pipeline_id = (SELECT id FROM pipelines WHERE name = ?3)
+             RETURNING id",
+            params![excluded, id.run, id.pipeline],
+            |row| row.get::<_, i64>(0),
+        )?;
+        self.stale_runs.extend(changed);
+        Ok(())
     }
 
     pub fn fragment<T: DeserializeOwned>(

@@ -16,6 +16,13 @@ fn an_estimate_is_renewed_when_its_history_or_options_change() {
 
     let mut run = server.get("pipelines/etl/runs/3");
     run["jobs"][0]["containers"][0]["counts"][0][1] = json!(5);
+    let (status, stale) =
+        server.send("PUT", "pipelines/etl/runs/3", &[], run.to_string().as_bytes());
+    assert!(
+        status == 422 && stale["detail"].as_str().unwrap().contains("its skyline is not"),
+        "{stale}"
+    );
+    (run["skyline"], run["jobs"][0]["skyline"]) = (Value::Null, Value::Null);
     assert_eq!(server.send("PUT", "pipelines/etl/runs/3", &[], run.to_string().as_bytes()).0, 200);
     assert_eq!((vcores(""), vcores("&alpha=0.9")), (json!(5), json!(2)));
     assert_eq!(server.delete("pipelines/etl/runs/3"), 204);
@@ -118,6 +125,7 @@ fn every_error_is_a_problem_with_a_stable_code() {
             (422, "no_estimate"),
             "longer interval",
         ),
+        (server.send("POST", "logs?dry-run=true", &[], b"x"), (400, "invalid_request"), "dry-run"),
         (get("runs?cursor=x"), (400, "invalid_request"), "cursor"),
         (server.send("POST", "logs", &[], b"hello"), (422, "unreadable_log"), "not recognised"),
         (

@@ -9,7 +9,7 @@ fn a_command_does_the_same_on_a_database_and_on_a_server() {
     const NAME: &str = "a/b %2F?c=#é <i>";
     let window = ["--arrival", "2998-01-01T00:00:00Z", "--deadline", "2998-01-02T00:00:00Z"];
     let logs = fixture("logs");
-    let script: [&[&str]; 14] = [
+    let script: [&[&str]; 18] = [
         &["import", "odd.csv", &logs, "--rule", "^(?<pipeline>fo)ld$", "--timezone", "+01:00"],
         &["rules"],
         &["regroup", "--no-rules"],
@@ -20,6 +20,10 @@ fn a_command_does_the_same_on_a_database_and_on_a_server() {
         &["pipelines", "--timezone", "Asia/Tokyo"],
         &["estimate", NAME, "--interval", "90s", "--model", "lp"],
         &["estimate", "--all"],
+        &["pin", NAME, "--confidence", "0.8"],
+        &["exclude", NAME, "1"],
+        &["pin", NAME, "--undo"],
+        &["backtest", "--runs", "3"],
         &[&["reserve", NAME, "--placement", "latest"], &window[..]].concat(),
         &["cancel", "1"],
         &["reservations", "--all"],

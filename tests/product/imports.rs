@@ -133,3 +133,18 @@ fn an_upload_past_the_limit_is_refused_before_it_is_sent() {
         .unwrap();
     assert!(BufReader::new(stream).lines().next().unwrap().unwrap().contains("413"));
 }
+
+#[test]
+fn an_export_is_the_same_jobs_as_the_logs_that_it_came_from() {
+    let (site, copy, log) = (Site::new(), Site::new(), fixture("logs/sacct.txt"));
+    site.json(&["import", &log]);
+    site.json(&["exclude", "fold", "902"]);
+    let export = site.json(&["runs"]);
+    copy.write("runs.json", export.to_string());
+    assert_eq!(counts(&copy.json(&["import", "runs.json"])), [3, 0, 0, 0]);
+    assert_eq!(
+        (counts(&copy.json(&["import", &log])), copy.json(&["runs"])),
+        ([0, 0, 3, 0], export)
+    );
+    assert_eq!(copy.json(&["regroup", "--rule", "(?<pipeline>.)"])["moved"], 3);
+}

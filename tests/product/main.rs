@@ -2,6 +2,7 @@
 
 mod api;
 mod commands;
+mod estimates;
 mod hadoop;
 mod harness;
 mod imports;

@@ -14,6 +14,7 @@ use crate::ingest::cells::{CellError, Cells, MB, RowReader};
 use crate::ingest::findings::Findings;
 use crate::ingest::lines::quoted;
 use crate::ingest::{ReadOptions, Refused};
+use crate::model::time::DAY;
 use crate::model::{Job, Millis, Resource, Resources, RunId, Source, Span, Status};
 
 const MAX_CONTAINERS: f64 = 1e7;
@@ -147,7 +148,13 @@ impl Table {
                 *lines_before = findings.line;
                 return Ok(Some(last[line_end + 1..].to_vec()));
             }
+            let delimiters = |cell: &[u8]| memchr::memchr_iter(self.header.delimiter, cell).count();
+            let holds_rows = inner_breaks > 0
+                && record.iter().any(|cell| {
+                    cell.contains(&b'\n') && delimiters(cell) + 1 >= self.header.cells.len()
+                });
             let outcome = match StringRecord::from_byte_record(record.clone()) {
+                _ if holds_rows => Err("a quote is not closed on its line".into()),
                 Ok(row) => cells.offer(&row, self, findings),
                 Err(_) => Err("the row is not UTF-8; save the file as \"CSV UTF-8\"".into()),
             };
@@ -173,16 +180,20 @@ impl Table {
             Some(thousandths) => cells.number("vcores", thousandths)? / 1000.0,
             None => cells.number("vcores", cell("vcores"))?,
         };
+        let memory_mb = memory? / MB;
+        if memory_mb.fract() != 0.0 && memory_mb < 100.0 {
+            findings.warn("some containers have only a few MB and a fraction; if 2.048 means 2048, give --decimal comma");
+        }
         let mut size = Resources::new(
-            Resource::Memory.amount_of(memory? / MB)?,
+            Resource::Memory.amount_of(memory_mb)?,
             Resource::Vcores.amount_of(vcores)?,
         );
         for (column, resource, counted) in &mut self.others {
             let Some(value) = row.get(*column).and_then(filled) else { continue };
             let name = resource.key();
             let is_resource = *counted.get_or_insert_with(|| {
-                let whole =
-                    value.parse::<f64>().is_ok_and(|number| resource.amount_of(number).is_ok());
+                let whole = !describes_job(name)
+                    && value.parse::<f64>().is_ok_and(|number| resource.amount_of(number).is_ok());
                 findings.warn(match whole {
                     true => format!(
                         "column {} is read as a resource that each container needs",
@@ -226,6 +237,10 @@ impl RowReader for Table {
                 format!("the row has {} cells, and the header has {expected}", row.len()).into()
             );
         }
+        if row.len() < expected {
+            findings
+                .warn("some rows are shorter than the header, and their last cells count as empty");
+        }
         let size = self.size(row, cells, findings);
         let cell = |name| cell(&self.header, row, name);
         let required = |name| cell(name).ok_or_else(|| format!("{name} is empty"));
@@ -253,6 +268,9 @@ impl RowReader for Table {
             let reason =
                 "looks like a spreadsheet's day number; format the column as a date and time";
             return Err(format!("start, {}, {reason}", quoted(required("start")?)).into());
+        }
+        if start < 365 * DAY {
+            findings.warn("some times are in 1970, because bare numbers are read as epoch seconds");
         }
         let count =
             cell("containers").map_or(Ok(1.0), |count| cells.number("containers", count))?;
@@ -288,6 +306,16 @@ impl RowReader for Table {
 
 fn cell<'a>(header: &Header, row: &'a StringRecord, name: &str) -> Option<&'a str> {
     filled(row.get(header.column(name)?)?)
+}
+
+/// Whether a column's name shows that its numbers are facts about the job, and no resource.
+fn describes_job(column: &str) -> bool {
+    const WORDS: &[&str] = &[
+        "id", "index", "unnamed", "row", "number", "duration", "elapsed", "runtime", "seconds",
+        "ms", "time", "wait", "exit", "code", "cost", "price", "priority", "attempt", "attempts",
+        "retries", "year", "month", "day", "version", "bytes", "records", "rows", "nodes",
+    ];
+    column.split('_').any(|word| WORDS.contains(&word))
 }
 
 fn filled(cell: &str) -> Option<&str> {

@@ -114,28 +114,26 @@ impl<'a> Row<'a> {
     /// `gres/gpu` is the total, and `gres/gpu:a100` repeats a part of it.
     fn gpus(&self, nodes: f64) -> f64 {
         let count = |value: &str| value.parse::<u32>().map_or(0.0, f64::from);
-        let typed = || {
-            let entries = self
-                .get(&["AllocTRES"])?
+        let tres = |column| {
+            let typed = self
+                .get(&[column])?
                 .split(',')
-                .filter_map(|entry| entry.strip_prefix("gres/gpu:"));
-            entries
-                .filter_map(|entry| entry.split_once('='))
-                .map(|(_, value)| count(value))
-                .reduce(|a, b| a + b)
+                .filter_map(|entry| entry.strip_prefix("gres/gpu:")?.split_once('='));
+            self.tres(column, "gres/gpu")
+                .map(count)
+                .or(typed.map(|(_, value)| count(value)).reduce(|a, b| a + b))
         };
         // Before TRES, `gpu:a100:2` in a column of its own: per node where it is the request.
         let gres = |column| {
             let entry = self.get(&[column])?.split(',').find(|entry| entry.starts_with("gpu"))?;
             entry.rsplit(':').next().map(count)
         };
-        (self.tres("AllocTRES", "gres/gpu").map(count).or_else(typed).or_else(|| gres("AllocGRES")))
-            .or_else(|| gres("ReqGRES").map(|each| each * nodes))
-            .unwrap_or(0.0)
+        let asked = || tres("ReqTRES").or_else(|| gres("ReqGRES").map(|each| each * nodes));
+        tres("AllocTRES").or_else(|| gres("AllocGRES")).or_else(asked).unwrap_or(0.0)
     }
 
-    /// Its nodes, and what it held on each.
-    fn allocation(&self, cells: &mut Cells) -> Result<(u64, Resources), CellError> {
+    /// What it held on each node, and on how many. GPUs that do not divide evenly make two sizes.
+    fn allocation(&self, cells: &mut Cells) -> Result<[(u64, Resources); 2], CellError> {
         let mut amount = |key, columns| {
             let value =
                 self.tres("AllocTRES", key).or(self.get(columns)).or(self.tres("ReqTRES", key));
@@ -163,15 +161,14 @@ impl<'a> Row<'a> {
                 None => 0.0,
             },
         };
-        let totals = [
-            (Resource::Memory, memory_mb / nodes),
-            (Resource::Vcores, cpus.ok_or_else(cut)? / nodes),
-            (Resource::from_key("gpu"), (self.gpus(nodes) / nodes).ceil()),
-        ];
-        let size = totals
-            .into_iter()
-            .map(|(resource, each)| resource.amount_of(each).map(|amount| (resource, amount)));
-        Ok((nodes as u64, size.collect::<Result<_, _>>()?))
+        let size = Resources::new(
+            Resource::Memory.amount_of(memory_mb / nodes)?,
+            Resource::Vcores.amount_of(cpus.ok_or_else(cut)? / nodes)?,
+        );
+        let gpu = Resource::from_key("gpu");
+        let (gpus, nodes) = (gpu.amount_of(self.gpus(nodes))?, nodes as u64);
+        let with = |more: u64| size.clone().with(&gpu, gpus / nodes + more);
+        Ok([(nodes - gpus % nodes, with(0)), (gpus % nodes, with(1))])
     }
 }
 
@@ -202,13 +199,37 @@ impl RowReader for Table {
         let (submit, start, end) = (submit?, start?, end?);
         let state = row.get(&["State"]).unwrap_or_default().to_uppercase();
         let start = if self.layout.column(&["Start"]).is_some() { start } else { submit };
-        let start = start
-            .filter(|_| state != "PENDING")
+        // The tasks of an array that have not started share a row, like `7_[3-9]`. It is kept, as its
+        // first task, so that the array does not look finished until they have run.
+        let first_task = id.split_once("_[").map(|(array, tasks)| {
+            format!(
+                "{array}_{}",
+                tasks.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default()
+            )
+        });
+        let started = start.filter(|_| state != "PENDING");
+        let start = started
+            .or(submit.filter(|_| first_task.is_some()))
             .ok_or_else(|| format!("job {id} has not started"))?;
+        if start < 365 * DAY {
+            return Err(
+                "its time is in 1970; a spreadsheet may have turned dates into day numbers"
+                    .to_owned()
+                    .into(),
+            );
+        }
         let elapsed = row.get(&["ElapsedRaw", "Elapsed"]).map(elapsed).transpose()?;
         let finish_ms = elapsed.map(|elapsed| start + elapsed).or(end).unwrap_or(start);
-        let unfinished = end.is_none() && self.layout.column(&["End"]).is_some();
-        let (count, size) = row.allocation(cells)?;
+        let unfinished =
+            state == "PENDING" || (end.is_none() && self.layout.column(&["End"]).is_some());
+        let held = started.map(|_| row.allocation(cells)).transpose()?.into_iter().flatten();
+        let spans: Vec<_> =
+            held.map(|(count, size)| Span { when: start..finish_ms, size, count }).collect();
+        if finish_ms > start && spans.iter().any(|span| span.size.get(&Resource::Memory) == 0) {
+            findings.warn(
+                "some jobs have no memory on record, or asked for whole nodes, and count as 0 MB",
+            );
+        }
 
         let text = |name| row.get(&[name]).map(String::from);
         let mut job = Job {
@@ -238,11 +259,11 @@ impl RowReader for Table {
             );
             job.note("execution", row.get(&["JobName"]).unwrap_or_default());
         }
-        let job = job
-            .holding([Span { when: start..finish_ms, size, count }])
-            .map_err(|error| error.to_string())?;
+        let job = job.holding(spans).map_err(|error| error.to_string())?;
         // Ids are reused. The time is taken as printed, so that correcting the zone adds no copy.
-        Ok(findings.job(&format!("{id}@{}", self.zone.wall(job.submit_ms)), job)?)
+        let key =
+            format!("{}@{}", first_task.as_deref().unwrap_or(id), self.zone.wall(job.submit_ms));
+        Ok(findings.job(&key, job)?)
     }
 }
 

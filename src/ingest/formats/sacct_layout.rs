@@ -103,6 +103,34 @@ impl Layout {
             .find_map(|name| self.names.iter().position(|other| other.eq_ignore_ascii_case(name)))
     }
 
+    /// Extra cells come from a delimiter that ends the line or, since sacct does not quote, from one
+    /// in free text. The right reading leaves times where the times should be.
+    fn without_extras(&self, cells: &[String]) -> Option<Vec<String>> {
+        let (row, extras) = cells.split_at(self.names.len());
+        let trimmed = extras.iter().all(String::is_empty).then(|| row.to_vec());
+        let join_at = |at: usize| {
+            let mut cells = cells.to_vec();
+            let joined =
+                cells.drain(at..=at + cells.len() - self.names.len()).collect::<Vec<_>>().join("|");
+            cells.insert(at, joined);
+            cells
+        };
+        let is_sound = |cells: &Vec<String>| {
+            let mut times = ["Submit", "Start", "End", "Elapsed"]
+                .into_iter()
+                .filter_map(|name| self.column(&[name]));
+            let is_time = |cell: &str| {
+                matches!(cell, "" | "Unknown" | "None")
+                    || cell.starts_with(|c: char| c.is_ascii_digit())
+            };
+            times.all(|at| is_time(cells[at].trim()))
+        };
+        let free_text = ["SubmitLine", "Comment", "JobName"]
+            .into_iter()
+            .filter_map(|name| self.column(&[name]));
+        trimmed.into_iter().chain(free_text.map(join_at)).find(is_sound)
+    }
+
     /// A line's cells, or `None` for a line that only frames the table.
     pub fn cells(&self, line: &str) -> Result<Option<StringRecord>, String> {
         let mut cells: Vec<String> = match &self.cut {
@@ -128,14 +156,8 @@ impl Layout {
             return Ok(None);
         }
         let expected = self.names.len();
-        while cells.len() > expected && cells.pop_if(|last| last.is_empty()).is_some() {}
-        // sacct does not quote, so a delimiter in free text makes extra cells.
-        let free_text =
-            self.column(&["SubmitLine", "JobName", "Comment"]).filter(|_| !self.is_fixed_width());
-        if let Some(at) = free_text.filter(|_| cells.len() > expected) {
-            let joined =
-                cells.drain(at..=at + cells.len() - expected).collect::<Vec<_>>().join("|");
-            cells.insert(at, joined);
+        if cells.len() > expected && !self.is_fixed_width() {
+            cells = self.without_extras(&cells).unwrap_or(cells);
         }
         let is_step =
             self.column(&["JobID"]).and_then(|at| cells.get(at)).is_some_and(|id| id.contains('.'));

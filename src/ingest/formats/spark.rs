@@ -64,9 +64,9 @@ struct Attempt {
 }
 
 pub(super) fn read(stream: &mut dyn BufRead, findings: &mut Findings) -> Result<(), Refused> {
-    let mut attempt = Attempt::default();
+    let (mut attempt, mut mixed) = (Attempt::default(), false);
     let (event, task_end) = (Finder::new("\"Event\""), Finder::new("\"Finish Time\""));
-    lines::each(stream, findings, |line, _| {
+    lines::each(stream, findings, |line, findings| {
         const DAMAGED: &str = "the event is cut off or damaged";
         let kind = value_after(line, &event)
             .filter(|_| line.trim_ascii_end().ends_with(b"}"))
@@ -76,6 +76,10 @@ pub(super) fn read(stream: &mut dyn BufRead, findings: &mut Findings) -> Result<
             |finder: &Finder| value_after(line, finder).and_then(|digits| digits.parse().ok());
         let mut seen = None;
         match kind {
+            // Logs that were concatenated.
+            "LogStart" if attempt.start.is_some() => {
+                std::mem::take(&mut attempt).hand_over(findings)?
+            }
             "TaskEnd" => seen = number(&task_end),
             "StageCompleted" => attempt.input_bytes += input_bytes(line).unwrap_or(0.0),
             "JobEnd" => {
@@ -93,6 +97,10 @@ pub(super) fn read(stream: &mut dyn BufRead, findings: &mut Findings) -> Result<
                 // The parser's own message could quote a password.
                 let event: Event = serde_json::from_slice(line).map_err(|_| DAMAGED)?;
                 seen = event.time;
+                let is_another =
+                    |start: &Event| (&start.id, &start.attempt) != (&event.id, &event.attempt);
+                mixed |=
+                    kind == "ApplicationStart" && attempt.start.as_ref().is_some_and(is_another);
                 attempt.note(kind, event);
             }
             _ => {}
@@ -101,14 +109,12 @@ pub(super) fn read(stream: &mut dyn BufRead, findings: &mut Findings) -> Result<
         Ok(())
     })?;
 
-    let number = attempt.start.as_mut().and_then(|start| start.attempt.take());
-    let job = attempt.into_job()?;
-    let id = job.id.clone();
-    match number {
-        Some(number) => findings.fragment(&id, Fragment::SparkAttempts([(number, job)].into())),
-        None => findings.job(&id, job)?,
+    if mixed {
+        return Err(Refused::Because(
+            "it mixes the events of two applications; import each one's files apart".into(),
+        ));
     }
-    Ok(())
+    Ok(attempt.hand_over(findings)?)
 }
 
 /// The plain string or number that follows a key.
@@ -147,6 +153,17 @@ impl Attempt {
             }
             _ => {}
         }
+    }
+
+    fn hand_over(mut self, findings: &mut Findings) -> Result<(), String> {
+        let number = self.start.as_mut().and_then(|start| start.attempt.take());
+        let job = self.into_job()?;
+        let id = job.id.clone();
+        match number {
+            Some(number) => findings.fragment(&id, Fragment::SparkAttempts([(number, job)].into())),
+            None => findings.job(&id, job)?,
+        }
+        Ok(())
     }
 
     fn into_job(self) -> Result<Job, String> {

@@ -128,7 +128,7 @@ impl Application {
             && self.allocated().all(|(.., container)| container.end.is_some())
     }
 
-    fn has_beginning(&self) -> bool {
+    pub fn has_beginning(&self) -> bool {
         self.submitted.is_some() || self.allocated().next().is_some_and(|(key, ..)| key.is_first())
     }
 
@@ -177,12 +177,18 @@ impl Application {
         job.holding(spans)
     }
 
-    /// Whether the summary's own total shows that a file from the middle of its life is missing.
+    /// Whether a file from the middle of its life is missing, by the summary's own total. Before
+    /// Hadoop 2.7 there is none, and the only sign is a container of the last attempt with no end.
     fn has_a_gap(&self, spans: &[Span]) -> bool {
-        let stated = self.summary.as_ref().and_then(|summary| summary.memory_seconds);
-        let Some(stated) = stated.filter(|_| self.source == Source::YarnRm && !self.lacks_sizes())
-        else {
+        if self.source != Source::YarnRm {
             return false;
+        }
+        let stated = self.summary.as_ref().and_then(|summary| summary.memory_seconds);
+        let Some(stated) = stated.filter(|_| !self.lacks_sizes()) else {
+            let last = self.allocated().last().map(|(key, ..)| key.attempt());
+            return self
+                .allocated()
+                .any(|(key, _, container)| Some(key.attempt()) == last && container.end.is_none());
         };
         let area = |span: &Span| {
             span.size.get(&Resource::Memory) as f64 * (span.when.end - span.when.start) as f64

@@ -4,7 +4,7 @@
 //! log gives a container's life by its state transitions: the audit lines are absent from some
 //! versions, and `Assigned container` can lag by seconds. A wrapped log has only the audit lines.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::BufRead;
 use std::sync::LazyLock;
 
@@ -48,6 +48,9 @@ struct Reader<'a> {
     now: Millis,
     offset: Option<Millis>,
     open: BTreeMap<ApplicationKey, Application>,
+    /// Applications whose summary came before their beginning, as when the newest file is piped in
+    /// first. Any later line may be theirs.
+    reversed: BTreeSet<ApplicationKey>,
 }
 
 pub(super) fn read(
@@ -63,6 +66,7 @@ pub(super) fn read(
         now: 0,
         offset: None,
         open: BTreeMap::new(),
+        reversed: BTreeSet::new(),
     };
     lines::each(stream, findings, |line, findings| {
         let Some(found) = messages.find(line) else { return Ok(()) };
@@ -110,9 +114,9 @@ impl Reader<'_> {
                 let (key, container) =
                     self.container(&prefix[memchr::memrchr(b' ', prefix).unwrap_or(0)..])?;
                 match state {
-                    Some(b"ALLOCATED") => container.start = container.start.or(now),
+                    Some(b"ALLOCATED") => container.start = earliest(container.start, now),
                     Some(b"COMPLETED" | b"RELEASED" | b"KILLED" | b"EXPIRED") => {
-                        container.end = container.end.or(now)
+                        container.end = earliest(container.end, now)
                     }
                     _ => return Err("the container's new state cannot be read".into()),
                 }
@@ -125,9 +129,9 @@ impl Reader<'_> {
                         container.size =
                             Some(size(rest).ok_or("the container's size cannot be read")?)
                     }
-                    ALLOCATED if wrapped => container.start = container.start.or(now),
+                    ALLOCATED if wrapped => container.start = earliest(container.start, now),
                     ALLOCATED => container.size = container.size.take().or_else(|| size(rest)),
-                    _ => container.end = container.end.or(now),
+                    _ => container.end = earliest(container.end, now),
                 }
                 key
             }
@@ -142,6 +146,9 @@ impl Reader<'_> {
                 let application = self.application(key);
                 if message == SUMMARY {
                     summarise(application, rest, logged)?;
+                    if !application.has_beginning() {
+                        self.reversed.insert(key);
+                    }
                 } else {
                     application.submitted = earliest(application.submitted, now);
                     note_submission(application, rest);
@@ -150,7 +157,9 @@ impl Reader<'_> {
             }
         };
         // Only the summary and the ends that follow it can settle an application.
-        let settled = (message == SUMMARY || state.is_some()) && self.open[&key].is_settled();
+        let settled = (message == SUMMARY || state.is_some())
+            && !self.reversed.contains(&key)
+            && self.open[&key].is_settled();
         if settled { self.close(key, findings) } else { Ok(()) }
     }
 
@@ -230,22 +239,23 @@ fn wall_time(parts: [u64; 6], millis: u64) -> Option<Millis> {
     let [year, month, day, hour, minute, second] = parts.map(|part| part.min(9999) as u32);
     let date =
         NaiveDate::from_ymd_opt(if year < 100 { year + 2000 } else { year } as i32, month, day)?;
-    Some(
-        date.and_hms_milli_opt(hour, minute, second, millis.min(999) as u32)?
-            .and_utc()
-            .timestamp_millis(),
-    )
+    Some(date.and_hms_milli_opt(hour, minute, second, millis as u32)?.and_utc().timestamp_millis())
 }
 
-/// `2024-01-31 02:00:00,123`, or the console's `24/01/31 02:00:00`.
+/// `2024-01-31 02:00:00,123`, or the console's `24/01/31 02:00:00`. It usually begins the line, but
+/// journald and container runtimes put their own words first.
 fn stock_time(prefix: &[u8]) -> Option<Millis> {
-    let text = prefix.strip_prefix(b"[").unwrap_or(prefix);
-    match numbers(text) {
-        Some([year, month, day, hour, minute, second, millis]) => {
-            wall_time([year, month, day, hour, minute, second], millis)
-        }
-        None => wall_time(numbers(text)?, 0),
-    }
+    static TIME: LazyLock<Regex> =
+        LazyLock::new(|| pattern!(r"(?-u)\d\d(\d\d)?[-/]\d\d[-/]\d\d.\d\d:\d\d:\d\d"));
+    let read = |text: &[u8]| {
+        let parts = numbers(text)?;
+        let fraction = text
+            .get(if parts[0] < 100 { 17 } else { 19 }..)
+            .filter(|rest| matches!(rest, [b',' | b'.', ..]));
+        let millis = fraction.and_then(|rest| numbers(rest.get(1..4)?));
+        wall_time(parts, millis.map_or(0, |[millis]| millis))
+    };
+    read(prefix).or_else(|| read(&prefix[TIME.find(prefix)?.start()..]))
 }
 
 /// The second field, as `01/31/2024 02:00:00`.

@@ -116,3 +116,26 @@ fn a_file_with_nothing_readable_is_refused_with_the_cause() {
         assert!(refused.contains(cause), "{file:?}: {refused}");
     }
 }
+
+#[test]
+fn a_doubtful_reading_is_never_silent() {
+    let times = "2026-03-02 02:00,2026-03-02 03:00";
+    for (file, sign) in [
+        (format!("{HEADER}\np,1,20260302,20260303,1024,1"), "in 1970"),
+        (
+            format!("{HEADER}\np,1,26-03-02 02:00,26-03-02 03:00,1024,1"),
+            "the year could come first",
+        ),
+        (format!("{HEADER}\np,1,{times},2.048,1"), "if 2.048 means 2048"),
+        (format!("{HEADER},containers\np,1,{times},1024,1"), "shorter than the header"),
+        (format!("{HEADER},exit_code\np,1,{times},1024,1,3"), "column \"exit_code\" is ignored"),
+        (format!("{HEADER},fpga\np,1,{times},1024,1,3"), "column \"fpga\" is read as a resource"),
+        (
+            format!("{HEADER},name\np,1,{times},1,1,\"a\np,2,{times},1,1,\"b\n"),
+            "a quote is not closed",
+        ),
+    ] {
+        let Outcome { skipped, warnings, refused, .. } = read_one(&file);
+        assert!([skipped, warnings, refused].concat().concat().contains(sign), "{file}");
+    }
+}

@@ -50,6 +50,7 @@ fn rotated_files_give_the_same_job_wherever_they_are_cut() {
             read_files(&[("rm.log", newer), ("rm.log.1", older)], &ReadOptions::default()).clean(),
             whole
         );
+        assert_eq!(read_one([newer, older].concat()).clean(), whole);
         assert_eq!(read_one(older).clean()[0].status, Status::Incomplete);
     }
 }
@@ -111,4 +112,13 @@ fn an_uberized_job_holds_only_its_master() {
     let log = text(&format!("logs/{JHIST}"))
         + r#"{"type":"JOB_INITED","event":{"JobInited":{"uberized":true}}}"#;
     assert_eq!(sizes(&read_one(log).clean()[0]), ["1 x 2 GiB, 1 vcore"]);
+}
+
+#[test]
+fn words_before_the_time_make_no_difference() {
+    let log = text("logs/resourcemanager.log");
+    for prefix in ["Mar 02 11:00:00 master yarn[812]: ", "resourcemanager-1  | ", "[INFO] "] {
+        let lines = log.lines().map(|line| format!("{prefix}{line}\r\n"));
+        assert_eq!(read_one(lines.collect::<String>()).clean(), read_one(&log).clean(), "{prefix}");
+    }
 }

@@ -70,7 +70,12 @@ fn read_files(files: &[(&str, &[u8])], options: &ReadOptions) -> Outcome {
         outcome.warnings.extend(log.warnings);
         outcome.refused.extend(log.refused);
     }
-    let mut pieced: Vec<_> = fragments.values().flat_map(Fragment::to_job).collect();
+    let mut pieced: Vec<_> = fragments
+        .iter()
+        .flat_map(|(identity, fragment)| {
+            fragment.to_job().map(|job| Job { identity: Some(identity.clone()), ..job })
+        })
+        .collect();
     pieced.retain(|job| outcome.jobs.iter().all(|whole| whole.id != job.id));
     outcome.jobs.extend(pieced);
     outcome

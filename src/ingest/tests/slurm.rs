@@ -128,3 +128,28 @@ fn swf_jobs_are_named_by_executable_or_else_by_what_they_ask_for() {
         (vec!["4 x 2 GiB, 1 vcore".into()], 1_772_409_720_000)
     );
 }
+
+#[test]
+fn a_bar_in_free_text_stays_in_its_column() {
+    let row = |name, comment| {
+        format!("7|{name}|2026-03-22T02:00:00|10:00|cpu=4,gres/gpu=1,mem=4G,node=4|{comment}")
+    };
+    for (name, comment) in [("a|b", ""), ("a", "x|y")] {
+        let jobs = with_columns(&row(name, comment), "JobID,JobName,Start,Elapsed,ReqTRES,Comment")
+            .clean();
+        assert_eq!(jobs[0].name.as_deref(), Some(name));
+        assert_eq!(sizes(&jobs[0]), ["3 x 1 GiB, 1 vcore", "1 x 1 GiB, 1 vcore, 1 gpu"]);
+    }
+}
+
+#[test]
+fn an_arrays_waiting_tasks_keep_it_incomplete_until_they_run() {
+    let read =
+        |row| with_columns(row, "JobID,State,Submit,Start,Elapsed,AllocTRES").clean().remove(0);
+    let waiting = read("8_[2-9%1]|PENDING|2026-03-22T02:00:00|Unknown|00:00|");
+    let run = read("8_2|COMPLETED|2026-03-22T02:00:00|2026-03-22T03:00:00|10:00|cpu=1,mem=1G");
+    assert_eq!(
+        (waiting.status, waiting.containers.len(), waiting.identity),
+        (Status::Incomplete, 0, run.identity)
+    );
+}

@@ -121,3 +121,22 @@ fn a_damaged_event_is_not_quoted() {
     );
     assert!(outcome.skipped[0].ends_with("the event is cut off or damaged"), "{outcome:?}");
 }
+
+#[test]
+fn files_are_one_log_only_if_they_tell_of_one_application() {
+    let (first, header) = (text("spark/events"), "pipeline,run,start,end");
+    let second = first.replace("\"App ID\":\"app-", "\"App ID\":\"app-9");
+    assert_eq!(read_one(format!("{first}{second}")).clean().len(), 2);
+    assert!(
+        read_one(format!("{first}{}", second.split_once('\n').unwrap().1)).refused[0]
+            .contains("two applications")
+    );
+
+    let (one, other) = (
+        format!("{header},memory_mb,vcores\np,1,0,9,1024,1"),
+        format!("{header},vcores,memory_mb\np,2,0,9,1,1024"),
+    );
+    let files = [("events_1_jobs.csv", one.as_bytes()), ("events_2_jobs.csv", other.as_bytes())];
+    let jobs = read_files(&files, &ReadOptions::default()).clean();
+    assert_eq!(sizes(&jobs[0]), sizes(&jobs[1]));
+}
