@@ -9,14 +9,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::axes::Axes;
+use super::evidence::{area, is_on_time, peak_rectangle};
 use super::forecast::Forecast;
 use super::grid::Grid;
 use super::relevant::Relevant;
 use super::risk::CAUTIONS;
-use super::{
-    Calibration, EstimateError, Model, Settings, Solver, Trial, area, bare, is_on_time,
-    peak_rectangle,
-};
+use super::{Calibration, EstimateError, Model, Settings, Solver, Trial, bare};
 use crate::model::time::weekday;
 use crate::model::{Millis, Run, Skyline, Status};
 

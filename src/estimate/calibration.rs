@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::risk::CAUTIONS;
+use super::risk::{CAUTIONS, usual_miss_rate};
 
 /// Histories of more runs than this count as this many.
 const LONGEST: usize = 30;
@@ -17,7 +17,7 @@ const CLASSES: usize = NOISE_BOUNDS.len() + 1;
 const WORST_CLASS: f64 = 1.5;
 /// With fewer trials on histories of a similar length, those on shorter ones count too.
 const ENOUGH_TRIALS: u32 = 100;
-/// How many trials [`usual_miss_rate`] is worth.
+/// How many trials [`usual_miss_rate`] is worth, which is all there is to go on at first.
 const IMAGINED_TRIALS: f64 = 20.0;
 
 /// One run, predicted from those before it.
@@ -116,9 +116,4 @@ fn least_caution(allowed: f64, trials: u32, misses: impl Fn(usize) -> u32) -> us
     };
     // Searching from the cautious end steps over lucky dips in the count of misses.
     (0..CAUTIONS - 1).rfind(fails).map_or(0, |caution| caution + 1)
-}
-
-/// What to assume before there are trials: about what public traces show.
-fn usual_miss_rate(caution: usize) -> f64 {
-    0.4 * 0.92f64.powi(caution as i32)
 }

@@ -158,15 +158,16 @@ impl Relevant {
         self.scale(|run| bytes.ln() - log_input(run), time, width);
     }
 
+    /// Only runs that keep close to a line count as growing: projecting noise is costly.
     fn allow_for_growth(&mut self) {
         let times: Vec<_> = self.whole.iter().map(Run::submit_ms).collect();
         let age = |run: &Run| {
             (times.len() - times.partition_point(|time| *time < run.submit_ms())) as f64
         };
         let growth = |measure| {
-            let line = self
-                .line(|run| -age(run), measure)
-                .filter(|line| times.len() >= 8 && line.significance > SIGNIFICANT);
+            let line = self.line(|run| -age(run), measure).filter(|line| {
+                times.len() >= 8 && line.significance > SIGNIFICANT && line.scatter < MATERIAL
+            });
             line.map_or(0.0, |line| line.slope.max(0.0))
         };
         let (time, width) = (growth(log_length), growth(log_width));
@@ -262,6 +263,8 @@ struct Line {
     slope: f64,
     /// The slope's size in standard errors.
     significance: f64,
+    /// The standard deviation of the points around it.
+    scatter: f64,
 }
 
 impl Line {
@@ -274,7 +277,11 @@ impl Line {
         };
         let (xx, xy, yy) = (moment(|x, _| x * x), moment(|x, y| x * y), moment(|_, y| y * y));
         let slope = xy / xx;
-        let variance = (yy - slope * xy).max(1e-12) / (points.len() as f64 - 2.0).max(1.0) / xx;
-        (xx.min(yy) > 1e-12).then(|| Self { slope, significance: slope.abs() / variance.sqrt() })
+        let scatter = ((yy - slope * xy).max(1e-12) / (points.len() as f64 - 2.0).max(1.0)).sqrt();
+        (xx.min(yy) > 1e-12).then(|| Self {
+            slope,
+            significance: slope.abs() * xx.sqrt() / scatter,
+            scatter,
+        })
     }
 }

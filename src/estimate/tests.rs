@@ -2,6 +2,8 @@
 
 use proptest::prelude::*;
 
+use super::axes::Axes;
+use super::evidence::area;
 use super::*;
 use crate::model::time::{DAY, HOUR, SECOND};
 use crate::model::{Millis, Resource, Span, Status};
@@ -94,6 +96,12 @@ fn the_confidence_is_kept_on_steady_and_noisy_pipelines_alike() {
         areas.push(estimates.iter().map(|estimate| area(&estimate.skyline)).sum::<f64>());
     }
     assert!(areas[0] < areas[1]);
+}
+
+#[test]
+fn a_pipeline_whose_long_runs_are_far_longer_is_not_given_up() {
+    let runs = daily(30, 1, 0.02, |day| vec![(if day % 4 == 0 { 12_000 } else { 600 }, 1)]);
+    assert!(runs.iter().filter(|run| serves(&alone(&runs), run)).count() >= 28);
 }
 
 #[test]

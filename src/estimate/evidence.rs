@@ -1,0 +1,131 @@
+//! What backs an estimate, and the measures that it is judged by.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::EstimateError;
+use super::axes::Axes;
+use super::calibration::Verdict;
+use crate::model::{Amount, Resources, Run, Skyline, SkylineError};
+
+/// With fewer runs, other pipelines' misses say too little about this one.
+const RUNS_TO_CLAIM: usize = 5;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Evidence {
+    /// The runs that it was made from, oldest first.
+    pub runs: Vec<String>,
+    /// This pipeline's runs, each predicted from those before it.
+    pub unseen: Record,
+    /// The same for all pipelines, where their histories were about as long.
+    pub pooled: Record,
+    /// Its area over that of the mean run.
+    pub reserved_over_used: f64,
+    /// The share that it saves against a peak rectangle of the same confidence or, for the bare LP,
+    /// the rectangle around all runs.
+    pub saving: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Record {
+    pub runs: u32,
+    pub on_time: u32,
+}
+
+impl FromIterator<bool> for Record {
+    fn from_iter<I: IntoIterator<Item = bool>>(on_time: I) -> Self {
+        let add = |sum: Self, on_time| Self {
+            runs: sum.runs + 1,
+            on_time: sum.on_time + u32::from(on_time),
+        };
+        on_time.into_iter().fold(Self::default(), add)
+    }
+}
+
+/// Why a confidence cannot be claimed, if it cannot.
+pub(super) fn doubt_about(
+    confidence: f64,
+    runs: usize,
+    verdict: Verdict,
+    own: Record,
+) -> Option<String> {
+    let allowed = 1.0 - confidence;
+    let trials_needed = (1.0 / allowed - 1.0 - 1e-9).ceil();
+    // More misses than chance explains, by three standard deviations.
+    let expected = allowed * f64::from(own.runs);
+    let fails_here = f64::from(own.runs - own.on_time) > expected + 3.0 * expected.sqrt() + 1.0;
+    if runs < RUNS_TO_CLAIM {
+        Some(format!(
+            "the history is too short to promise anything: it has {runs} runs, and needs {RUNS_TO_CLAIM}"
+        ))
+    } else if f64::from(verdict.trials) < trials_needed {
+        Some(format!(
+            "the history is too short to check a confidence of {confidence}: that takes {trials_needed} \
+             predicted runs among all pipelines, and there are {}",
+            verdict.trials
+        ))
+    } else if f64::from(verdict.trials - verdict.on_time)
+        > allowed * f64::from(verdict.trials) + 1.0
+    {
+        Some(format!(
+            "no margin reaches a confidence of {confidence}: {} of {} runs were on time",
+            verdict.on_time, verdict.trials
+        ))
+    } else {
+        fails_here.then(|| {
+            format!(
+                "this pipeline is hard to predict: only {} of {} runs were on time",
+                own.on_time, own.runs
+            )
+        })
+    }
+}
+
+impl Evidence {
+    pub(super) fn of(
+        skyline: &Skyline,
+        rectangle: &Skyline,
+        runs: &[Run],
+    ) -> Result<Self, SkylineError> {
+        let used = runs.iter().map(|run| Ok(area(&run.skyline()?))).sum::<Result<f64, _>>()?
+            / runs.len() as f64;
+        let rounded = |ratio: f64| (ratio * 1000.0).round() / 1000.0;
+        Ok(Self {
+            runs: runs.iter().map(|run| run.id.run.clone()).collect(),
+            unseen: Record::default(),
+            pooled: Record::default(),
+            reserved_over_used: rounded(area(skyline) / used),
+            saving: rounded(1.0 - area(skyline) / area(rectangle)),
+        })
+    }
+}
+
+/// The geometric mean of the areas of memory and vcores, or else of whatever there is.
+pub(super) fn area(skyline: &Skyline) -> f64 {
+    let logs: Vec<_> = skyline
+        .peak()
+        .iter()
+        .take(2)
+        .map(|(resource, _)| (skyline.area(&resource) as f64).ln())
+        .collect();
+    if logs.is_empty() { 0.0 } else { (logs.iter().sum::<f64>() / logs.len() as f64).exp() }
+}
+
+/// The highest peak for the longest length: what people book without an estimator.
+pub(super) fn peak_rectangle(runs: &[Run]) -> Result<Skyline, SkylineError> {
+    let (mut peak, mut length) = (Resources::default(), 0);
+    for skyline in runs.iter().map(Run::skyline) {
+        let skyline = skyline?;
+        (peak, length) = (peak.upper(&skyline.peak()), length.max(skyline.span().end));
+    }
+    Skyline::from_intervals([(0..length, peak)])
+}
+
+pub(super) fn is_on_time(
+    run: &Run,
+    estimate: &Skyline,
+    max_slowdown: f64,
+) -> Result<bool, EstimateError> {
+    let axes = Axes::of([run]);
+    Ok(axes.demand(run, run.start_ms())?.is_on_time(&axes.curve(estimate), max_slowdown))
+}
