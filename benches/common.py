@@ -1,11 +1,16 @@
-"""What the benchmarks share: running the release binary, and measuring a process."""
+"""What the benchmarks share: running the release binary, as a command or a server."""
 
+import contextlib
+import http.client
+import json
 import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = os.environ.get("SKYLINE", str(ROOT / "target/release/skyline"))
@@ -33,6 +38,27 @@ def measure(*command: object) -> Measured:
 
 def skyline(database: Path, *arguments: object) -> Measured:
     return measure(BINARY, "--db", database, "--json", *arguments)
+
+
+@contextlib.contextmanager
+def serve(database: Path) -> Iterator[Callable[[str], tuple[Any, float]]]:
+    """Runs a server. Yields a function that gets a route's JSON, and the seconds that took."""
+    command = [BINARY, "--db", str(database), "serve", "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stderr is not None
+            connection = http.client.HTTPConnection(server.stderr.readline().split("//")[1].strip())
+
+            def get(route: str) -> tuple[Any, float]:
+                started = time.perf_counter()
+                connection.request("GET", f"/api/v1/{route}")
+                body = connection.getresponse().read()
+                return json.loads(body), time.perf_counter() - started
+
+            get("nodes")
+            yield get
+        finally:
+            server.kill()
 
 
 def report(line: str, holds: bool) -> bool:

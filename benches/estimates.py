@@ -4,18 +4,18 @@
 Usage: estimates.py [PIPELINES]    (default 5000, of 30 runs each)
 """
 
-import http.client
 import json
 import random
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
-from common import BINARY, report, skyline
+from common import report, serve, skyline
 
 RUNS = 30
 ORIGIN = 1_772_400_000
@@ -54,30 +54,23 @@ def main() -> None:
         # Single runs get no estimate, so importing them adds load and no work to be timed.
         write_history(log, "other-", 2 * count, range(1))
 
-        command = [BINARY, "--db", str(database), "serve", "--listen", "127.0.0.1:0"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-            try:
-                assert server.stderr is not None
-                results = measure(
-                    database, log, server.stderr.readline().split("//")[1].strip(), count
-                )
-            finally:
-                server.kill()
+        with serve(database) as get:
+            results = measure(database, log, get, count)
     sys.exit(not all(results))
 
 
-def measure(database: Path, more_runs: Path, address: str, count: int) -> list[bool]:
-    connection = http.client.HTTPConnection(address)
+def measure(
+    database: Path, more_runs: Path, get: Callable[[str], tuple[Any, float]], count: int
+) -> list[bool]:
     latencies = []
     with ThreadPoolExecutor() as pool:
         batch = pool.submit(skyline, database, "estimate", "--all")
         imported = pool.submit(skyline, database, "import", more_runs)
         time.sleep(0.1)
         while not (batch.done() and imported.done()):
-            started = time.perf_counter()
-            connection.request("GET", "/api/v1/pipelines/first-0/estimate")
-            assert json.loads(connection.getresponse().read())["skyline"]
-            latencies.append(1000 * (time.perf_counter() - started))
+            estimate, seconds = get("pipelines/first-0/estimate")
+            assert estimate["skyline"]
+            latencies.append(1000 * seconds)
             time.sleep(PAUSE_S)
     made = sum(entry["skyline"] is not None for entry in json.loads(batch.result().output))
     seconds, cuts = batch.result().seconds, statistics.quantiles(latencies, n=100)

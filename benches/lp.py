@@ -2,11 +2,10 @@
 """Times the bare LP against HiGHS on its plain form, and checks that both reach one optimum.
 
 Usage: lp.py [RUNSxINTERVALS...]    (default 30x360 100x720; needs `pip install highspy`)
-Our time is the whole command, from start-up to the stored estimate. HiGHS's is its solve alone.
+Our time is a whole request: reading the history, solving, and storing. HiGHS's is its solve alone.
 """
 
 import itertools
-import json
 import math
 import random
 import sys
@@ -15,7 +14,7 @@ import time
 from pathlib import Path
 
 import highspy
-from common import report, skyline
+from common import report, serve, skyline
 
 ALPHA = BETA = 0.1
 INTERVAL_MS = 5000
@@ -87,12 +86,13 @@ def with_skyline(demand: list[list[int]]) -> tuple[float, float]:
             "".join(f"bench 0 {i} {i} {i} {i} 0:0| {text}\n" for i, text in enumerate(series))
         )
         skyline(database, "import", log)
-        options = ["--model", "lp", "--interval", f"{INTERVAL_MS}ms", "--last", len(demand)]
-        measured = skyline(database, "estimate", "bench", *options)
-    points = {p["at_ms"]: p["resources"]["vcores"] for p in json.loads(measured.output)["skyline"]}
+        with serve(database) as get:
+            options = f"model=lp&interval={INTERVAL_MS}ms&last={len(demand)}"
+            estimate, seconds = get(f"pipelines/bench/estimate?{options}")
+    points = {point["at_ms"]: point["resources"]["vcores"] for point in estimate["skyline"]}
     times = range(0, len(demand[0]) * INTERVAL_MS, INTERVAL_MS)
     levels = list(itertools.accumulate(times, lambda level, at: points.get(at, level), initial=0))
-    return objective(demand, [float(level) for level in levels[1:]]), measured.seconds
+    return objective(demand, [float(level) for level in levels[1:]]), seconds
 
 
 def main() -> None:

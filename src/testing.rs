@@ -21,7 +21,7 @@ pub fn slots(count: u64) -> Resources {
 
 /// Steps of `(seconds, slots)`, one after another from zero.
 pub fn shape(steps: &[(Millis, u64)]) -> Skyline {
-    Span::sum(stages(0, steps), 0).unwrap()
+    Skyline::from_intervals(stages(0, steps).map(|span| (span.when, slots(span.count)))).unwrap()
 }
 
 /// A successful run of one job whose stages are `(seconds, slots)`.

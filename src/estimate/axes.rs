@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::curve::Curve;
 use super::replay::Demand;
-use crate::model::{Amount, Millis, Resource, Resources, Run, Skyline, SkylineError, Span, Steps};
+use crate::model::{Amount, Millis, Resource, Resources, Run, Skyline, SkylineError};
 
 pub(super) struct Axes {
     /// One unit of each axis.
@@ -34,17 +34,15 @@ impl Axes {
         let mut largest = Skyline::default();
         let mut pieces = Vec::new();
         for job in &run.jobs {
+            for held in job.per_size(origin, |size, count| size.times(count.min(1))) {
+                largest.raise_to(&held?);
+            }
             for held in &job.containers {
-                let piece = held.size.times(if job.gang { held.counts.peak() } else { 1 });
-                let piece = piece.ok_or(SkylineError::Overflow)?;
-                let points = held.counts.points().iter().map(|(at, count)| {
-                    (
-                        job.start_ms - origin + at,
-                        if *count > 0 { held.size.clone() } else { Resources::default() },
-                    )
-                });
-                largest.raise_to(&Steps::from_points(points)?);
-                pieces.push(piece);
+                pieces.push(
+                    held.size
+                        .times(if job.gang { held.counts.peak() } else { 1 })
+                        .ok_or(SkylineError::Overflow)?,
+                );
             }
         }
         let smallest = self.units.iter().map(|unit| {
@@ -55,7 +53,7 @@ impl Axes {
                 .min()
                 .unwrap_or(1) as f64
         });
-        let wanted = Span::sum(run.spans(), origin)?;
+        let wanted = run.skyline_from(origin)?;
         let is_one_gang = matches!(&run.jobs[..], [job] if job.gang);
         Ok(Demand {
             rigid: is_one_gang || wanted == largest,

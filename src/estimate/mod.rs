@@ -38,7 +38,7 @@ use crate::model::time::{Duration, Zone, weekday};
 use crate::model::{Resources, Run, Schedule, Skyline, SkylineError};
 
 /// The bare LP's record takes a solve for each run, so it is kept to this much work.
-const RECORD_CELLS: usize = 20_000;
+const RECORD_CELLS: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Estimate {

@@ -177,17 +177,21 @@ impl Job {
 
     /// The sum of its containers, counted from `origin`.
     pub fn skyline(&self, origin: Millis) -> Result<Skyline, SkylineError> {
-        Span::sum(self.spans(), origin)
+        Skyline::sum(self.per_size(origin, Resources::times).collect::<Result<_, _>>()?)
     }
-}
 
-impl Span {
-    /// The sum of some spans, counted from `origin`.
-    pub fn sum(spans: impl Iterator<Item = Self>, origin: Millis) -> Result<Skyline, SkylineError> {
-        let intervals = spans.map(|span| {
-            let total = span.size.times(span.count).ok_or(SkylineError::Overflow)?;
-            Ok((span.when.start - origin..span.when.end - origin, total))
-        });
-        Skyline::from_intervals(intervals.collect::<Result<Vec<_>, _>>()?)
+    /// For each container size, `level(size, count)` over time, counted from `origin`.
+    pub fn per_size(
+        &self,
+        origin: Millis,
+        level: fn(&Resources, u64) -> Option<Resources>,
+    ) -> impl Iterator<Item = Result<Skyline, SkylineError>> {
+        self.containers.iter().map(move |Containers { size, counts }| {
+            let points = counts
+                .points()
+                .iter()
+                .map(|(at, count)| Some((self.start_ms - origin + at, level(size, *count)?)));
+            Skyline::from_points(points.collect::<Option<Vec<_>>>().ok_or(SkylineError::Overflow)?)
+        })
     }
 }

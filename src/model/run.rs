@@ -56,6 +56,10 @@ impl Run {
 
     /// The sum of its jobs, counted from its first container.
     pub fn skyline(&self) -> Result<Skyline, SkylineError> {
-        Span::sum(self.spans(), self.start_ms())
+        self.skyline_from(self.start_ms())
+    }
+
+    pub fn skyline_from(&self, origin: Millis) -> Result<Skyline, SkylineError> {
+        Skyline::sum(self.jobs.iter().map(|job| job.skyline(origin)).collect::<Result<_, _>>()?)
     }
 }

@@ -126,6 +126,16 @@ impl<A: Amount> Steps<A> {
         Self::from_points(points)
     }
 
+    /// The sum of many, added in pairs so that no point is visited often.
+    pub fn sum(mut parts: Vec<Self>) -> Result<Self, SkylineError> {
+        if parts.len() < 2 {
+            return Ok(parts.pop().unwrap_or_default());
+        }
+        let rest = Self::sum(parts.split_off(parts.len() / 2))?;
+        let mut sum = Self::sum(parts)?;
+        sum.add_steps(&rest).map(|()| sum)
+    }
+
     /// The change points: each time, with the value that holds from then on.
     pub fn points(&self) -> &[(Millis, A)] {
         &self.points

@@ -62,6 +62,8 @@ proptest! {
             skyline.add(when, amount).unwrap();
         }
         prop_assert_eq!(&skyline, &build(&intervals));
+        let apart = intervals.iter().map(|interval| build(&vec![interval.clone()]));
+        prop_assert_eq!(&skyline, &Skyline::sum(apart.collect()).unwrap());
         for (index, (when, amount)) in intervals.iter().cloned().enumerate() {
             prop_assert_eq!(read(&skyline), dense(&intervals[index..].to_vec()));
             skyline.remove(when, amount).unwrap();
