@@ -19,7 +19,8 @@ CREATE TABLE pipelines (
     -- The history revision at which its runs last changed.
     revision INTEGER NOT NULL,
     -- JSON: an estimate that is served in place of a new one.
-    pinned   TEXT
+    pinned   TEXT,
+    pinned_revision INTEGER
 ) STRICT;
 
 -- The columns after `excluded` summarise the run's jobs, so that runs can be chosen by index.
@@ -29,7 +30,7 @@ CREATE TABLE runs (
     name        TEXT NOT NULL,
     excluded    INTEGER NOT NULL DEFAULT 0,
     submit_ms   INTEGER NOT NULL,
-    -- It held containers, succeeded and was not throttled: it shows its whole demand.
+    -- It held containers and succeeded, so it shows its whole demand.
     whole       INTEGER NOT NULL,
     UNIQUE (pipeline_id, name)
 ) STRICT;
@@ -59,7 +60,9 @@ CREATE TABLE jobs (
     -- JSON: the few named facts kept from its log.
     details     TEXT NOT NULL,
     -- JSON: for each container size, its count over time since start_ms.
-    containers  TEXT NOT NULL
+    containers  TEXT NOT NULL,
+    -- JSON: the same for what a throttled job would have held had it never waited.
+    wanted      TEXT NOT NULL
 ) STRICT;
 CREATE INDEX jobs_by_run ON jobs (run_id, job);
 

@@ -114,6 +114,16 @@ impl Engine {
         self.scheduler.nodes()
     }
 
+    /// How many containers of a size an empty cluster could give a queue's reservations, or any work
+    /// if the queue has no plan.
+    pub fn width(&self, queue: &str, size: &Resources) -> u64 {
+        let on_nodes = self
+            .nodes()
+            .iter()
+            .fold(0, |count, node| size.count_in(&node.capacity).saturating_add(count));
+        self.plans.get(queue).map_or(on_nodes, |plan| on_nodes.min(size.count_in(plan.capacity())))
+    }
+
     /// The queue for a caller who names none.
     pub fn default_queue(&self) -> String {
         self.queues

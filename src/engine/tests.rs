@@ -4,7 +4,8 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::model::time::SECOND;
-use crate::scheduler::{ApplicationState, NodeGroup, Queue};
+use crate::model::{Job, Skyline};
+use crate::scheduler::{ApplicationState, Ask, NodeGroup, Queue, unhindered};
 use crate::testing::{seeded, shape, slots};
 
 /// Two racks of one node, with four slots each.
@@ -192,6 +193,21 @@ fn timed_containers_run_in_waves_and_end_their_application() {
 }
 
 #[test]
+fn a_throttled_application_wanted_its_work_as_wide_as_the_cluster_allows() {
+    let mut world = World::new();
+    let booking = world.reserve(&[(99, 2)], (0, 99), Placement::Earliest).unwrap();
+    let id = world.submit(Some(booking), Request { duration_ms: Some(10 * SECOND), ..request(12) });
+    world.until(99);
+    let application = &world.applications[&id];
+    assert_eq!(application.finish, Some((60 * SECOND, Outcome::Succeeded)));
+
+    let width = |ask: &Ask| world.engine.width("batch", &ask.request.resources);
+    let wanted =
+        Job::default().holding(unhindered(application, vec![vec![10 * SECOND; 12]], width));
+    assert_eq!(wanted.unwrap().skyline(0).unwrap(), shape(&[(10, 8), (10, 4)]));
+}
+
+#[test]
 fn a_gang_starts_and_is_preempted_whole() {
     let mut world = World::new();
     let small = world.submit(None, Request { duration_ms: Some(5 * SECOND), ..request(2) });
@@ -240,11 +256,7 @@ fn a_reservation_must_fit_the_nodes_and_not_only_their_sum() {
         arrival_ms: 0,
         deadline_ms: SECOND,
         placement: Placement::Earliest,
-        skyline: crate::model::Skyline::from_intervals([(
-            0..SECOND,
-            size.times(containers).unwrap(),
-        )])
-        .unwrap(),
+        skyline: Skyline::from_intervals([(0..SECOND, size.times(containers).unwrap())]).unwrap(),
         container_sizes: vec![size.clone()],
     };
     let mut engine = World::new().engine;

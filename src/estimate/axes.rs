@@ -29,7 +29,7 @@ impl Axes {
         Self { units: grains.into_iter().map(|grain| Resources::from_iter([grain])).collect() }
     }
 
-    /// What a run asks for over time, counted from `origin`.
+    /// What one of its runs asks for over time, counted from `origin`.
     pub fn demand(&self, run: &Run, origin: Millis) -> Result<Demand, SkylineError> {
         let mut largest = Skyline::default();
         let mut pieces = Vec::new();
@@ -48,7 +48,7 @@ impl Axes {
         let smallest = self.units.iter().map(|unit| {
             pieces
                 .iter()
-                .map(|piece| covering(unit, piece))
+                .map(|piece| unit.count_in(piece))
                 .filter(|units| *units > 0)
                 .min()
                 .unwrap_or(1) as f64
@@ -57,22 +57,18 @@ impl Axes {
         let is_one_gang = matches!(&run.jobs[..], [job] if job.gang);
         Ok(Demand {
             rigid: is_one_gang || wanted == largest,
-            wanted: self.count(&wanted, covering),
-            largest: self.count(&largest, covering),
+            wanted: self.curve(&wanted),
+            largest: self.curve(&largest),
             smallest: smallest.collect(),
         })
     }
 
-    /// The room in an estimate.
+    /// A skyline that begins at zero or later, in whole units.
     pub fn curve(&self, skyline: &Skyline) -> Curve {
-        self.count(skyline, Resources::count_in)
-    }
-
-    fn count(&self, skyline: &Skyline, units_in: fn(&Resources, &Resources) -> u64) -> Curve {
         let mut curve = Curve::new(self.units.len());
         let mut level = Resources::default();
         for (at, next) in skyline.points() {
-            curve.push(*at as f64, self.units.iter().map(|unit| units_in(unit, &level) as f64));
+            curve.push(*at as f64, self.units.iter().map(|unit| unit.count_in(&level) as f64));
             level = next.clone();
         }
         curve
@@ -94,21 +90,19 @@ impl Axes {
     }
 }
 
-/// How many units it takes to hold an amount.
-fn covering(unit: &Resources, amount: &Resources) -> u64 {
-    unit.iter().map(|(resource, each)| amount.get(&resource).div_ceil(each)).max().unwrap_or(0)
-}
-
 fn sizes(run: &Run) -> impl Iterator<Item = &Resources> {
     run.jobs.iter().flat_map(|job| &job.containers).map(|held| &held.size)
 }
 
-/// The sizes of the newest run, and those that at least half of the runs held.
-pub(super) fn usual_sizes(runs: &[Run]) -> Vec<Resources> {
+/// Of the sizes that `estimate` has room for: those of the last run to hold any, and those that at
+/// least half of the runs held.
+pub(super) fn usual_sizes(runs: &[Run], estimate: &Skyline) -> Vec<Resources> {
+    let peak = estimate.peak();
     let mut votes = BTreeMap::new();
-    for (age, run) in runs.iter().rev().enumerate() {
-        for size in sizes(run).collect::<BTreeSet<_>>() {
-            *votes.entry(size).or_insert(0) += if age == 0 { runs.len() } else { 1 };
+    for run in runs.iter().rev() {
+        let weight = if votes.is_empty() { runs.len() } else { 1 };
+        for size in sizes(run).filter(|size| size.fits_in(&peak)).collect::<BTreeSet<_>>() {
+            *votes.entry(size).or_insert(0) += weight;
         }
     }
     votes

@@ -10,8 +10,9 @@ use utoipa::ToSchema;
 
 use super::axes::Axes;
 use super::evidence::{area, is_on_time, peak_rectangle};
-use super::forecast::Forecast;
+
 use super::grid::Grid;
+use super::outlook::Outlook;
 use super::relevant::Relevant;
 use super::risk::CAUTIONS;
 use super::{Calibration, EstimateError, Model, Settings, Solver, Trial, bare};
@@ -31,6 +32,8 @@ pub(crate) struct Prediction {
     used: f64,
     scored: bool,
     trial: Trial,
+    /// The least caution that the pipeline's own runs call for.
+    least_caution: usize,
     /// Our estimate's area and model at each caution.
     ours: Vec<(f32, Model)>,
     /// For the other rules: whether it was on time, and the area.
@@ -64,11 +67,8 @@ pub(crate) fn predict(
     count: usize,
     settings: &Settings,
 ) -> Result<Vec<Prediction>, EstimateError> {
-    let whole = |run: &&Run| {
-        run.status() == Status::Succeeded
-            && run.spans().next().is_some()
-            && !run.jobs.iter().any(|job| job.throttled)
-    };
+    let history: Vec<_> = history.iter().cloned().map(Run::unhindered).collect();
+    let whole = |run: &&Run| run.status() == Status::Succeeded && run.spans().next().is_some();
     let mut predictions = Vec::new();
     for run in history.iter().rev().filter(whole).take(count) {
         let ended = |earlier: &&Run| earlier.id != run.id && earlier.end_ms() <= run.submit_ms();
@@ -89,15 +89,14 @@ fn predict_one(
     let judge = |estimate: &Skyline| {
         Ok::<_, EstimateError>((is_on_time(run, estimate, settings.max_slowdown)?, area(estimate)))
     };
-    let relevant = Relevant::alike(earlier, Some(weekday(run.submit_ms())), settings)?
-        .brought_up_to_date(settings);
-    let forecast = Forecast::new(&relevant.whole, settings)?;
+    let outlook = Outlook::new(earlier, Some(weekday(run.submit_ms())), settings)?;
+    let forecast = &outlook.forecast;
     let mut outcomes = Vec::with_capacity(CAUTIONS);
     for caution in 0..CAUTIONS {
-        let choice = forecast.raise(forecast.choose(caution), caution, &relevant.partial)?;
+        let choice = outlook.choices(caution);
         let known =
             outcomes.last().filter(|(last, _)| *last == choice).map(|(_, outcome)| Ok(*outcome));
-        outcomes.push((choice, known.unwrap_or_else(|| judge(&forecast.skyline(choice)?))?));
+        outcomes.push((choice, known.unwrap_or_else(|| judge(&outlook.skyline(caution)?))?));
     }
 
     let runs = Relevant::newest(earlier, settings)?.whole;
@@ -111,12 +110,11 @@ fn predict_one(
         submit_ms: run.submit_ms(),
         end_ms: run.end_ms(),
         used: area(&run.skyline()?),
-        trial: Trial::new(relevant.whole.len(), forecast.risks.spread, |caution| {
-            !outcomes[caution].1.0
-        }),
+        trial: Trial::new(forecast.runs(), forecast.risks.spread, |caution| !outcomes[caution].1.0),
+        least_caution: forecast.own_caution(0, settings.confidence),
         ours: outcomes
             .iter()
-            .map(|(choice, (_, area))| (*area as f32, forecast.shapes[choice.shape].model))
+            .map(|(choice, (_, area))| (*area as f32, forecast.shapes[choice.0.shape].model))
             .collect(),
         rivals: [
             judge(&bare::solve(&runs, &lp)?.skyline)?,
@@ -170,7 +168,10 @@ pub(crate) fn score(pipelines: &[Vec<Prediction>], confidence: f64) -> (Vec<Scor
             calibration.add(ended.trial);
         }
         let Prediction { trial, used, ours, rivals, .. } = prediction;
-        let caution = calibration.verdict(confidence, trial.history, trial.spread).caution;
+        let caution = calibration
+            .verdict(confidence, trial.history, trial.spread)
+            .caution
+            .max(prediction.least_caution);
         let (area, model) = ours[caution];
         let sums = &mut sums[pipeline];
         (sums.runs, sums.used) = (sums.runs + 1, sums.used + used);

@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::risk::{CAUTIONS, usual_miss_rate};
+use super::risk::CAUTIONS;
 
 /// Histories of more runs than this count as this many.
 const LONGEST: usize = 30;
@@ -116,4 +116,9 @@ fn least_caution(allowed: f64, trials: u32, misses: impl Fn(usize) -> u32) -> us
     };
     // Searching from the cautious end steps over lucky dips in the count of misses.
     (0..CAUTIONS - 1).rfind(fails).map_or(0, |caution| caution + 1)
+}
+
+/// About how often runs are late at a caution, on public traces.
+fn usual_miss_rate(caution: usize) -> f64 {
+    0.4 * 0.92f64.powi(caution as i32)
 }

@@ -92,10 +92,3 @@ impl Curve {
         peaks
     }
 }
-
-/// The least of `values` that `share` of them do not exceed; zero if there are none.
-pub(super) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
-    let mut values: Vec<_> = values.into_iter().collect();
-    let rank = (share * values.len() as f64 - 1e-9).ceil().max(1.0) as usize;
-    if values.is_empty() { 0.0 } else { *values.select_nth_unstable_by(rank - 1, f64::total_cmp).1 }
-}

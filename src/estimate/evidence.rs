@@ -10,6 +10,8 @@ use crate::model::{Amount, Resources, Run, Skyline, SkylineError};
 
 /// With fewer runs, other pipelines' misses say too little about this one.
 const RUNS_TO_CLAIM: usize = 5;
+/// A record that is less likely than this is not put down to bad luck.
+const BY_CHANCE: f64 = 0.025;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Evidence {
@@ -51,12 +53,10 @@ pub(super) fn doubt_about(
 ) -> Option<String> {
     let allowed = 1.0 - confidence;
     let trials_needed = (1.0 / allowed - 1.0 - 1e-9).ceil();
-    // More misses than chance explains, by three standard deviations.
-    let expected = allowed * f64::from(own.runs);
-    let fails_here = f64::from(own.runs - own.on_time) > expected + 3.0 * expected.sqrt() + 1.0;
+    let fails_here = chance_of_misses(own, allowed) < BY_CHANCE;
     if runs < RUNS_TO_CLAIM {
         Some(format!(
-            "the history is too short to promise anything: it has {runs} runs, and needs {RUNS_TO_CLAIM}"
+            "the history is too short to promise anything: that takes {RUNS_TO_CLAIM} runs, and it has {runs}"
         ))
     } else if f64::from(verdict.trials) < trials_needed {
         Some(format!(
@@ -79,6 +79,15 @@ pub(super) fn doubt_about(
             )
         })
     }
+}
+
+/// The binomial chance of at least this many misses, if each run misses at `rate`.
+fn chance_of_misses(Record { runs, on_time }: Record, rate: f64) -> f64 {
+    let fewer = (0..runs - on_time).scan((1.0 - rate).powi(runs as i32), |chance, misses| {
+        let next = *chance * f64::from(runs - misses) / f64::from(misses + 1) * rate / (1.0 - rate);
+        Some(std::mem::replace(chance, next))
+    });
+    1.0 - fewer.sum::<f64>()
 }
 
 impl Evidence {

@@ -6,12 +6,14 @@
 use super::axes::Axes;
 use super::calibration::Trial;
 use super::replay::Demand;
-use super::risk::{Choice, Risks};
+use super::risk::{CAUTIONS, Choice, Risks};
 use super::shapes::Shape;
 use super::{EstimateError, Model, Settings};
-use crate::model::{Millis, Run, Skyline, Status};
+use crate::model::{Run, Skyline};
 
 const FOLDS: usize = 5;
+/// No estimate is late for more of its own runs than this multiple of the allowed share, or one.
+const GIVEN_UP: f64 = 2.0;
 
 pub(super) struct Forecast {
     axes: Axes,
@@ -22,9 +24,6 @@ pub(super) struct Forecast {
     /// The shapes that the settings allow.
     allowed: Vec<usize>,
     pub risks: Risks,
-    /// When each run was submitted.
-    times: Vec<Millis>,
-    max_slowdown: f64,
 }
 
 impl Forecast {
@@ -42,15 +41,24 @@ impl Forecast {
 
         let shapes = fit(demands.iter().collect())?;
         let mut needs = vec![vec![0.0; runs.len()]; shapes.len()];
-        let folds = runs.len().min(FOLDS);
-        for fold in 0..folds {
-            let others = (0..runs.len()).filter(|run| run % folds != fold || folds == 1);
-            for (shape, needs) in
-                fit(others.map(|run| &demands[run]).collect())?.iter().zip(&mut needs)
-            {
-                for run in (fold..runs.len()).step_by(folds) {
-                    needs[run] = shape.need(&demands[run], settings.max_slowdown);
+        let mut measure = |fitted_on: Vec<&Demand>, unseen: Vec<usize>| {
+            for ((shape, fitted), needs) in shapes.iter().zip(fit(fitted_on)?).zip(&mut needs) {
+                for &run in &unseen {
+                    needs[run] = shape.need(&fitted, &demands[run], settings.max_slowdown);
                 }
+            }
+            Ok::<_, EstimateError>(())
+        };
+        if shaped && runs.len() > 1 {
+            for fold in 0..runs.len().min(FOLDS) {
+                let (unseen, others): (Vec<_>, Vec<_>) =
+                    (0..runs.len()).partition(|run| run % FOLDS == fold);
+                measure(others.into_iter().map(|run| &demands[run]).collect(), unseen)?;
+            }
+        } else {
+            // Rectangles are cheap enough to fit for each run on just those before it.
+            for run in 0..runs.len() {
+                measure(demands.iter().take(run.max(2)).collect(), vec![run])?;
             }
         }
         let wanted = |shape: &usize| {
@@ -58,13 +66,13 @@ impl Forecast {
         };
         let allowed: Vec<_> = (0..shapes.len()).filter(wanted).collect();
         let risks = Risks::new(allowed.iter().map(|shape| (*shape, &needs[*shape][..])));
-        let times = runs.iter().map(Run::submit_ms).collect();
-        Ok(Self { axes, shapes, needs, allowed, risks, times, max_slowdown: settings.max_slowdown })
+
+        Ok(Self { axes, shapes, needs, allowed, risks })
     }
 
     /// Each run from the third on, predicted from the needs of those before it.
     pub fn trials(&self) -> impl Iterator<Item = Trial> {
-        (2..self.times.len()).map(|history| {
+        (2..self.runs()).map(|history| {
             let risks = Risks::new(
                 self.allowed.iter().map(|shape| (*shape, &self.needs[*shape][..history])),
             );
@@ -85,37 +93,26 @@ impl Forecast {
         let rectangles = self.shapes.iter().take_while(|shape| shape.model == Model::Rectangle);
         let risks =
             Risks::new(rectangles.zip(&self.needs).map(|(_, needs)| &needs[..]).enumerate());
-        // Where no run fits the rectangle of the others, there is nothing to measure.
+        // The first runs fit their own rectangle, unless the pipeline is shaped and none fits the others'.
         risks
             .choose(caution)
             .unwrap_or(Choice { shape: 0, log_area: self.shapes[0].doubled_area() })
     }
 
-    /// Weighs in runs that show only part of their demand. They can enlarge a choice, and no more.
-    ///
-    /// One that broke off counts only if it had outgrown the choice by then. One that was throttled
-    /// did all its work, so it always counts: otherwise only small runs would be learnt from.
-    pub fn raise(
-        &self,
-        choice: Choice,
-        caution: usize,
-        partial: &[Run],
-    ) -> Result<Choice, EstimateError> {
-        let shape = &self.shapes[choice.shape];
-        let mut needs: Vec<_> =
-            self.times.iter().copied().zip(self.needs[choice.shape].iter().copied()).collect();
-        for run in partial {
-            let need = shape.need(&self.axes.demand(run, run.start_ms())?, self.max_slowdown);
-            if need.is_finite() && (need > choice.log_area || run.status() == Status::Succeeded) {
-                needs.push((run.submit_ms(), need));
-            }
-        }
-        needs.sort_by_key(|(time, _)| *time);
-        let needs: Vec<_> = needs.into_iter().map(|(_, need)| need).collect();
-        let raised = Risks::new([(choice.shape, &needs[..])].into_iter()).choose(caution);
-        Ok(raised
-            .filter(|raised| needs.len() > self.times.len() && raised.log_area > choice.log_area)
-            .unwrap_or(choice))
+    /// The least caution from `shared` up at which the pipeline's own past runs are not given up.
+    /// A rare long run is dear to cover, and steady neighbours would make up the average.
+    pub fn own_caution(&self, shared: usize, confidence: f64) -> usize {
+        let tolerated =
+            (GIVEN_UP * (1.0 - confidence) * self.runs() as f64 + 1e-9).max(1.0) as usize;
+        let late = |caution: usize| {
+            let Choice { shape, log_area } = self.choose(caution);
+            self.needs[shape].iter().filter(|need| need.is_finite() && **need > log_area).count()
+        };
+        (shared..CAUTIONS).find(|caution| late(*caution) <= tolerated).unwrap_or(shared)
+    }
+
+    pub fn runs(&self) -> usize {
+        self.needs[0].len()
     }
 
     pub fn skyline(&self, choice: Choice) -> Result<Skyline, EstimateError> {

@@ -1,8 +1,9 @@
 //! Runs cut into equal cells, and the shapes that are read off them.
 
-use super::curve::{Curve, quantile};
+use super::curve::Curve;
 use super::lp::{Problem, Solver};
 use super::replay::Demand;
+use super::statistics::quantile;
 
 pub(super) struct Grid {
     axes: usize,

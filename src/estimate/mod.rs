@@ -16,11 +16,13 @@ mod forecast;
 mod grid;
 mod lower;
 mod lp;
+mod outlook;
 mod relevant;
 mod replay;
 mod risk;
 mod settings;
 mod shapes;
+mod statistics;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -33,9 +35,10 @@ pub(crate) use settings::{Model, Options, Settings};
 use self::axes::usual_sizes;
 use self::evidence::{doubt_about, is_on_time, peak_rectangle};
 use self::forecast::Forecast;
+use self::outlook::Outlook;
 use self::relevant::Relevant;
 use crate::model::time::{Duration, Zone, weekday};
-use crate::model::{Resources, Run, Schedule, Skyline, SkylineError};
+use crate::model::{JobError, Resources, Run, Schedule, Skyline, SkylineError};
 
 /// The bare LP's record takes a solve for each run, so it is kept to this much work.
 const RECORD_CELLS: usize = 10_000;
@@ -75,6 +78,8 @@ pub(crate) enum EstimateError {
          intervals with that many runs: choose a longer interval or fewer runs"
     )]
     TooLarge { runs: usize, intervals: usize, most: usize },
+    #[error("scaled up that far, {0}")]
+    Scaled(JobError),
     #[error("the solver failed: {0}")]
     Solver(String),
     #[error(transparent)]
@@ -107,23 +112,27 @@ fn calibrated_estimate(
     settings: &Settings,
     calibration: &Calibration,
 ) -> Result<Estimate, EstimateError> {
-    let day = settings.weekday.or_else(|| next_weekday(history));
-    let Relevant { whole, partial, mut notes, doubt } =
-        Relevant::alike(history, day, settings)?.brought_up_to_date(settings);
-    let forecast = Forecast::new(&whole, settings)?;
-    let verdict = calibration.verdict(settings.confidence, whole.len(), forecast.risks.spread);
-    let chosen = forecast.choose(verdict.caution);
-    let choice = forecast.raise(chosen, verdict.caution, &partial)?;
-    if choice != chosen {
-        notes.push("it is larger because of runs that failed, broke off or were throttled".into());
+    let outlook =
+        Outlook::new(history, settings.weekday.or_else(|| next_weekday(history)), settings)?;
+    let verdict = calibration.verdict(
+        settings.confidence,
+        outlook.forecast.runs(),
+        outlook.forecast.risks.spread,
+    );
+    let caution = outlook.forecast.own_caution(verdict.caution, settings.confidence);
+    let skyline = outlook.skyline(caution)?;
+    let Outlook { relevant: Relevant { whole, partial, mut notes, doubt }, forecast, .. } = outlook;
+    let choice = forecast.choose(caution);
+    if skyline != forecast.skyline(choice)? {
+        notes.push("it is larger because of runs that failed or broke off".into());
     }
-    let (shape, skyline) = (&forecast.shapes[choice.shape], forecast.skyline(choice)?);
-    let unseen: Record = forecast.trials().map(|trial| !trial.is_late(verdict.caution)).collect();
+    let shape = &forecast.shapes[choice.shape];
+    let unseen: Record = forecast.trials().map(|trial| !trial.is_late(caution)).collect();
     let warnings: Vec<_> = doubt
         .into_iter()
         .chain(doubt_about(settings.confidence, whole.len(), verdict, unseen))
         .collect();
-    let rectangle = forecast.rectangle(verdict.caution);
+    let rectangle = forecast.rectangle(caution);
     let rectangle = if shape.model == Model::Rectangle {
         skyline.clone()
     } else {
@@ -135,8 +144,8 @@ fn calibrated_estimate(
             pooled: Record { runs: verdict.trials, on_time: verdict.on_time },
             ..Evidence::of(&skyline, &rectangle, &whole)?
         },
+        container_sizes: usual_sizes(&[partial, whole].concat(), &skyline),
         skyline,
-        container_sizes: usual_sizes(&whole),
         model: shape.model,
         solver: settings.tuning_solver(),
         interval: shape.interval().map(|millis| Duration(millis.ceil() as i64)),
@@ -151,7 +160,7 @@ fn calibrated_estimate(
 fn bare_estimate(history: &[Run], settings: &Settings) -> Result<Estimate, EstimateError> {
     let mut relevant = Relevant::newest(history, settings)?;
     if settings.input_bytes.is_some() {
-        relevant = Relevant::alike(history, None, settings)?.brought_up_to_date(settings);
+        relevant = Relevant::alike(history, None, settings)?;
     }
     let Relevant { whole: runs, notes, doubt, .. } = relevant;
     let bare::Solved { skyline, interval, solver, cells } = bare::solve(&runs, settings)?;
@@ -171,8 +180,8 @@ fn bare_estimate(history: &[Run], settings: &Settings) -> Result<Estimate, Estim
             unseen: predicted.map(on_time).collect::<Result<_, _>>()?,
             ..Evidence::of(&skyline, &peak_rectangle(&runs)?, &runs)?
         },
+        container_sizes: usual_sizes(&runs, &skyline),
         skyline,
-        container_sizes: usual_sizes(&runs),
         model: Model::Lp,
         solver,
         interval: Some(interval),

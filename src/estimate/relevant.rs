@@ -1,15 +1,15 @@
 //! Picks the runs that speak for the next one, and brings them up to date.
 //!
-//! In order: keep the same kind of day, keep the newest, scale to a given input size, and then drop
+//! In order: scale to a given input size, keep the same kind of day, keep the newest, and then drop
 //! what came before a lasting change or else allow for steady growth. Only runs that show their
 //! whole demand decide any of this.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::curve::quantile;
+use super::statistics::{Line, mean, quantile};
 use super::{EstimateError, Settings};
 use crate::model::time::{DAY, weekday};
-use crate::model::{Job, Millis, Run, Span, Status, Steps};
+use crate::model::{Millis, Resource, Run, Span, Status, Steps};
 
 /// A difference of less than this share, in logs, is not worth acting on.
 const MATERIAL: f64 = 0.15;
@@ -19,11 +19,14 @@ const SIGNIFICANT: f64 = 4.0;
 const RUNS_TO_RISE: usize = 3;
 const RUNS_TO_FALL: usize = 4;
 
+/// The ways in which a run can grow.
+const DIMENSIONS: [fn(&Run) -> f64; 3] = [log_length, log_width, log_memory];
+
 #[derive(Debug, Default)]
 pub(super) struct Relevant {
     /// Oldest first.
     pub whole: Vec<Run>,
-    /// Failed, killed, incomplete or throttled: they show a lower bound.
+    /// Failed, killed or incomplete: they show a lower bound.
     pub partial: Vec<Run>,
     pub notes: Vec<String>,
     /// Why the confidence cannot be claimed, if the question goes beyond the history.
@@ -33,36 +36,28 @@ pub(super) struct Relevant {
 impl Relevant {
     /// The newest runs, with nothing else done to them.
     pub fn newest(history: &[Run], settings: &Settings) -> Result<Self, EstimateError> {
-        let mut relevant = Self::split(history, settings);
+        let mut relevant = Self::split(history);
         relevant.keep_newest(settings.last);
         relevant.enough(settings)
     }
 
-    /// The newest runs on the same kind of day as `weekday`, where the kinds differ.
+    /// The newest runs, scaled to the input size, on the same kind of day as `weekday`.
     pub fn alike(
         history: &[Run],
         weekday: Option<usize>,
         settings: &Settings,
     ) -> Result<Self, EstimateError> {
-        let mut relevant = Self::split(history, settings);
-        match settings.input_bytes {
-            Some(_) => relevant.retain(|run| input(run).is_some()),
-            None => relevant.keep_kind_of_day(weekday, settings.min_runs),
+        let mut relevant = Self::split(history);
+        if let Some(bytes) = settings.input_bytes {
+            relevant.scale_to_input(bytes, settings.min_runs)?;
         }
+        relevant.keep_kind_of_day(weekday, settings.min_runs);
         relevant.keep_newest(settings.last);
-        match relevant.enough(settings) {
-            Err(EstimateError::TooFewRuns { found, needed }) if settings.input_bytes.is_some() => {
-                Err(EstimateError::TooFewInputs { found, needed })
-            }
-            outcome => outcome,
-        }
+        relevant.enough(settings)
     }
 
-    /// Allows for the input size, and for drift.
-    pub fn brought_up_to_date(mut self, settings: &Settings) -> Self {
-        if let Some(bytes) = settings.input_bytes {
-            self.scale_to_input(bytes);
-        }
+    /// Allows for a lasting change, or else for steady growth.
+    pub fn with_drift(mut self, settings: &Settings) -> Result<Self, EstimateError> {
         if let Some(count) =
             runs_since_change(&self.whole).filter(|count| *count >= settings.min_runs)
         {
@@ -70,19 +65,15 @@ impl Relevant {
             self.notes
                 .push(format!("the job changed {count} runs ago, so earlier runs are left out"));
         } else if settings.input_bytes.is_none() {
-            self.allow_for_growth();
+            self.allow_for_growth()?;
         }
-        self
+        Ok(self)
     }
 
-    fn split(history: &[Run], settings: &Settings) -> Self {
-        let usable = || history.iter().filter(|run| !run.excluded && run.spans().next().is_some());
-        let succeeded = |run: &Run| run.status() == Status::Succeeded;
-        let unhindered = |run: &Run| succeeded(run) && !run.jobs.iter().any(|job| job.throttled);
-        let choosy = usable().filter(|run| unhindered(run)).count() >= settings.min_runs;
-        let (whole, partial) = usable()
-            .cloned()
-            .partition(|run| if choosy { unhindered(run) } else { succeeded(run) });
+    fn split(history: &[Run]) -> Self {
+        let usable = history.iter().filter(|run| !run.excluded && run.spans().next().is_some());
+        let (whole, partial) =
+            usable.cloned().map(Run::unhindered).partition(|run| run.status() == Status::Succeeded);
         Self { whole, partial, ..Self::default() }
     }
 
@@ -138,79 +129,99 @@ impl Relevant {
         }
     }
 
-    fn scale_to_input(&mut self, bytes: f64) {
+    fn scale_to_input(&mut self, bytes: f64, min_runs: usize) -> Result<(), EstimateError> {
+        let unsized_newest = self.whole.iter().rev().take_while(|run| input(run).is_none()).count();
+        self.retain(|run| input(run).is_some());
+        if self.whole.len() < min_runs {
+            return Err(EstimateError::TooFewInputs { found: self.whole.len(), needed: min_runs });
+        }
         let sizes = || self.whole.iter().filter_map(input);
         let (least, most) = (quantile(sizes(), 0.0), quantile(sizes(), 1.0));
         if !(least..=most).contains(&bytes) {
             self.doubt = Some(format!(
                 "{bytes} input bytes is outside the {least} to {most} that were seen"
             ));
+        } else if unsized_newest >= RUNS_TO_RISE {
+            self.doubt = Some(format!(
+                "the newest {unsized_newest} runs have no input size, and are left out"
+            ));
         }
         let log_input = |run: &Run| input(run).unwrap_or(bytes).ln();
         let power =
             |measure| self.line(log_input, measure).map_or(0.0, |line| line.slope.clamp(0.0, 2.0));
         // Inputs that hardly vary teach nothing, and then time is taken to follow the input.
-        let (time, width) = if (most / least).ln() < MATERIAL {
-            (1.0, 0.0)
-        } else {
-            (power(log_length), power(log_width))
-        };
-        self.scale(|run| bytes.ln() - log_input(run), time, width);
+        let powers =
+            if (most / least).ln() < MATERIAL { [1.0, 0.0, 0.0] } else { DIMENSIONS.map(power) };
+        self.scale(|run| bytes.ln() - log_input(run), powers)
     }
 
     /// Only runs that keep close to a line count as growing: projecting noise is costly.
-    fn allow_for_growth(&mut self) {
+    fn allow_for_growth(&mut self) -> Result<(), EstimateError> {
         let times: Vec<_> = self.whole.iter().map(Run::submit_ms).collect();
         let age = |run: &Run| {
             (times.len() - times.partition_point(|time| *time < run.submit_ms())) as f64
         };
-        let growth = |measure| {
-            let line = self.line(|run| -age(run), measure).filter(|line| {
-                times.len() >= 8 && line.significance > SIGNIFICANT && line.scatter < MATERIAL
-            });
-            line.map_or(0.0, |line| line.slope.max(0.0))
+        let is_steady = |line: &Line| {
+            times.len() >= 8 && line.significance > SIGNIFICANT && line.scatter < MATERIAL
         };
-        let (time, width) = (growth(log_length), growth(log_width));
-        if time + width > 0.0 {
-            self.notes.push(format!(
-                "the job grows by {:.1}% a run, which is allowed for",
-                100.0 * (time + width).exp_m1()
-            ));
-            self.scale(age, time, width);
+        let growth = |measure| {
+            self.line(|run| -age(run), measure)
+                .filter(is_steady)
+                .map_or(0.0, |line| line.slope.max(0.0))
+        };
+        let rates = DIMENSIONS.map(growth);
+        let percent = 100.0 * rates.iter().sum::<f64>().exp_m1();
+        if percent > 0.0 {
+            self.notes.push(format!("the job grows by {percent:.1}% a run, which is allowed for"));
+            self.scale(age, rates)?;
         }
+        Ok(())
     }
 
     fn line(&self, x: impl Fn(&Run) -> f64, y: fn(&Run) -> f64) -> Option<Line> {
         Line::fit(&self.whole.iter().map(|run| (x(run), y(run))).collect::<Vec<_>>())
     }
 
-    /// Multiplies each run's times by `exp(time * distance)`, and likewise its container counts.
-    /// A run that this would take past the limits on a job stays as it is.
-    fn scale(&mut self, distance: impl Fn(&Run) -> f64, time: f64, width: f64) {
+    /// Multiplies each of a run's [`DIMENSIONS`] by `exp(rate * distance)`.
+    fn scale(
+        &mut self,
+        distance: impl Fn(&Run) -> f64,
+        rates: [f64; 3],
+    ) -> Result<(), EstimateError> {
         for run in self.whole.iter_mut().chain(&mut self.partial) {
-            let (origin, distance) = (run.start_ms(), distance(run));
+            let (origin, [time, width, memory]) =
+                (run.start_ms(), rates.map(|rate| (rate * distance(run)).exp()));
             let at = |millis: Millis| {
-                origin.saturating_add(
-                    ((millis - origin) as f64 * (time * distance).exp()).ceil() as Millis
-                )
+                origin.saturating_add(((millis - origin) as f64 * time).ceil() as Millis)
             };
-            let scaled = |job: &Job| {
-                job.clone().holding(job.spans().map(|Span { when, size, count }| Span {
-                    when: at(when.start)..at(when.end),
-                    size,
-                    count: (count as f64 * (width * distance).exp()).round().max(1.0) as u64,
-                }))
+            let scaled = |Span { when, size, count }| Span {
+                when: at(when.start)..at(when.end).max(at(when.start).saturating_add(1)),
+                count: (count as f64 * width).round().max(1.0) as u64,
+                size: size.clone().with(
+                    &Resource::Memory,
+                    (size.get(&Resource::Memory) as f64 * memory).ceil() as u64,
+                ),
             };
-            if let Ok(jobs) = run.jobs.iter().map(scaled).collect() {
-                run.jobs = jobs;
+            for job in &mut run.jobs {
+                *job =
+                    job.clone().holding(job.spans().map(scaled)).map_err(EstimateError::Scaled)?;
             }
         }
+        Ok(())
     }
 }
 
 /// How many of the newest runs lie clear of those before them, and close to each other.
 fn runs_since_change(runs: &[Run]) -> Option<usize> {
-    let series = [log_work, log_length].map(|measure| runs.iter().map(measure).collect::<Vec<_>>());
+    let resources: BTreeSet<_> = runs
+        .iter()
+        .flat_map(Run::spans)
+        .flat_map(|span| span.size.iter().collect::<Vec<_>>())
+        .map(|(resource, _)| resource)
+        .collect();
+    let areas =
+        resources.iter().map(|resource| runs.iter().map(|run| log_area(run, resource)).collect());
+    let series: Vec<Vec<_>> = areas.chain([runs.iter().map(log_length).collect()]).collect();
     let gap = |series: &Vec<f64>, count: usize| {
         let (old, new) = series.split_at(runs.len() - count);
         let edge = |values: &[f64], share| quantile(values.iter().copied(), share);
@@ -222,6 +233,7 @@ fn runs_since_change(runs: &[Run]) -> Option<usize> {
         let gap = rise.max(fall);
         (gap > MATERIAL && gap > edge(new, 0.9) - edge(new, 0.1)).then_some((gap, count))
     };
+    let series = &series;
     let counts = RUNS_TO_RISE..runs.len().saturating_sub(2);
     let gaps = counts.flat_map(|count| series.iter().filter_map(move |series| gap(series, count)));
     gaps.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, count)| count)
@@ -245,43 +257,20 @@ fn log_width(run: &Run) -> f64 {
     (counts.map_or(1, |counts| counts.peak()) as f64).ln()
 }
 
-/// The area of the first resource that each container has, which is nearly always memory.
+/// The largest container's memory.
+fn log_memory(run: &Run) -> f64 {
+    (run.spans().map(|span| span.size.get(&Resource::Memory)).fold(1, u64::max) as f64).ln()
+}
+
+fn log_area(run: &Run, resource: &Resource) -> f64 {
+    let area = |span: Span| {
+        span.size.get(resource) as f64
+            * span.count as f64
+            * (span.when.end - span.when.start) as f64
+    };
+    run.spans().map(area).sum::<f64>().max(1.0).ln()
+}
+
 fn log_work(run: &Run) -> f64 {
-    let amount = |span: &Span| span.size.iter().next().map_or(0, |(_, amount)| amount) as f64;
-    run.spans()
-        .map(|span| amount(&span) * span.count as f64 * (span.when.end - span.when.start) as f64)
-        .sum::<f64>()
-        .ln()
-}
-
-fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len() as f64
-}
-
-/// A least-squares line.
-struct Line {
-    slope: f64,
-    /// The slope's size in standard errors.
-    significance: f64,
-    /// The standard deviation of the points around it.
-    scatter: f64,
-}
-
-impl Line {
-    /// `None` if either coordinate is constant.
-    fn fit(points: &[(f64, f64)]) -> Option<Self> {
-        let (xs, ys): (Vec<_>, Vec<_>) = points.iter().copied().unzip();
-        let (x0, y0) = (mean(&xs), mean(&ys));
-        let moment = |term: fn(f64, f64) -> f64| {
-            points.iter().map(|(x, y)| term(x - x0, y - y0)).sum::<f64>()
-        };
-        let (xx, xy, yy) = (moment(|x, _| x * x), moment(|x, y| x * y), moment(|_, y| y * y));
-        let slope = xy / xx;
-        let scatter = ((yy - slope * xy).max(1e-12) / (points.len() as f64 - 2.0).max(1.0)).sqrt();
-        (xx.min(yy) > 1e-12).then(|| Self {
-            slope,
-            significance: slope.abs() * xx.sqrt() / scatter,
-            scatter,
-        })
-    }
+    f64::midpoint(log_area(run, &Resource::Memory), log_area(run, &Resource::Vcores))
 }

@@ -10,15 +10,10 @@
 //! so that capacity goes where it prevents the most misses. Without the square, the cheapest way to
 //! a good average would be to give up on noisy pipelines. Calibration sets the price.
 
-use std::cmp::Ordering;
-
-use super::curve::quantile;
+use super::statistics::quantile;
 
 /// How many prices there are to choose from. A higher *caution* is a lower price.
 pub(super) const CAUTIONS: usize = 64;
-
-/// Whatever it costs, no choice risks more than this multiple of the usual miss rate.
-const WORST_PIPELINE: f64 = 4.0;
 
 /// A run counts half as much as one that is this many runs newer.
 const HALF_LIFE: f64 = 7.0;
@@ -87,20 +82,9 @@ impl Risks {
     /// `None` if no shape serves any run.
     pub fn choose(&self, caution: usize) -> Option<Choice> {
         let price = 2.0 * 0.8f64.powi(caution as i32);
-        let tolerated = (WORST_PIPELINE * usual_miss_rate(caution)).powi(2);
-        let loss =
-            |(risk, area, _): &&(f64, f64, Choice)| (risk.max(tolerated), risk + price * area);
-        let best = self
-            .options
-            .iter()
-            .min_by(|a, b| loss(a).partial_cmp(&loss(b)).unwrap_or(Ordering::Equal));
-        best.map(|(.., choice)| *choice)
+        let losses = self.options.iter().map(|(risk, area, choice)| (risk + price * area, *choice));
+        losses.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choice)| choice)
     }
-}
-
-/// About how often runs are late at a caution, on public traces.
-pub(super) fn usual_miss_rate(caution: usize) -> f64 {
-    0.4 * 0.92f64.powi(caution as i32)
 }
 
 /// The chance that Student's t with two degrees of freedom exceeds `z`.

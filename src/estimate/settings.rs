@@ -57,7 +57,7 @@ pub(crate) struct Options {
     #[arg(long)]
     #[param(inline)]
     pub model: Option<Model>,
-    /// How many recent runs to learn from (default: 30)
+    /// How many recent runs to learn from; only the bare LP uses over 200 (default: 30)
     #[arg(long, value_name = "N")]
     pub last: Option<usize>,
     /// The fewest runs that give an estimate (default: 2)
@@ -145,8 +145,13 @@ impl Options {
             _ => (Self::MAX_CALIBRATED_RUNS, Settings::TUNED_ALPHA),
         };
         let min_runs = within("min_runs", self.min_runs.unwrap_or(2), 1, most_runs)?;
-        let last = within("last", self.last.unwrap_or(min_runs.max(30)), 1, Self::MAX_RUNS)?
-            .min(most_runs);
+        let last = within(
+            "last",
+            self.last.unwrap_or(min_runs.max(30)),
+            self.min_runs.unwrap_or(1),
+            Self::MAX_RUNS,
+        )?
+        .min(most_runs);
         Ok(Settings {
             confidence: within("confidence", self.confidence.unwrap_or(0.95), 0.5, 0.999)?,
             max_slowdown: within("max_slowdown", self.max_slowdown.unwrap_or(1.25), 1.0, 8.0)?,

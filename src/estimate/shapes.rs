@@ -3,10 +3,11 @@
 //! A shape yields an estimate of any length, and a longer one contains every shorter one. So each
 //! run has a least estimate in which it is on time, whose area is the run's *need*.
 
-use super::curve::{Curve, quantile};
+use super::curve::Curve;
 use super::grid::Grid;
 use super::lower::lower;
 use super::replay::Demand;
+use super::statistics::quantile;
 use super::{Model, Settings};
 
 const CELLS: f64 = 40.0;
@@ -110,10 +111,18 @@ impl Shape {
     }
 
     /// The log area of the least estimate in which a run is on time; infinite if there is none.
-    pub fn need(&self, run: &Demand, max_slowdown: f64) -> f64 {
+    ///
+    /// The run is replayed in `unseen`, which is this shape as fitted without it. Two rectangles
+    /// can differ greatly in height, so for them it is the length that carries over.
+    pub fn need(&self, unseen: &Self, run: &Demand, max_slowdown: f64) -> f64 {
         let serves = |estimate: &Curve| run.is_on_time(estimate, max_slowdown);
-        let least = self.least(run.length(), 8.0 * run.length().max(self.usual_length), serves);
-        least.map_or(f64::INFINITY, |estimate| estimate.log_area())
+        match unseen.least(run.length(), 8.0 * run.length().max(unseen.usual_length), serves) {
+            Some(estimate) if self.model == Model::Rectangle => {
+                self.sized(estimate.length()).log_area()
+            }
+            Some(estimate) => estimate.log_area(),
+            None => f64::INFINITY,
+        }
     }
 
     /// The least estimate that has a given log area, within a thousandfold of the usual length.

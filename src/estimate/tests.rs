@@ -99,9 +99,44 @@ fn the_confidence_is_kept_on_steady_and_noisy_pipelines_alike() {
 }
 
 #[test]
-fn a_pipeline_whose_long_runs_are_far_longer_is_not_given_up() {
-    let runs = daily(30, 1, 0.02, |day| vec![(if day % 4 == 0 { 12_000 } else { 600 }, 1)]);
-    assert!(runs.iter().filter(|run| serves(&alone(&runs), run)).count() >= 28);
+fn steady_neighbours_do_not_excuse_missing_a_weekly_long_run() {
+    let mut pipelines =
+        vec![daily(30, 1, 0.0, |day| vec![(if day % 7 == 2 { 3000 } else { 600 }, 1)])];
+    pipelines.extend((0..20).map(|seed| daily(30, seed, 0.0, |_| vec![(600, 1)])));
+    let estimate = estimate(&pipelines[0], &settings(), &calibrate(&pipelines, 30)).unwrap();
+    assert!(pipelines[0].iter().all(|run| serves(&estimate, run)));
+}
+
+/// One container a day, of a size that depends on the day.
+fn resized(days: Millis, size: impl Fn(u64) -> Resources) -> Vec<Run> {
+    let mut runs = daily(days, 1, 0.0, |_| vec![(600, 1)]);
+    runs.iter_mut().zip(0..).for_each(|(run, day)| run.jobs[0].containers[0].size = size(day));
+    runs
+}
+
+#[test]
+fn container_sizes_are_followed_as_they_change() {
+    let growing = resized(31, |day| Resources::new(4096 + 256 * day, 1000));
+    assert!((10..31).all(|day| serves(&alone(&growing[..day]), &growing[day])));
+
+    let gpu = Resource::from_key("gpu");
+    let without_gpu = alone(&resized(20, |day| slots(1).with(&gpu, u64::from(day < 15))));
+    assert_eq!(
+        (without_gpu.skyline.peak(), without_gpu.container_sizes),
+        (slots(1), vec![slots(1)])
+    );
+}
+
+#[test]
+fn a_pipeline_that_keeps_missing_claims_no_confidence() {
+    let others: Vec<_> = (0..20).map(|seed| daily(8, seed, 0.02, |_| vec![(600, 1)])).collect();
+    let runs = resized(6, |day| Resources::new(1024 << [0, 0, 2, 0, 4, 0][day as usize], 1000));
+    let estimate = estimate(&runs, &settings(), &calibrate(&others, 8)).unwrap();
+    assert!(
+        estimate.confidence.is_none() && estimate.warnings[0].contains("only 2 of 4"),
+        "{:?}",
+        estimate.warnings
+    );
 }
 
 #[test]
@@ -226,6 +261,8 @@ fn a_known_input_size_scales_the_estimate() {
             && !serves(&blind, &run(0, &[(2000, 4), (1000, 1)]))
     );
     assert_eq!((small.confidence, huge.confidence), (Some(0.95), None));
+    let absurd = estimate(&runs, &Settings { input_bytes: Some(1e18), ..settings() }, &calibration);
+    assert!(matches!(absurd, Err(EstimateError::Scaled(_))));
     assert!(huge.warnings[0].contains("outside the 1000000000 to 8000000000"));
 }
 
@@ -248,10 +285,15 @@ fn weekends_neither_drag_down_monday_nor_pay_for_it() {
 }
 
 #[test]
-fn runs_that_were_killed_late_raise_the_estimate() {
-    let mut runs = daily(23, 1, 0.02, |day| vec![(if day < 20 { 600 } else { 1000 }, 1)]);
-    runs[20..].iter_mut().for_each(|run| run.jobs[0].status = Status::Killed);
-    assert!(seconds(&alone(&runs[..20])) < 800 && seconds(&alone(&runs)) >= 1000);
+fn runs_that_were_killed_after_outgrowing_it_raise_the_estimate() {
+    for outgrown in [(3000, 10), (300, 40)] {
+        let mut runs = daily(28, 1, 0.02, |day| vec![if day < 25 { (600, 10) } else { outgrown }]);
+        runs[25..].iter_mut().for_each(|run| run.jobs[0].status = Status::Killed);
+        let (before, after) = (alone(&runs[..25]), alone(&runs));
+        assert!(
+            !serves(&before, &runs[27]) && serves(&after, &runs[27]) && serves(&after, &runs[24])
+        );
+    }
 }
 
 #[test]

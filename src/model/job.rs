@@ -109,7 +109,7 @@ pub(crate) struct Job {
     /// Its containers start together or not at all.
     #[serde(default)]
     pub gang: bool,
-    /// Our scheduler delayed or preempted some of its containers, so it shows less than it wanted.
+    /// Our scheduler delayed or preempted some of its containers, so it held less than it wanted.
     #[serde(default)]
     pub throttled: bool,
     /// The few further facts that are kept from its log, such as a workflow's id.
@@ -117,6 +117,9 @@ pub(crate) struct Job {
     pub details: BTreeMap<String, String>,
     /// One entry for each container size, smallest first.
     pub containers: Vec<Containers>,
+    /// For a throttled job, what it would have held had it never waited. Estimates learn from this.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wanted: Vec<Containers>,
 }
 
 impl Job {
@@ -149,6 +152,14 @@ impl Job {
             return Err(JobError::TooLong);
         }
         Ok(self)
+    }
+
+    /// The same job, holding what it wanted.
+    pub fn unhindered(mut self) -> Self {
+        if !self.wanted.is_empty() {
+            self.containers = std::mem::take(&mut self.wanted);
+        }
+        self
     }
 
     /// Keeps a fact from its log, or the start of a long one. An empty value is no fact.

@@ -50,6 +50,11 @@ impl Run {
         started.map(Job::end_ms).max().unwrap_or_else(|| self.submit_ms())
     }
 
+    /// The same run, with its jobs holding what they wanted.
+    pub fn unhindered(self) -> Self {
+        Self { jobs: self.jobs.into_iter().map(Job::unhindered).collect(), ..self }
+    }
+
     pub fn spans(&self) -> impl Iterator<Item = Span> {
         self.jobs.iter().flat_map(Job::spans)
     }

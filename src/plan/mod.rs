@@ -60,6 +60,10 @@ impl Plan {
         Self { capacity, load: Skyline::default() }
     }
 
+    pub fn capacity(&self) -> &Resources {
+        &self.capacity
+    }
+
     /// Finds a start that keeps `shape` within `window` and within the capacity.
     ///
     /// If there is none, the shortfall is that of the start which comes closest.

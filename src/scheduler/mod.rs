@@ -8,6 +8,7 @@ mod application;
 mod cluster;
 mod nodes;
 mod preemption;
+mod unhindered;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,6 +19,7 @@ pub(crate) use application::{
 };
 pub(crate) use cluster::{Cluster, NodeGroup, Queue};
 pub(crate) use nodes::Node;
+pub(crate) use unhindered::unhindered;
 
 use crate::model::{ApplicationId, ContainerId, Millis, ReservationId, Resources};
 

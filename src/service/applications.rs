@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Page, PageQuery, Result, Service};
-use crate::engine::Refusal;
+use crate::engine::{Engine, Refusal};
 use crate::model::time::Timestamp;
 use crate::model::{ApplicationId, ContainerId, Job, ReservationId, Resources, RunId, Source};
 use crate::scheduler::{
-    Application, ApplicationState, Container, Event, Node, Outcome, Request, Submission,
+    Application, ApplicationState, Container, Event, Node, Outcome, Request, Submission, unhindered,
 };
 use crate::store::{StoredJob, Tx};
 
@@ -131,7 +131,7 @@ impl Service {
 
 /// Adds the applications that have just ended to their pipelines' history. A reservation is booked
 /// for one run, so its applications are that run's jobs.
-pub(super) fn record_finished(tx: &Tx, events: &[Event]) -> Result<()> {
+pub(super) fn record_finished(tx: &Tx, engine: &Engine, events: &[Event]) -> Result<()> {
     tx.edit_history(|history| {
         for event in events {
             let Event::Application(application) = event else { continue };
@@ -161,7 +161,18 @@ pub(super) fn record_finished(tx: &Tx, events: &[Event]) -> Result<()> {
             let run =
                 application.reservation.map_or(job.id.clone(), |id| format!("reservation-{id}"));
             let run = RunId { pipeline: pipeline.clone(), run };
-            match job.holding(tx.spans_of(application)?) {
+            let wanted = match application.throttled {
+                true => unhindered(application, tx.lengths_of(application)?, |ask| {
+                    engine.width(&application.queue, &ask.request.resources)
+                }),
+                false => Vec::new(),
+            };
+            let held = tx.spans_of(application)?;
+            let job = job
+                .clone()
+                .holding(wanted)
+                .and_then(|wanted| Job { wanted: wanted.containers, ..job }.holding(held));
+            match job {
                 Ok(job) => drop(history.put(&StoredJob { row: None, run, placed: true, job })?),
                 Err(error) => {
                     tracing::warn!("application {id} is left out of the history: {error}")

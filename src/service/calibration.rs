@@ -12,7 +12,8 @@ use crate::estimate::{self, Calibration, Model, Settings};
 /// About 8,000 trials, which measure a miss rate of 5% to a quarter of a point.
 pub(super) const SAMPLED_PIPELINES: usize = 300;
 
-/// A calibration lasts until a tenth of the runs have changed, and at least this many.
+/// A calibration lasts until a tenth of the runs have changed, and at least this many. One that
+/// rests on few trials gains much from a few more, so it lasts for a quarter of its trials.
 const BATCH: i64 = 20;
 
 #[derive(Default)]
@@ -56,9 +57,10 @@ impl Service {
         };
         let trials =
             self.solvers.install(|| sample.par_iter().map(trials).collect::<Result<Vec<_>>>())?;
+        let batch = BATCH.min(trials.iter().map(Vec::len).sum::<usize>() as i64 / 4);
         let mut calibration = Calibration::default();
         trials.into_iter().flatten().for_each(|trial| calibration.add(trial));
-        let expires = revision + BATCH.max(runs / 10);
+        let expires = revision + batch.max(runs / 10).max(1);
         let version =
             self.store.write(|tx| tx.save_calibration(settings, expires, &calibration))?;
         Ok(Calibrated { version: Some(version), calibration })

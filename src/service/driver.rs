@@ -96,7 +96,7 @@ impl Worker {
             commands.into_iter().for_each(|command| command(&mut engine));
             let changes = engine.take_changes();
             let revision = tx.save_changes(&changes)?;
-            applications::record_finished(tx, &changes.events)?;
+            applications::record_finished(tx, &engine, &changes.events)?;
             Ok::<_, Error>((engine, revision))
         })?);
         Ok(())

@@ -214,5 +214,16 @@ impl Service {
 
 /// Asking for the bare LP always gets it.
 fn pinned(tx: &Tx, pipeline: &str, settings: &Settings) -> Result<Option<Estimate>> {
-    Ok(tx.pinned(pipeline)?.filter(|_| settings.model != Model::Lp))
+    let Some((mut estimate, same_history)) =
+        tx.pinned(pipeline)?.filter(|_| settings.model != Model::Lp)
+    else {
+        return Ok(None);
+    };
+    if !same_history {
+        estimate.confidence = None;
+        estimate
+            .warnings
+            .push("the history has changed since it was pinned, so it promises nothing".into());
+    }
+    Ok(Some(estimate))
 }

@@ -4,7 +4,7 @@ use rusqlite::{Params, params};
 
 use super::codec::{Json, Word};
 use super::{Result, Tx};
-use crate::model::{ApplicationId, ContainerId, ReservationId, Span};
+use crate::model::{ApplicationId, ContainerId, Millis, ReservationId, Span};
 use crate::scheduler::{Application, Ask, Container, Event, Request};
 
 impl Tx<'_> {
@@ -37,6 +37,15 @@ impl Tx<'_> {
                 })
             },
         )
+    }
+
+    /// For each of an application's asks, how long the containers that it gave back were held.
+    pub fn lengths_of(&self, application: &Application) -> Result<Vec<Vec<Millis>>> {
+        let sql = "SELECT end_ms - start_ms FROM containers
+                   WHERE application_id = ? AND request = ? AND exit = 'released' ORDER BY id";
+        (0..application.asks.len() as i64)
+            .map(|ask| self.all(sql, [application.id.0, ask], |row| row.get(0)))
+            .collect()
     }
 
     fn applications_where(

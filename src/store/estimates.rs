@@ -58,20 +58,19 @@ impl Tx<'_> {
         Ok(())
     }
 
-    pub fn pinned(&self, pipeline: &str) -> Result<Option<Estimate>> {
+    /// A pinned estimate, and whether the history is still as it was then.
+    pub fn pinned(&self, pipeline: &str) -> Result<Option<(Estimate, bool)>> {
         self.first(
-            "SELECT pinned FROM pipelines WHERE name = ? AND pinned IS NOT NULL",
+            "SELECT pinned, pinned_revision = revision FROM pipelines WHERE name = ? AND pinned IS NOT NULL",
             [pipeline],
-            |row| Ok(row.get::<_, Json<_>>(0)?.0),
+            |row| Ok((row.get::<_, Json<_>>(0)?.0, row.get(1)?)),
         )
     }
 
     /// False if there is no such pipeline.
     pub fn set_pinned(&self, pipeline: &str, estimate: Option<&Estimate>) -> Result<bool> {
-        Ok(self.execute(
-            "UPDATE pipelines SET pinned = ? WHERE name = ?",
-            params![estimate.map(Json), pipeline],
-        )? > 0)
+        let sql = "UPDATE pipelines SET pinned = ?, pinned_revision = revision WHERE name = ?";
+        Ok(self.execute(sql, params![estimate.map(Json), pipeline])? > 0)
     }
 
     /// The version of the calibration for these settings, unless it has expired.

@@ -13,7 +13,8 @@ const HOURLY_FORTNIGHT: usize = 15 * 24;
 /// The columns that [`job_from`] reads, at the start of a row.
 pub(super) const JOB_COLUMNS: &str = "jobs.job, jobs.cluster, jobs.name, jobs.user, jobs.queue, \
     jobs.source, jobs.status, jobs.submit_ms, jobs.start_ms, jobs.finish_ms, jobs.input_bytes, \
-    jobs.gang, jobs.throttled, jobs.details, jobs.containers, jobs.identity";
+    jobs.gang, jobs.throttled, jobs.details, jobs.containers, jobs.identity, \
+    jobs.wanted";
 
 pub(super) fn job_from(row: &Row) -> rusqlite::Result<Job> {
     Ok(Job {
@@ -33,6 +34,7 @@ pub(super) fn job_from(row: &Row) -> rusqlite::Result<Job> {
         details: row.get::<_, Json<_>>(13)?.0,
         containers: row.get::<_, Json<_>>(14)?.0,
         identity: row.get(15)?,
+        wanted: row.get::<_, Json<_>>(16)?.0,
     })
 }
 

@@ -84,9 +84,9 @@ impl HistoryEdit<'_> {
         self.tx.all(sql, params, |row| {
             Ok(StoredJob {
                 job: job_from(row)?,
-                row: row.get(16)?,
-                placed: row.get(17)?,
-                run: RunId { pipeline: row.get(18)?, run: row.get(19)? },
+                row: row.get(17)?,
+                placed: row.get(18)?,
+                run: RunId { pipeline: row.get(19)?, run: row.get(20)? },
             })
         })
     }
@@ -121,18 +121,19 @@ impl HistoryEdit<'_> {
             job.throttled,
             Json(&job.details),
             Json(&job.containers),
+            Json(&job.wanted),
         ];
         let sql = if row.is_some() {
             "UPDATE jobs SET
                  (run_id, identity, placed, job, cluster, name, user, queue, source, status, submit_ms,
-                  start_ms, finish_ms, input_bytes, gang, throttled, details, containers)
-               = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19)
+                  start_ms, finish_ms, input_bytes, gang, throttled, details, containers, wanted)
+               = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20)
              WHERE id = ?1"
         } else {
             "INSERT INTO jobs
                  (id, run_id, identity, placed, job, cluster, name, user, queue, source, status,
-                  submit_ms, start_ms, finish_ms, input_bytes, gang, throttled, details, containers)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+                  submit_ms, start_ms, finish_ms, input_bytes, gang, throttled, details, containers, wanted)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         };
         self.tx.execute(sql, values)?;
         Ok(row.unwrap_or_else(|| self.tx.0.last_insert_rowid()))
@@ -227,7 +228,7 @@ impl HistoryEdit<'_> {
             };
         self.changed_pipelines.insert(pipeline);
         self.new_runs += 1;
-        let whole = job.status == Status::Succeeded && !job.throttled && !job.containers.is_empty();
+        let whole = job.status == Status::Succeeded && !job.containers.is_empty();
         tx.execute(
             "INSERT INTO runs (pipeline_id, name, excluded, submit_ms, whole) VALUES (?, ?, ?, ?, ?)",
             params![pipeline, id.run, excluded, job.submit_ms, whole],
@@ -243,7 +244,7 @@ impl HistoryEdit<'_> {
             tx.execute("DELETE FROM runs WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM jobs WHERE run_id = ?1)", [run])?;
             tx.execute(
                 "UPDATE runs SET (submit_ms, whole) = (
-                     SELECT min(submit_ms), min(status = 'succeeded' AND NOT throttled) AND max(containers != '[]')
+                     SELECT min(submit_ms), min(status = 'succeeded') AND max(containers != '[]')
                      FROM jobs WHERE run_id = ?1)
                  WHERE id = ?1",
                 [run],

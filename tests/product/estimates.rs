@@ -81,7 +81,9 @@ fn a_user_can_exclude_runs_and_pin_an_estimate() {
         site.write("long.csv", long_run(day));
         site.json(&["import", "long.csv"]);
     }
-    assert_eq!((estimate(), &before["pinned"]), (before.clone(), &json!(true)));
+    let after = estimate();
+    assert_eq!((&after["skyline"], &after["pinned"]), (&before["skyline"], &json!(true)));
+    assert_eq!((&before["confidence"], &after["confidence"]), (&json!(0.95), &Value::Null));
     let booked = site.json(&[
         "reserve",
         "finance-report",

@@ -58,6 +58,8 @@ fn logs_become_a_booking_that_outlives_a_kill_and_then_a_run() {
         (&json!("scheduler"), &json!(true))
     );
 
+    assert_eq!(run["jobs"][0]["wanted"][0]["counts"][0], json!([0, 7]));
+
     assert_eq!(server.delete(&format!("reservations/{reservation}")), 204);
     drop(server);
     assert_eq!(each(&site.json(&["reservations", "--all"]), "state"), json!(["cancelled"]));

@@ -36,7 +36,10 @@ impl Run {
             )
         };
         let check = |ShownJob { job, skyline }| {
-            let job = job.clone().holding(job.spans()).map_err(|error| error.to_string())?;
+            let sound =
+                |job: Job| job.clone().holding(job.spans()).map_err(|error| error.to_string());
+            let wanted = sound(Job { containers: job.wanted.clone(), ..job.clone() })?.containers;
+            let job = Job { wanted, ..sound(job)? };
             let agrees = skyline.is_none_or(|shown| job.skyline(job.start_ms) == Ok(shown));
             agrees.then_some(job).ok_or_else(|| disagrees("skyline"))
         };
