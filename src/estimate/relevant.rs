@@ -199,7 +199,7 @@ impl Relevant {
                 count: (count as f64 * width).round().max(1.0) as u64,
                 size: size.clone().with(
                     &Resource::Memory,
-                    (size.get(&Resource::Memory) as f64 * memory).ceil() as u64,
+                    (size.get(&Resource::Memory) as f64 * memory).round() as u64,
                 ),
             };
             for job in &mut run.jobs {

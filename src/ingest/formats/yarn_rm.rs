@@ -47,6 +47,8 @@ struct Reader<'a> {
     /// The time of the last line that mattered.
     now: Millis,
     offset: Option<Millis>,
+    /// The log has `Assigned container` lines, so its audit lines add nothing.
+    assigns: bool,
     open: BTreeMap<ApplicationKey, Application>,
     /// Applications whose summary came before their beginning, as when the newest file is piped in
     /// first. Any later line may be theirs.
@@ -65,6 +67,7 @@ pub(super) fn read(
         zone: options.timezone.as_ref(),
         now: 0,
         offset: None,
+        assigns: false,
         open: BTreeMap::new(),
         reversed: BTreeSet::new(),
     };
@@ -97,7 +100,10 @@ impl Reader<'_> {
         } else {
             None
         };
-        if matches!(state, Some(b"ACQUIRED" | b"RUNNING" | b"RESERVED")) {
+        self.assigns |= message == ASSIGNED;
+        if matches!(state, Some(b"ACQUIRED" | b"RUNNING" | b"RESERVED"))
+            || (self.assigns && message == ALLOCATED)
+        {
             return Ok(());
         }
         let wall = if wrapped { wrapped_time(prefix) } else { stock_time(prefix) };

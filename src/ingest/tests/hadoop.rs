@@ -122,3 +122,18 @@ fn words_before_the_time_make_no_difference() {
         assert_eq!(read_one(lines.collect::<String>()).clean(), read_one(&log).clean(), "{prefix}");
     }
 }
+
+#[test]
+fn without_assignment_lines_sizes_come_from_the_audit_log() {
+    let log = text("logs/resourcemanager.log").replace("vCores:2>", "vCores:2, yarn.io/gpu: 1>");
+    let audited = log
+        .replace("Assigned container ", "OPERATION=AM Allocated Container\tCONTAINERID=")
+        .replace(" of capacity ", "\tRESOURCE=");
+    assert_eq!(
+        sizes(&read_one(audited).clean()[0]),
+        ["1 x 2 GiB, 1 vcore", "2 x 4 GiB, 2 vcores, 1 gpu"]
+    );
+    assert!(
+        read_one(log.replace("Assigned container", "")).warnings[0].contains("count as 1024 MB")
+    );
+}
