@@ -132,11 +132,9 @@ fn calibrated_estimate(
         .into_iter()
         .chain(doubt_about(settings.confidence, whole.len(), verdict, unseen))
         .collect();
-    let rectangle = forecast.rectangle(caution);
-    let rectangle = if shape.model == Model::Rectangle {
-        skyline.clone()
-    } else {
-        forecast.skyline(rectangle)?
+    let rectangle = match shape.model {
+        Model::Rectangle => skyline.clone(),
+        _ => forecast.skyline(forecast.rectangle(caution))?,
     };
     Ok(Estimate {
         evidence: Evidence {
@@ -158,11 +156,10 @@ fn calibrated_estimate(
 }
 
 fn bare_estimate(history: &[Run], settings: &Settings) -> Result<Estimate, EstimateError> {
-    let mut relevant = Relevant::newest(history, settings)?;
-    if settings.input_bytes.is_some() {
-        relevant = Relevant::alike(history, None, settings)?;
-    }
-    let Relevant { whole: runs, notes, doubt, .. } = relevant;
+    let Relevant { whole: runs, notes, doubt, .. } = match settings.input_bytes {
+        Some(_) => Relevant::alike(history, None, settings)?,
+        None => Relevant::newest(history, settings)?,
+    };
     let bare::Solved { skyline, interval, solver, cells } = bare::solve(&runs, settings)?;
 
     let quick = Settings {

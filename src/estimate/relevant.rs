@@ -194,13 +194,15 @@ impl Relevant {
             let at = |millis: Millis| {
                 origin.saturating_add(((millis - origin) as f64 * time).ceil() as Millis)
             };
+            let times = |amount: u64, factor: f64| {
+                ((amount as f64 * factor).round() as u64).max(amount.min(1))
+            };
             let scaled = |Span { when, size, count }| Span {
                 when: at(when.start)..at(when.end).max(at(when.start).saturating_add(1)),
-                count: (count as f64 * width).round().max(1.0) as u64,
-                size: size.clone().with(
-                    &Resource::Memory,
-                    (size.get(&Resource::Memory) as f64 * memory).round() as u64,
-                ),
+                count: times(count, width),
+                size: size
+                    .clone()
+                    .with(&Resource::Memory, times(size.get(&Resource::Memory), memory)),
             };
             for job in &mut run.jobs {
                 *job =

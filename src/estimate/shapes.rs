@@ -59,7 +59,8 @@ impl Shape {
         let width = settings
             .interval
             .map_or(span / CELLS, |interval| (interval.0 as f64).max(span / MAX_CELLS));
-        let grid = Grid::new(runs, (span / width - 1e-9).ceil() as usize, width, &[1.0, STRETCH]);
+        let grid =
+            Grid::new(runs, (span / width - 1e-9).ceil().max(1.0) as usize, width, &[1.0, STRETCH]);
         let containers = grid.usual_container();
         // The last cells hold only stretched copies, and keep the room of the cell before them.
         let last = (0..containers.count())

@@ -6,7 +6,7 @@ use super::axes::Axes;
 use super::evidence::area;
 use super::*;
 use crate::model::time::{DAY, HOUR, SECOND};
-use crate::model::{Millis, Resource, Span, Status};
+use crate::model::{Job, Millis, Resource, Span, Status};
 use crate::testing::{at, run, seeded, slots};
 
 type Stages = Vec<(Millis, u64)>;
@@ -311,6 +311,17 @@ fn stages() -> impl Strategy<Value = Stages> {
         .prop_map(|(first, rest)| [(30, first)].into_iter().chain(rest).collect())
 }
 
+/// From a millisecond to days, in sizes that may lack memory or vcores, or have a GPU.
+fn span() -> impl Strategy<Value = Span> {
+    (0..9u32, 0..9u32, 0..3u64, 0..3u64, 0..2u64, 1..2000u64).prop_map(
+        |(from, lasts, memory, vcores, gpus, count)| {
+            let size = Resources::new(memory * 1067, vcores * 500)
+                .with(&Resource::from_key("gpu"), gpus.max(u64::from(memory + vcores == 0)));
+            Span { when: 10i64.pow(from)..10i64.pow(from) + 10i64.pow(lasts), size, count }
+        },
+    )
+}
+
 proptest! {
     #![proptest_config(seeded(48))]
 
@@ -327,6 +338,27 @@ proptest! {
             runs.push(run);
         }
         prop_assert!(alone(&runs).skyline.remove_steps(&before).is_ok());
+    }
+
+    #[test]
+    fn any_history_gets_an_estimate_that_holds_its_own_container_sizes(
+        jobs in prop::collection::vec((prop::collection::vec(span(), 1..5), any::<bool>(), 0.0..1e12), 1..9),
+        model in prop::sample::select(vec![Model::Auto, Model::TunedLp, Model::Quantile, Model::Rectangle]),
+        interval in prop::option::of(prop::sample::select(vec![1, SECOND, 3000 * DAY])),
+        input_bytes in prop::option::of(1e9..1e10),
+    ) {
+        let runs = jobs.into_iter().zip(0..).map(|((spans, gang, input), day)| {
+            let job = Job { submit_ms: day * DAY, gang, input_bytes: Some(input), ..Job::default() };
+            Run { jobs: vec![job.holding(spans).unwrap()], ..run(day * DAY, &[]) }
+        });
+        let settings = Settings { model, min_runs: 1, interval: interval.map(Duration), input_bytes, ..settings() };
+        match estimate(&runs.collect::<Vec<_>>(), &settings, &Calibration::default()) {
+            Ok(Estimate { skyline, container_sizes, evidence, .. }) => {
+                prop_assert!(!container_sizes.is_empty() && container_sizes.iter().all(|size| size.fits_in(&skyline.peak())));
+                prop_assert!(evidence.saving.is_finite() && evidence.reserved_over_used.is_finite());
+            }
+            Err(error) => prop_assert!(matches!(error, EstimateError::Scaled(_)), "{error}"),
+        }
     }
 
     #[test]

@@ -77,7 +77,12 @@ struct Ladder {
 impl Problem {
     /// An optimal `x`. Whole demands give a whole optimum.
     pub fn solve(&self, solver: Solver) -> Result<Vec<u64>, String> {
-        match solver.choose(self.demand.len() * self.intervals()) {
+        let cells = self.demand.len() * self.intervals();
+        match solver.choose(cells) {
+            chosen if cells > chosen.max_cells() => Err(format!(
+                "it takes {} runs times intervals, and this is {cells}",
+                chosen.max_cells()
+            )),
             Solver::General => general::solve(self),
             _ => Ok(flow::solve(self)),
         }
