@@ -89,9 +89,13 @@ impl Client {
         }
         let boundary = format!("skyline-{:032x}", fastrand::u128(..));
         let parts = inputs.iter().map(|input| -> io::Result<Box<dyn Read>> {
-            let name = input.name.replace('\\', "/").replace(|c: char| c == '"' || c.is_control(), "_");
-            let head = format!("--{boundary}\r\nContent-Disposition: form-data; name=\"log\"; filename=\"{name}\"\r\n\r\n");
-            let content = input.open().map_err(|error| io::Error::other(format!("{}: {error}", input.name)))?;
+            let name =
+                input.name.replace('\\', "/").replace(|c: char| c == '"' || c.is_control(), "_");
+            let part = format!(r#"form-data; name="log"; filename="{name}""#);
+            let head = format!("--{boundary}\r\nContent-Disposition: {part}\r\n\r\n");
+            let content = input
+                .open()
+                .map_err(|error| io::Error::other(format!("{}: {error}", input.name)))?;
             Ok(Box::new(Cursor::new(head).chain(bar.wrap_read(content)).chain(&b"\r\n"[..])))
         });
         let mut body = concatenate(parts).chain(Cursor::new(format!("--{boundary}--\r\n")));

@@ -52,7 +52,13 @@ pub(super) fn run(global: &Global, listen: Option<String>, out: Output) -> Resul
     })?;
 
     let program = std::env::args().next().unwrap_or_else(|| "skyline".into());
-    let steps = json!({"url": url, "import": imported, "estimate": estimate, "reservation": reservation, "application": application});
+    let steps = json!({
+        "url": url,
+        "import": imported,
+        "estimate": estimate,
+        "reservation": reservation,
+        "application": application,
+    });
     out.one(&steps, |_| {
         format!(
             "1. Import a generated history\n\n{}\n\n\

@@ -114,7 +114,8 @@ impl Engine {
         self.scheduler.nodes()
     }
 
-    /// How many containers of a size an empty cluster could give a queue's reservations, or any work
+    /// How many containers of a size an empty cluster could give a queue's reservations, or any
+    /// work
     /// if the queue has no plan.
     pub fn width(&self, queue: &str, size: &Resources) -> u64 {
         let on_nodes = self

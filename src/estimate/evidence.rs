@@ -56,7 +56,8 @@ pub(super) fn doubt_about(
     let fails_here = chance_of_misses(own, allowed) < BY_CHANCE;
     if runs < RUNS_TO_CLAIM {
         Some(format!(
-            "the history is too short to promise anything: that takes {RUNS_TO_CLAIM} runs, and it has {runs}"
+            "the history is too short to promise anything: that takes \
+             {RUNS_TO_CLAIM} runs, and it has {runs}"
         ))
     } else if f64::from(verdict.trials) < trials_needed {
         Some(format!(

@@ -93,7 +93,7 @@ impl Forecast {
         let rectangles = self.shapes.iter().take_while(|shape| shape.model == Model::Rectangle);
         let risks =
             Risks::new(rectangles.zip(&self.needs).map(|(_, needs)| &needs[..]).enumerate());
-        // The first runs fit their own rectangle, unless the pipeline is shaped and none fits the others'.
+        // Where no run fits the rectangle of the others, there is nothing to measure.
         risks
             .choose(caution)
             .unwrap_or(Choice { shape: 0, log_area: self.shapes[0].doubled_area() })

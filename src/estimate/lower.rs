@@ -1,9 +1,10 @@
 //! Lowers a shape, cell by cell, while past runs still replay on time.
 //!
-//! A run may be slowed a little, and a short peak or a rare one is the cheapest place to spend that.
-//! Each sweep takes a small share off each cell, so that the first cells do not use up all the
-//! allowance. A cell is tested without replaying whole runs: a pass backwards gives the progress
-//! that each run must have made by the end of each cell, and a pass forwards what it has made.
+//! A run may be slowed a little, and a short peak or a rare one is the cheapest place to spend
+//! that. Each sweep takes a small share off each cell, so that the first cells do not use up all
+//! the allowance. A cell is tested without replaying whole runs: a pass backwards gives the
+//! progress that each run must have made by the end of each cell, and a pass forwards what it has
+//! made.
 
 use super::curve::Curve;
 use super::replay::{Demand, Progress};

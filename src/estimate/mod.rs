@@ -70,7 +70,8 @@ pub(crate) enum EstimateError {
     #[error("an estimate needs {needed} successful runs, and there are {found}")]
     TooFewRuns { found: usize, needed: usize },
     #[error(
-        "scaling to an input size needs {needed} successful runs with a known one, and there are {found}"
+        "scaling to an input size needs {needed} successful runs with a \
+         known one, and there are {found}"
     )]
     TooFewInputs { found: usize, needed: usize },
     #[error(

@@ -16,7 +16,10 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 /// Submit an application
 ///
 /// It gets containers as room allows, and the caller starts its own work in them.
-#[utoipa::path(tag = "applications", responses((status = 201, description = "Accepted", body = ApplicationView)))]
+#[utoipa::path(
+    tag = "applications",
+    responses((status = 201, description = "Accepted", body = ApplicationView)),
+)]
 #[post("/applications")]
 async fn submit(state: Shared, body: Json<Submission>) -> Result<HttpResponse, Problem> {
     let accepted = call(&state, move |service| service.submit(body.0)).await?;
@@ -40,7 +43,11 @@ async fn list_applications(state: Shared, page: Query<PageQuery>) -> Reply<Page<
 #[utoipa::path(
     tag = "applications",
     params(("id" = ApplicationId, Path)),
-    responses((status = 200, description = "Its state and live containers", body = ApplicationView)),
+    responses((
+        status = 200,
+        description = "Its state and live containers",
+        body = ApplicationView,
+    )),
 )]
 #[get("/applications/{id}")]
 async fn get_application(state: Shared, id: Path<ApplicationId>) -> Reply<ApplicationView> {
@@ -98,7 +105,11 @@ async fn finish(
 #[utoipa::path(
     tag = "applications",
     params(PageQuery),
-    responses((status = 200, description = "As they were declared, with their free room", body = Page<Node>)),
+    responses((
+        status = 200,
+        description = "As they were declared, with their free room",
+        body = Page<Node>,
+    )),
 )]
 #[get("/nodes")]
 async fn list_nodes(state: Shared, page: Query<PageQuery>) -> Reply<Page<Node>> {

@@ -18,7 +18,11 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 #[utoipa::path(
     tag = "estimates",
     params(Options),
-    responses((status = 200, description = "The skyline predicted for its next run", body = EstimateView)),
+    responses((
+        status = 200,
+        description = "The skyline predicted for its next run",
+        body = EstimateView,
+    )),
 )]
 #[get("/pipelines/{name}/estimate")]
 async fn get_estimate(
@@ -33,7 +37,11 @@ async fn get_estimate(
 #[utoipa::path(
     tag = "estimates",
     params(Options, PageQuery),
-    responses((status = 200, description = "With a reason for each pipeline that has none", body = Page<EstimateEntry>)),
+    responses((
+        status = 200,
+        description = "With a reason for each pipeline that has none",
+        body = Page<EstimateEntry>,
+    )),
 )]
 #[get("/estimates")]
 async fn list_estimates(state: Shared, request: HttpRequest) -> Reply<Page<EstimateEntry>> {
@@ -56,7 +64,10 @@ async fn pin(state: Shared, name: Path<String>, options: Query<Options>) -> Repl
 }
 
 /// Unpin a pipeline's estimate
-#[utoipa::path(tag = "estimates", responses((status = 204, description = "It follows the history again")))]
+#[utoipa::path(
+    tag = "estimates",
+    responses((status = 204, description = "It follows the history again")),
+)]
 #[delete("/pipelines/{name}/pin")]
 async fn unpin(state: Shared, name: Path<String>) -> Result<HttpResponse, Problem> {
     call(&state, move |service| service.unpin(&name)).await?;

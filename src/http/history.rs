@@ -85,14 +85,20 @@ async fn list_runs(
 }
 
 /// Get a run
-#[utoipa::path(tag = "history", responses((status = 200, description = "The run and its jobs", body = RunView)))]
+#[utoipa::path(
+    tag = "history",
+    responses((status = 200, description = "The run and its jobs", body = RunView)),
+)]
 #[get("/pipelines/{name}/runs/{run}")]
 async fn get_run(state: Shared, path: Path<(String, String)>) -> Reply<RunView> {
     call(&state, move |service| service.run(&run_id(path))).await.map(Json)
 }
 
 /// Exclude a run from estimates, or include it again
-#[utoipa::path(tag = "history", responses((status = 200, description = "The run afterwards", body = RunView)))]
+#[utoipa::path(
+    tag = "history",
+    responses((status = 200, description = "The run afterwards", body = RunView)),
+)]
 #[patch("/pipelines/{name}/runs/{run}")]
 async fn change_run(
     state: Shared,
@@ -113,7 +119,11 @@ async fn delete_run(state: Shared, path: Path<(String, String)>) -> Result<HttpR
 /// List the grouping rules
 #[utoipa::path(
     tag = "history",
-    responses((status = 200, description = "In the order that they are tried", body = Page<String>)),
+    responses((
+        status = 200,
+        description = "In the order that they are tried",
+        body = Page<String>,
+    )),
 )]
 #[get("/rules")]
 async fn list_rules(state: Shared) -> Reply<Page<String>> {
@@ -123,7 +133,10 @@ async fn list_rules(state: Shared) -> Reply<Page<String>> {
 /// Regroup the history
 ///
 /// Puts every job whose log named no pipeline where the rules now place it.
-#[utoipa::path(tag = "history", responses((status = 200, description = "What moved", body = RegroupReport)))]
+#[utoipa::path(
+    tag = "history",
+    responses((status = 200, description = "What moved", body = RegroupReport)),
+)]
 #[post("/regroup")]
 async fn regroup(state: Shared, body: Json<Regroup>) -> Reply<RegroupReport> {
     call(&state, move |service| service.regroup(body.0)).await.map(Json)

@@ -46,7 +46,11 @@ struct UploadQuery {
         ("rule" = Option<Vec<String>>, Query, description = "A grouping rule to add to the stored ones."),
     ),
     request_body(content(("application/octet-stream"), ("multipart/form-data"))),
-    responses((status = 200, description = "What was added, unchanged and skipped", body = ImportReport)),
+    responses((
+        status = 200,
+        description = "What was added, unchanged and skipped",
+        body = ImportReport,
+    )),
 )]
 #[post("/logs")]
 async fn upload_logs(state: Shared, request: HttpRequest, body: Payload) -> Reply<ImportReport> {

@@ -24,7 +24,10 @@ struct Which {
 /// Reserve a pipeline's estimate
 ///
 /// If there is no room, the reply is 409 with a `shortfall`.
-#[utoipa::path(tag = "reservations", responses((status = 201, description = "Booked", body = ReservationView)))]
+#[utoipa::path(
+    tag = "reservations",
+    responses((status = 201, description = "Booked", body = ReservationView)),
+)]
 #[post("/reservations")]
 async fn reserve(state: Shared, body: Json<ReservationRequest>) -> Result<HttpResponse, Problem> {
     let booked = call(&state, move |service| service.reserve(body.0)).await?;

@@ -21,13 +21,20 @@ static OOZIE: LazyLock<Regex> =
 /// Each of these is somebody at a keyboard, and recurs no more than a terminal does.
 static INTERACTIVE: LazyLock<Regex> = LazyLock::new(|| {
     pattern!(
-        r"(?i)^(spark[ -]?shell|pyspark-?shell|databricks shell|sparkr|sparklyr|sparksql::.*|zeppelin|livy-session|_?interactive|(spawner-)?jupyter(hub|lab)?|thrift jdbc.*|flink session cluster|(ba|z)?sh|sys/dashboard.*)$"
+        r"(?ix) ^(
+            (py)?spark[\ -]?shell | databricks\ shell | sparkr | sparklyr | sparksql::.*
+          | thrift\ jdbc.* | zeppelin | livy-session | flink\ session\ cluster
+          | (spawner-)?jupyter(hub|lab)? | _?interactive | (ba|z)?sh | sys/dashboard.*
+        )$"
     )
 });
 /// Default names, which say nothing until the user is added.
 static GENERIC: LazyLock<Regex> = LazyLock::new(|| {
     pattern!(
-        r"(?i)^(|n/a|hive|arrow-spark|piglatin:defaultjobname|streamjob\.jar|wrap|sbatch|allocation|python\d?|(job|run|submit|script|test|main|app)(\.\w+)?)$"
+        r"(?ix) ^(
+            n/a | hive | arrow-spark | piglatin:defaultjobname | streamjob\.jar
+          | wrap | sbatch | allocation | python\d? | (job|run|submit|script|test|main|app)(\.\w+)?
+        )?$"
     )
 });
 

@@ -115,7 +115,9 @@ static MARKER: LazyLock<Regex> =
 /// Spark numbers its parts. Databricks dates them, and leaves the newest bare.
 static ROLLED: LazyLock<Regex> = LazyLock::new(|| {
     pattern!(
-        r"^(?<folder>.*[/\\])?(events_(?<number>\d+)_(?<app>[^/\\.]+)[^/\\]*|eventlog(?<date>-\d{4}-[^/\\]*)?(\.gz)?)$"
+        r"(?x) ^(?<folder>.*[/\\])?
+          ( events_ (?<number>\d+) _ (?<app>[^/\\.]+) [^/\\]*
+          | eventlog (?<date>-\d{4}-[^/\\]*)? (\.gz)? )$"
     )
 });
 

@@ -9,7 +9,11 @@ use regex::Regex;
 
 static SQL: LazyLock<Regex> = LazyLock::new(|| {
     pattern!(
-        r"(?is)^\s*(--[^\n]*?\s+|/\*.*?\*/\s*)*(select\s.*(\sfrom\s|\.\.\.)|insert\s+(into|overwrite)\s|delete\s+from\s|update\s.*\sset\s|merge\s+into\s|with\s.*\sas\s*\(|from\s.*\s(select|insert)\s|(create|alter|drop|analyze)\s+(\w+\s+)?(table|view)\s)"
+        r"(?isx) ^\s* (--[^\n]*?\s+ | /\*.*?\*/\s*)*
+          ( select \s .* (\s from \s | \.\.\.) | from \s .* \s (select|insert) \s
+          | insert \s+ (into|overwrite) \s | delete \s+ from \s | update \s .* \s set \s
+          | merge \s+ into \s | with \s .* \s as \s* \(
+          | (create|alter|drop|analyze) \s+ (\w+\s+)? (table|view) \s )"
     )
 });
 static SQL_LITERALS: LazyLock<Regex> = LazyLock::new(|| {

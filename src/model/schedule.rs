@@ -138,7 +138,8 @@ fn candidates(walls: &[Millis]) -> Vec<Millis> {
 }
 
 impl Fit {
-    /// The schedule that is in force, with its days. If the newest runs keep to a different one than
+    /// The schedule that is in force, with its days. If the newest runs keep to a different one
+    /// than
     /// the rest, it has been changed.
     fn current(walls: &[Millis]) -> Option<(Self, [bool; 7])> {
         if walls.len() < MIN_RUNS {

@@ -55,7 +55,7 @@ impl Request {
                 return Err("a request needs at least one container, with some resources".into());
             }
             if request.command.is_some() {
-                return Err("no node has an agent to run a command; leave it out, and start the work yourself".into());
+                return Err("no node has an agent to run a command; start it yourself".into());
             }
             if let Some(ms) = request.duration_ms.filter(|ms| !(1..=MAX_DURATION).contains(ms)) {
                 return Err(format!("duration_ms is {ms}; expected 1 to {MAX_DURATION}"));

@@ -134,7 +134,8 @@ impl Tx<'_> {
                 params![application.0, *index as i64, ask.asked_ms, Json(&ask.request)],
             ),
             Event::Started(Container { id, application, ask, node, start_ms, .. }) => self.execute(
-                "INSERT INTO containers (id, application_id, request, node, start_ms) VALUES (?, ?, ?, ?, ?)",
+                "INSERT INTO containers (id, application_id, request, node, start_ms)
+                 VALUES (?, ?, ?, ?, ?)",
                 params![id.0, application.0, *ask as i64, node, start_ms],
             ),
             Event::Ended { container, at, exit } => self.execute(

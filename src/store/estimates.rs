@@ -61,7 +61,8 @@ impl Tx<'_> {
     /// A pinned estimate, and whether the history is still as it was then.
     pub fn pinned(&self, pipeline: &str) -> Result<Option<(Estimate, bool)>> {
         self.first(
-            "SELECT pinned, pinned_revision = revision FROM pipelines WHERE name = ? AND pinned IS NOT NULL",
+            "SELECT pinned, pinned_revision = revision FROM pipelines
+             WHERE name = ? AND pinned IS NOT NULL",
             [pipeline],
             |row| Ok((row.get::<_, Json<_>>(0)?.0, row.get(1)?)),
         )
@@ -76,7 +77,8 @@ impl Tx<'_> {
     /// The version of the calibration for these settings, unless it has expired.
     pub fn calibration_version(&self, settings: &Settings) -> Result<Option<i64>> {
         self.first(
-            "SELECT version FROM calibrations, state WHERE settings = ? AND history_revision < expires",
+            "SELECT version FROM calibrations, state
+             WHERE settings = ? AND history_revision < expires",
             [Json(settings)],
             |row| row.get(0),
         )
@@ -102,7 +104,8 @@ impl Tx<'_> {
         calibration: &Calibration,
     ) -> Result<i64> {
         let version = self.value(
-            "INSERT OR REPLACE INTO calibrations (settings, expires, body) VALUES (?, ?, ?) RETURNING version",
+            "INSERT OR REPLACE INTO calibrations (settings, expires, body)
+             VALUES (?, ?, ?) RETURNING version",
             params![Json(settings), expires, Json(calibration)],
         )?;
         self.execute(

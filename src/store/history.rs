@@ -135,11 +135,12 @@ impl Tx<'_> {
         Ok(runs)
     }
 
-    /// Up to `limit` of the pipelines that have three usable runs, spread over all of them.
+    /// Up to `limit` of the pipelines that have three usable runs, in a scrambled but fixed order.
     pub fn sample_pipelines(&self, limit: usize) -> Result<Vec<String>> {
         self.all(
             "SELECT name FROM pipelines
-             WHERE EXISTS (SELECT 1 FROM runs WHERE pipeline_id = pipelines.id AND whole AND NOT excluded LIMIT 1 OFFSET 2)
+             WHERE EXISTS (SELECT 1 FROM runs WHERE pipeline_id = pipelines.id
+                           AND whole AND NOT excluded LIMIT 1 OFFSET 2)
              ORDER BY id * 2654435761 % 4294967296 LIMIT ?",
             [limit as i64],
             |row| row.get(0),

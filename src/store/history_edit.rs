@@ -230,7 +230,8 @@ impl HistoryEdit<'_> {
         self.new_runs += 1;
         let whole = job.status == Status::Succeeded && !job.containers.is_empty();
         tx.execute(
-            "INSERT INTO runs (pipeline_id, name, excluded, submit_ms, whole) VALUES (?, ?, ?, ?, ?)",
+            "INSERT INTO runs (pipeline_id, name, excluded, submit_ms, whole)
+             VALUES (?, ?, ?, ?, ?)",
             params![pipeline, id.run, excluded, job.submit_ms, whole],
         )?;
         Ok(tx.0.last_insert_rowid())
@@ -241,7 +242,11 @@ impl HistoryEdit<'_> {
         let changed_runs = (new_runs + stale_runs.len()) as i64;
         for run in stale_runs {
             changed_pipelines.insert(tx.value("SELECT pipeline_id FROM runs WHERE id = ?", [run])?);
-            tx.execute("DELETE FROM runs WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM jobs WHERE run_id = ?1)", [run])?;
+            tx.execute(
+                "DELETE FROM runs
+                 WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM jobs WHERE run_id = ?1)",
+                [run],
+            )?;
             tx.execute(
                 "UPDATE runs SET (submit_ms, whole) = (
                      SELECT min(submit_ms), min(status = 'succeeded') AND max(containers != '[]')
@@ -259,7 +264,8 @@ impl HistoryEdit<'_> {
                 [pipeline],
             )?;
             tx.execute(
-                "DELETE FROM pipelines WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM runs WHERE pipeline_id = ?1)",
+                "DELETE FROM pipelines
+                 WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM runs WHERE pipeline_id = ?1)",
                 [pipeline],
             )?;
         }

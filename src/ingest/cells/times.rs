@@ -125,7 +125,8 @@ impl Cells {
             (&[day, year], Some(month)) => (year, month, day),
             (&[year, month, day], None) if year > 99 => (year, month, day),
             (&[_, _, year], None) if year < 100 && date.contains('-') && !self.order_given => {
-                let reason = "where the year could come first or last; write it with four digits, or give --date-order if it is last";
+                let reason = "where the year could come first or last; write it with four \
+                     digits, or give --date-order if it is last";
                 return Err(CellError::Ambiguous(format!(
                     "{column} is {}, {reason}",
                     quoted(date)

@@ -162,7 +162,8 @@ impl Table {
                 Ok(()) => {}
                 Err(reason) if inner_breaks == 0 => findings.skip(reason),
                 Err(reason) => findings.skip(format!(
-                    "{reason} (a quote joins the next {inner_breaks} lines to this one, so they are left out too)"
+                    "{reason} (a quote joins the next {inner_breaks} lines \
+                     to this one, so they are left out too)"
                 )),
             }
         }
@@ -182,7 +183,10 @@ impl Table {
         };
         let memory_mb = memory? / MB;
         if memory_mb.fract() != 0.0 && memory_mb < 100.0 {
-            findings.warn("some containers have only a few MB and a fraction; if 2.048 means 2048, give --decimal comma");
+            findings.warn(
+                "some containers have only a few MB and a fraction; if 2.048 \
+                 means 2048, give --decimal comma",
+            );
         }
         let mut size = Resources::new(
             Resource::Memory.amount_of(memory_mb)?,

@@ -180,7 +180,8 @@ impl History {
                 self.attempts
                     .extend(start.map(|start| (id, (kind.starts_with("MAP"), start, None))));
             }
-            // A finished map can fail later, when its output is lost, and some attempts never start.
+            // A finished map can fail later, when its output is lost, and some attempts never
+            // start.
             (_, Some(id)) => {
                 if let Some((_, _, end)) = self.attempts.get_mut(&id) {
                     *end = end.or(fields.finish_time);

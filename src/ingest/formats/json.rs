@@ -32,7 +32,8 @@ impl Run {
     fn checked(self) -> Result<model::Run, String> {
         let disagrees = |what| {
             format!(
-                "its {what} is not what its jobs add up to; edit `status` and `containers` in the jobs, and leave out the rest"
+                "its {what} is not what its jobs add up to; edit `status` \
+                 and `containers` in the jobs, and leave out the rest"
             )
         };
         let check = |ShownJob { job, skyline }| {

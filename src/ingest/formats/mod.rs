@@ -63,15 +63,27 @@ pub(super) struct Opened<'a> {
 
 static SIGNATURES: LazyLock<[(Format, Regex); 7]> = LazyLock::new(|| {
     [
-        (Format::Jhist, r"\AAvro-(Json|Binary)"),
-        (Format::Spark, r#"(?m)^\{.{0,400}"Event" ?: ?"(SparkListener|org\.apache\.spark|DBCEvent)"#),
-        (Format::Json, r#"\A\s*\[?\s*\{\s*"(pipeline|run|jobs|status|excluded)"\s*:"#),
-        (Format::WrappedRm, r"(?m)^[^,\n]*,\d\d/\d\d/\d{4} \d\d:\d\d:\d\d,.*(resourcemanager|application_\d)"),
-        (Format::YarnRm, r"(?m)^.{0,100}\d\d[-/]\d\d[-/]\d\d.\d\d:.*(resourcemanager\.|rmapp\.|rmcontainer\.|Container Transitioned|Assigned container |appId=application_)"),
-        (Format::Native, r"(?m)^[ \t]*\S+([ \t]+\d+){4}[ \t]+\S+[ \t]+\d+:\d+"),
-        (Format::Swf, r"(?m)^; *(UnixStartTime|MaxProcs|MaxJobs):|^[ \t]*\d+([ \t]+-?[\d.]+){17}[ \t\r]*$"),
+        (Format::Jhist, r"\A Avro-(Json|Binary)"),
+        (Format::Spark, r#"^\{ .{0,400} "Event" \ ?:\ ? "(SparkListener|org\.apache|DBCEvent)"#),
+        (Format::Json, r#"\A \s* \[? \s* \{ \s* "(pipeline|run|jobs|status|excluded)" \s* :"#),
+        (
+            Format::WrappedRm,
+            r"^[^,\n]*, \d\d/\d\d/\d{4}\ \d\d:\d\d:\d\d, .* (resourcemanager|application_\d)",
+        ),
+        (
+            Format::YarnRm,
+            r"^.{0,100} \d\d[-/]\d\d[-/]\d\d . \d\d: .*
+              ( (resourcemanager|rmapp|rmcontainer)\. | Container\ Transitioned
+              | Assigned\ container\  | appId=application_ )",
+        ),
+        (Format::Native, r"^[\ \t]* \S+ ([\ \t]+\d+){4} [\ \t]+ \S+ [\ \t]+ \d+:\d+"),
+        (
+            Format::Swf,
+            r"^;\ *(UnixStartTime|MaxProcs|MaxJobs):
+            | ^[\ \t]* \d+ ([\ \t]+-?[\d.]+){17} [\ \t\r]*$",
+        ),
     ]
-    .map(|(format, signature)| (format, pattern!(&format!("(?-u){signature}"))))
+    .map(|(format, signature)| (format, pattern!(&format!("(?mx-u){signature}"))))
 });
 
 impl Format {

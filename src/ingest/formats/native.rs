@@ -44,7 +44,8 @@ pub(super) fn read(
         match samples.windows(2).map(|pair| pair[1].0 - pair[0].0).min() {
             Some(..=0) => return Err("the seconds of the container series do not rise".into()),
             Some(spacing) if spacing > interval => findings.warn(format!(
-                "values are {} apart but each lasts {}, which leaves gaps; set the interval in --config",
+                "values are {} apart but each lasts {}, which leaves gaps; \
+                 set the interval in --config",
                 Duration(spacing),
                 Duration(interval)
             )),

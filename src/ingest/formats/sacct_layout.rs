@@ -103,7 +103,8 @@ impl Layout {
             .find_map(|name| self.names.iter().position(|other| other.eq_ignore_ascii_case(name)))
     }
 
-    /// Extra cells come from a delimiter that ends the line or, since sacct does not quote, from one
+    /// Extra cells come from a delimiter that ends the line or, since sacct does not quote, from
+    /// one
     /// in free text. The right reading leaves times where the times should be.
     fn without_extras(&self, cells: &[String]) -> Option<Vec<String>> {
         let (row, extras) = cells.split_at(self.names.len());

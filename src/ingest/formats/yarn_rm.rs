@@ -211,7 +211,10 @@ impl Reader<'_> {
             ));
         }
         if application.lacks_sizes() && self.source == Source::YarnRm {
-            findings.warn("some containers have no `Assigned container` line, and count as 1024 MB and 1 vcore");
+            findings.warn(
+                "some containers have no `Assigned container` line, and count as \
+                 1024 MB and 1 vcore",
+            );
         }
         let job = application.to_job().map_err(|error| format!("{id}: {error}"))?;
         if application.is_settled() && job.status != Status::Incomplete {
