@@ -44,7 +44,7 @@ impl Backend {
     }
 
     /// Shows progress on a terminal.
-    pub fn import(&self, inputs: Vec<Input>, options: &ImportOptions) -> Result<ImportReport> {
+    pub fn import(&self, mut inputs: Vec<Input>, options: &ImportOptions) -> Result<ImportReport> {
         let bar = match inputs.iter().map(Input::bytes).sum() {
             Some(total) => ProgressBar::new(total).with_style(ProgressStyle::with_template(
                 "{wide_bar} {bytes} of {total_bytes}, {eta} left",
@@ -65,16 +65,16 @@ impl Backend {
                 let route =
                     route.query(&options.read).query(&rules).query(&[("dry_run", options.dry_run)]);
                 // A file that cannot be opened is reported, as it would be without a server.
-                let problem = |input: &Input| {
-                    input.open().err().map(|error| Problem {
+                let mut unopened = Vec::new();
+                inputs.retain(|input| {
+                    let Err(error) = input.open() else { return true };
+                    unopened.push(Problem {
                         file: input.name.clone(),
                         line: None,
                         reason: error.to_string(),
-                    })
-                };
-                let unopened: Vec<_> = inputs.iter().filter_map(problem).collect();
-                let inputs: Vec<_> =
-                    inputs.into_iter().filter(|input| problem(input).is_none()).collect();
+                    });
+                    false
+                });
                 if let Some(first) =
                     unopened.first().filter(|_| inputs.is_empty() || options.replace.is_some())
                 {

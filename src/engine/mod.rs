@@ -115,8 +115,7 @@ impl Engine {
     }
 
     /// How many containers of a size an empty cluster could give a queue's reservations, or any
-    /// work
-    /// if the queue has no plan.
+    /// work if the queue has no plan.
     pub fn width(&self, queue: &str, size: &Resources) -> u64 {
         let on_nodes = self
             .nodes()

@@ -29,6 +29,17 @@ impl Axes {
         Self { units: grains.into_iter().map(|grain| Resources::from_iter([grain])).collect() }
     }
 
+    /// The axes of some runs, and each run on them, counted from its `origin`.
+    pub fn with_demands(
+        runs: &[Run],
+        origin: impl Fn(&Run) -> Millis,
+    ) -> Result<(Self, Vec<Demand>), SkylineError> {
+        let axes = Self::of(runs);
+        let demands =
+            runs.iter().map(|run| axes.demand(run, origin(run))).collect::<Result<_, _>>()?;
+        Ok((axes, demands))
+    }
+
     /// What one of its runs asks for over time, counted from `origin`.
     pub fn demand(&self, run: &Run, origin: Millis) -> Result<Demand, SkylineError> {
         let mut largest = Skyline::default();

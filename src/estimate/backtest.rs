@@ -127,9 +127,7 @@ fn predict_one(
 }
 
 fn pointwise_quantile(runs: &[Run], share: f64) -> Result<Skyline, EstimateError> {
-    let axes = Axes::of(runs);
-    let demands =
-        runs.iter().map(|run| axes.demand(run, run.start_ms())).collect::<Result<Vec<_>, _>>()?;
+    let (axes, demands) = Axes::with_demands(runs, Run::start_ms)?;
     let width = demands.iter().map(|run| run.length()).fold(0.0, f64::max) / QUANTILE_CELLS as f64;
     Ok(axes.skyline(
         &Grid::new(&demands.iter().collect::<Vec<_>>(), QUANTILE_CELLS, width, &[1.0])

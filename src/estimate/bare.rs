@@ -32,9 +32,7 @@ pub(super) fn solve(runs: &[Run], settings: &Settings) -> Result<Solved, Estimat
     }
     let solver = settings.solver.choose(cells);
 
-    let axes = Axes::of(runs);
-    let demands =
-        runs.iter().map(|run| axes.demand(run, origin(run))).collect::<Result<Vec<_>, _>>()?;
+    let (axes, demands) = Axes::with_demands(runs, origin)?;
     let grid = Grid::new(&demands.iter().collect::<Vec<_>>(), intervals, interval as f64, &[1.0]);
     let levels = grid.lp(settings.alpha, settings.beta, solver).map_err(EstimateError::Solver)?;
     let containers = grid.usual_container();

@@ -29,11 +29,7 @@ pub(super) struct Forecast {
 impl Forecast {
     /// `runs` show their whole demand, and there is at least one.
     pub fn new(runs: &[Run], settings: &Settings) -> Result<Self, EstimateError> {
-        let axes = Axes::of(runs);
-        let demands = runs
-            .iter()
-            .map(|run| axes.demand(run, run.start_ms()))
-            .collect::<Result<Vec<_>, _>>()?;
+        let (axes, demands) = Axes::with_demands(runs, Run::start_ms)?;
         let mostly_rigid = 2 * demands.iter().filter(|run| run.rigid).count() >= runs.len();
         let shaped = !mostly_rigid && settings.model != Model::Rectangle;
         let fit =

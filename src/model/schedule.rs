@@ -139,8 +139,7 @@ fn candidates(walls: &[Millis]) -> Vec<Millis> {
 
 impl Fit {
     /// The schedule that is in force, with its days. If the newest runs keep to a different one
-    /// than
-    /// the rest, it has been changed.
+    /// than the rest, it has been changed.
     fn current(walls: &[Millis]) -> Option<(Self, [bool; 7])> {
         if walls.len() < MIN_RUNS {
             return None;
@@ -158,6 +157,7 @@ impl Fit {
         };
         Self::current(&walls[newer..]).or(overall.map(|fit| (fit, days)))
     }
+
     fn new(walls: &[Millis], period: Millis, days: [bool; 7]) -> Option<Self> {
         let tolerance = (TOLERANCE * period as f64) as Millis;
         // For each run, the longest and then tightest chain that ends with it, and its last link.
