@@ -200,8 +200,7 @@ impl RowReader for Table {
         let state = row.get(&["State"]).unwrap_or_default().to_uppercase();
         let start = if self.layout.column(&["Start"]).is_some() { start } else { submit };
         // The tasks of an array that have not started share a row, like `7_[3-9]`. It is kept, as
-        // its
-        // first task, so that the array does not look finished until they have run.
+        // its first task, so that the array does not look finished until they have run.
         let first_task = id.split_once("_[").map(|(array, tasks)| {
             format!(
                 "{array}_{}",

@@ -104,8 +104,7 @@ impl Layout {
     }
 
     /// Extra cells come from a delimiter that ends the line or, since sacct does not quote, from
-    /// one
-    /// in free text. The right reading leaves times where the times should be.
+    /// one in free text. The right reading leaves times where the times should be.
     fn without_extras(&self, cells: &[String]) -> Option<Vec<String>> {
         let (row, extras) = cells.split_at(self.names.len());
         let trimmed = extras.iter().all(String::is_empty).then(|| row.to_vec());
