@@ -41,24 +41,31 @@ def skyline(database: Path, *arguments: object) -> Measured:
 
 
 @contextlib.contextmanager
+def server(database: Path, *arguments: object) -> Iterator[str]:
+    """Runs a server, and kills it afterwards. Yields its host and port."""
+    command = [BINARY, "--db", database, "serve", "--listen", "127.0.0.1:0", *arguments]
+    with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stderr is not None
+            yield process.stderr.readline().split("//")[1].strip()
+        finally:
+            process.kill()
+
+
+@contextlib.contextmanager
 def serve(database: Path) -> Iterator[Callable[[str], tuple[Any, float]]]:
     """Runs a server. Yields a function that gets a route's JSON, and the seconds that took."""
-    command = [BINARY, "--db", str(database), "serve", "--listen", "127.0.0.1:0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stderr is not None
-            connection = http.client.HTTPConnection(server.stderr.readline().split("//")[1].strip())
+    with server(database) as address:
+        connection = http.client.HTTPConnection(address)
 
-            def get(route: str) -> tuple[Any, float]:
-                started = time.perf_counter()
-                connection.request("GET", f"/api/v1/{route}")
-                body = connection.getresponse().read()
-                return json.loads(body), time.perf_counter() - started
+        def get(route: str) -> tuple[Any, float]:
+            started = time.perf_counter()
+            connection.request("GET", f"/api/v1/{route}")
+            body = connection.getresponse().read()
+            return json.loads(body), time.perf_counter() - started
 
-            get("nodes")
-            yield get
-        finally:
-            server.kill()
+        get("nodes")
+        yield get
 
 
 def report(line: str, holds: bool) -> bool:

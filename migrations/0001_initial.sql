@@ -7,9 +7,11 @@ CREATE TABLE state (
     -- Rises with each commit of the engine, which reloads if another process got there first.
     engine_revision  INTEGER NOT NULL,
     -- JSON: the nodes and queues that the reservations were made against.
-    cluster          TEXT
+    cluster          TEXT,
+    -- Stands for the ResourceManager's start in the ids of YARN's routes.
+    created_ms       INTEGER NOT NULL
 ) STRICT;
-INSERT INTO state VALUES (0, 0, NULL);
+INSERT INTO state VALUES (0, 0, NULL, unixepoch() * 1000);
 
 -- History ---------------------------------------------------------------------------------------
 
@@ -157,13 +159,16 @@ CREATE TABLE maintenance_windows (
 
 -- Live work -------------------------------------------------------------------------------------
 
--- Nodes that an agent registered. Declared nodes are in state.cluster.
+-- Nodes that an agent runs, and declared nodes that were ever drained. The rest are in state.cluster.
 CREATE TABLE nodes (
-    name      TEXT PRIMARY KEY,
-    rack      TEXT NOT NULL,
-    label     TEXT,
-    resources TEXT NOT NULL,
-    state     TEXT NOT NULL
+    name     TEXT PRIMARY KEY,
+    rack     TEXT NOT NULL,
+    label    TEXT,
+    -- JSON
+    capacity TEXT NOT NULL,
+    agent    TEXT,
+    draining INTEGER NOT NULL,
+    lost     INTEGER NOT NULL
 ) STRICT;
 
 CREATE TABLE applications (
@@ -179,6 +184,8 @@ CREATE TABLE applications (
     start_ms       INTEGER,
     finish_ms      INTEGER,
     outcome        TEXT,
+    -- JSON: the container whose command failed it.
+    failure        TEXT,
     throttled      INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX live_applications ON applications (id) WHERE finish_ms IS NULL;
@@ -197,8 +204,11 @@ CREATE TABLE containers (
     id             INTEGER PRIMARY KEY AUTOINCREMENT,
     application_id INTEGER NOT NULL REFERENCES applications ON DELETE CASCADE,
     request        INTEGER NOT NULL,
+    -- Its number within the request. A container that replaces a lost one has the same.
+    number         INTEGER NOT NULL,
     node           TEXT NOT NULL,
     start_ms       INTEGER NOT NULL,
+    preempt_ms     INTEGER,
     end_ms         INTEGER,
     exit           TEXT,
     -- As an agent reported them.
@@ -206,6 +216,19 @@ CREATE TABLE containers (
     peak_memory_mb INTEGER
 ) STRICT;
 CREATE INDEX containers_by_request ON containers (application_id, request, exit);
+
+-- What commands printed, in the order that it arrived.
+CREATE TABLE output (
+    id             INTEGER PRIMARY KEY AUTOINCREMENT,
+    application_id INTEGER NOT NULL REFERENCES applications ON DELETE CASCADE,
+    container_id   INTEGER NOT NULL,
+    stream         TEXT NOT NULL,
+    -- The length of the stream up to the end of these bytes.
+    length         INTEGER NOT NULL,
+    bytes          BLOB NOT NULL,
+    UNIQUE (container_id, stream, length)
+) STRICT;
+CREATE INDEX output_by_application ON output (application_id, id);
 
 -- Operations ------------------------------------------------------------------------------------
 

@@ -7,11 +7,13 @@
 #![deny(missing_docs)]
 #![forbid(unsafe_code)]
 
+mod agent;
 mod cli;
 mod engine;
 mod estimate;
 mod http;
 mod ingest;
+mod machine;
 mod model;
 mod plan;
 mod scheduler;

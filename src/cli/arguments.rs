@@ -4,13 +4,17 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+use super::work::Work;
+use super::{agent, run};
 use crate::estimate;
 use crate::ingest::ReadOptions;
 use crate::model::time::{Duration, Timestamp};
-use crate::model::{ApplicationId, ReservationId, Resource, Resources};
+use crate::model::{ApplicationId, ReservationId};
 use crate::plan::Placement;
-use crate::scheduler::{Outcome, Request, Submission};
-use crate::service::{BacktestOptions, ReservationRequest, ScheduleOptions, now};
+use crate::scheduler::Outcome;
+use crate::service::{
+    BacktestOptions, ReservationRequest, ScheduleOptions, WhichApplications, WhichReservations, now,
+};
 
 #[derive(Parser)]
 #[command(name = "skyline", version, about, max_term_width = 100)]
@@ -33,6 +37,9 @@ pub(super) struct Global {
     /// Settings, as TOML or as Hadoop's resourceestimator-config.xml; may be repeated
     #[arg(long, global = true, env = "SKYLINE_CONFIG", value_name = "FILE")]
     pub config: Vec<PathBuf>,
+    /// A file with the token (default: $SKYLINE_TOKEN, or the server's own <database>.token)
+    #[arg(long, global = true, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
     /// Print one JSON value
     #[arg(long, global = true)]
     pub json: bool,
@@ -152,24 +159,68 @@ pub(super) enum Command {
     Reserve(Reserve),
     /// List reservations
     Reservations {
-        /// Include those that have ended or were cancelled
-        #[arg(long)]
-        all: bool,
+        #[command(flatten)]
+        which: WhichReservations,
     },
     /// Cancel a reservation
     Cancel { id: ReservationId },
     /// Submit an application that asks for equal containers
-    Submit(Submit),
-    /// List applications, or show one with its containers
-    Applications { id: Option<ApplicationId> },
+    Submit {
+        name: String,
+        #[command(flatten)]
+        work: Work,
+    },
+    /// Run a command on an agent, show its output, and exit with its status
+    #[command(after_help = "Examples:
+  skyline run --pipeline nightly-etl -- python etl.py
+  skyline run --containers 8 --resources memory_mb=512,vcores=1 -- sh -c './shard $SKYLINE_INDEX'")]
+    Run(run::Arguments),
+    /// List applications, or show one
+    Applications {
+        id: Option<ApplicationId>,
+        #[command(flatten)]
+        which: WhichApplications,
+    },
+    /// Say why an application waits
+    Explain { id: ApplicationId },
+    /// List the containers that an application has had, with their exits and peak memory
+    Containers { id: ApplicationId },
+    /// Show what an application's commands have printed
+    Output {
+        id: ApplicationId,
+        /// Go on until it ends
+        #[arg(long, short)]
+        follow: bool,
+    },
     /// End an application
     Finish {
         id: ApplicationId,
         #[arg(long, value_enum, default_value_t)]
         status: Outcome,
     },
+    /// List queues and their use, or show one by partition and user
+    Queues { queue: Option<String> },
+    /// Make the server read its queues, nodes and scheduler settings again
+    Reload,
     /// List nodes and their free room
     Nodes,
+    /// Give a node no new containers, and let its own run to their end
+    Drain {
+        node: String,
+        /// Put it back in service
+        #[arg(long)]
+        undo: bool,
+    },
+    /// Forget the node of an agent that is gone for good
+    RemoveNode { node: String },
+    /// Offer this machine to a server, and run the commands that are placed on it
+    #[command(after_help = "Examples:
+  skyline agent
+  skyline agent --server http://head:9998 --token-file token --rack /rack-2 --resources gpu=4")]
+    Agent(agent::Arguments),
+    /// What an agent starts for each container
+    #[command(hide = true)]
+    Supervise { folder: PathBuf },
 }
 
 #[derive(Args)]
@@ -205,72 +256,10 @@ impl Reserve {
     }
 }
 
-#[derive(Args)]
-pub(super) struct Submit {
-    name: String,
-    /// Run in this reservation, and join its pipeline's history afterwards
-    #[arg(long, value_name = "ID")]
-    reservation: Option<ReservationId>,
-    /// The history to join afterwards
-    #[arg(long)]
-    pipeline: Option<String>,
-    /// (default: the reservation's, the only queue, or the one named default)
-    #[arg(long)]
-    queue: Option<String>,
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    containers: u64,
-    /// What each container needs
-    #[arg(long, value_name = "NAME=AMOUNT,...", default_value = "memory_mb=1024,vcores=1", value_parser = resources)]
-    resources: Resources,
-    /// End each container after this long (default: hold them until `skyline finish`)
-    #[arg(long)]
-    duration: Option<Duration>,
-    /// Start the containers together or not at all
-    #[arg(long)]
-    gang: bool,
-    /// Higher goes first
-    #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
-    priority: i32,
-}
-
-impl Submit {
-    pub fn into_submission(self) -> Submission {
-        let Self {
-            name,
-            reservation,
-            pipeline,
-            queue,
-            containers,
-            resources,
-            duration,
-            gang,
-            priority,
-        } = self;
-        let duration_ms = duration.map(|duration| duration.0);
-        let requests =
-            vec![Request { containers, resources, gang, duration_ms, ..Request::default() }];
-        Submission { name, queue, user: None, pipeline, reservation, priority, requests }
-    }
-}
-
 fn time(text: &str) -> Result<Timestamp, String> {
     match text.trim_start_matches('+').parse::<Duration>() {
         Ok(from_now) => Ok(Timestamp(now() + from_now.0)),
         Err(_) if text == "now" => Ok(Timestamp(now())),
         Err(_) => text.parse(),
     }
-}
-
-fn resources(text: &str) -> Result<Resources, String> {
-    let amount = |pair: &str| {
-        let parsed = pair
-            .split_once('=')
-            .and_then(|(key, number)| Some((key.trim(), number.trim().parse().ok()?)));
-        let (key, number) = parsed
-            .filter(|(key, _)| !key.is_empty())
-            .ok_or("expected pairs like memory_mb=2048,vcores=1")?;
-        let resource = Resource::from_key(key);
-        resource.amount_of(number).map(|amount| (resource, amount))
-    };
-    text.split(',').take(Resources::MAX_KINDS - 2).map(amount).collect()
 }

@@ -4,15 +4,17 @@ use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::arguments::Global;
-use super::client::{Client, Route};
+use super::client::{Client, REPLY_TIMEOUT, Route};
 use crate::estimate::Options;
 use crate::ingest::{Input, Problem};
 use crate::model::{ApplicationId, ReservationId, RunId};
-use crate::scheduler::{Node, Submission};
+use crate::scheduler::{NodeView, QueueMetrics, Submission};
 use crate::service::{
-    ApplicationView, Backtest, BacktestOptions, Config, DatabaseLock, EstimateEntry, EstimateView,
-    Finish, ImportOptions, ImportReport, Page, PageQuery, PipelineView, Regroup, RegroupReport,
-    ReservationRequest, ReservationView, RunChange, RunView, ScheduleOptions, Service,
+    ApplicationView, Backtest, BacktestOptions, Config, ContainerRecord, DatabaseLock,
+    EstimateEntry, EstimateView, Explanation, Finish, ImportOptions, ImportReport, NodeChange,
+    Page, PageQuery, PipelineView, Regroup, RegroupReport, Reloaded, ReservationRequest,
+    ReservationView, RunChange, RunView, ScheduleOptions, Service, WhichApplications,
+    WhichReservations,
 };
 
 pub(super) enum Backend {
@@ -29,16 +31,16 @@ impl Backend {
             if !global.config.is_empty() {
                 eprintln!("warning: --config is ignored, because the server at {url} has its own");
             }
-            Remote(Client::new(url))
+            Client::new(url, global, REPLY_TIMEOUT).map(Remote)
         };
         if let Some(url) = &global.server {
-            return Ok(remote(url));
+            return remote(url);
         }
         let database = global.database();
         let lock = DatabaseLock::open(&database)
             .with_context(|| format!("cannot open {}", database.display()))?;
         Ok(match lock.share()? {
-            Some(url) => remote(&url),
+            Some(url) => remote(&url)?,
             None => Local { service: Box::new(Service::open(&database, config)?), _lock: lock },
         })
     }
@@ -183,12 +185,14 @@ impl Backend {
         }
     }
 
-    pub fn reservations(&self, all: bool, page: &PageQuery) -> Result<Page<ReservationView>> {
+    pub fn reservations(
+        &self,
+        which: &WhichReservations,
+        page: &PageQuery,
+    ) -> Result<Page<ReservationView>> {
         match self {
-            Local { service, .. } => Ok(service.reservations(all, page)?),
-            Remote(client) => {
-                client.get(Route::new(["reservations"]).query(&[("all", all)]).query(page))
-            }
+            Local { service, .. } => Ok(service.reservations(which, page)?),
+            Remote(client) => client.get(Route::new(["reservations"]).query(which).query(page)),
         }
     }
 
@@ -213,10 +217,14 @@ impl Backend {
         }
     }
 
-    pub fn applications(&self, page: &PageQuery) -> Result<Page<ApplicationView>> {
+    pub fn applications(
+        &self,
+        which: &WhichApplications,
+        page: &PageQuery,
+    ) -> Result<Page<ApplicationView>> {
         match self {
-            Local { service, .. } => Ok(service.applications(page)?),
-            Remote(client) => client.get(Route::new(["applications"]).query(page)),
+            Local { service, .. } => Ok(service.applications(which.clone(), page)?),
+            Remote(client) => client.get(Route::new(["applications"]).query(which).query(page)),
         }
     }
 
@@ -231,10 +239,61 @@ impl Backend {
         }
     }
 
-    pub fn nodes(&self, page: &PageQuery) -> Result<Page<Node>> {
+    pub fn containers(&self, id: ApplicationId, page: &PageQuery) -> Result<Page<ContainerRecord>> {
+        match self {
+            Local { service, .. } => Ok(service.containers(id, page)?),
+            Remote(client) => {
+                client.get(Route::new(["applications", &id.to_string(), "containers"]).query(page))
+            }
+        }
+    }
+
+    pub fn explain(&self, id: ApplicationId) -> Result<Explanation> {
+        match self {
+            Local { service, .. } => Ok(service.explain(id)?),
+            Remote(client) => client.get(Route::new(["applications", &id.to_string(), "explain"])),
+        }
+    }
+
+    pub fn nodes(&self, page: &PageQuery) -> Result<Page<NodeView>> {
         match self {
             Local { service, .. } => Ok(service.nodes(page)?),
             Remote(client) => client.get(Route::new(["nodes"]).query(page)),
+        }
+    }
+
+    pub fn change_node(&self, name: String, change: NodeChange) -> Result<NodeView> {
+        match self {
+            Local { service, .. } => Ok(service.change_node(name, change)?),
+            Remote(client) => client.send("PATCH", Route::new(["nodes", &name]), &change),
+        }
+    }
+
+    pub fn remove_node(&self, name: &str) -> Result<()> {
+        match self {
+            Local { service, .. } => Ok(service.remove_node(name.into())?),
+            Remote(client) => client.delete(Route::new(["nodes", name])),
+        }
+    }
+
+    pub fn queues(&self, page: &PageQuery) -> Result<Page<QueueMetrics>> {
+        match self {
+            Local { service, .. } => Ok(service.queues(page)?),
+            Remote(client) => client.get(Route::new(["queues"]).query(page)),
+        }
+    }
+
+    pub fn queue(&self, name: String) -> Result<QueueMetrics> {
+        match self {
+            Local { service, .. } => Ok(service.queue(name)?),
+            Remote(client) => client.get(Route::new(["queues", &name])),
+        }
+    }
+
+    pub fn reload(&self) -> Result<Reloaded> {
+        match self {
+            Local { service, .. } => Ok(service.reload()?),
+            Remote(client) => client.send("POST", Route::new(["reload"]), &()),
         }
     }
 }

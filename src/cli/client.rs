@@ -1,6 +1,8 @@
 //! Calls a server's `/api/v1`.
 
+use std::fs::read_to_string;
 use std::io::{self, BufReader, Cursor, Read};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -9,14 +11,16 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use ureq::http::request::Builder;
-use ureq::http::{Request, header};
+use ureq::http::{Request, Uri, header};
 use ureq::{Agent, AsSendBody, SendBody};
 
+use super::arguments::Global;
 use crate::http::Problem;
 use crate::ingest::{Input, concatenate};
+use crate::service::{DatabaseLock, beside};
 
 /// Long enough for the server to import the largest upload.
-const REPLY_TIMEOUT: Duration = Duration::from_secs(3600);
+pub(super) const REPLY_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// A path below `/api/v1`, and its query, with everything escaped.
 pub(super) struct Route {
@@ -41,19 +45,55 @@ impl Route {
 pub(super) struct Client {
     agent: Agent,
     url: String,
+    token: Option<String>,
 }
 
 impl Client {
-    pub fn new(url: &str) -> Self {
+    /// For the server that `--server` names, or else the one that has the database open.
+    pub fn find(global: &Global, timeout: Duration) -> Result<Self> {
+        let database = global.database();
+        let url = match &global.server {
+            Some(url) => url.clone(),
+            None => DatabaseLock::open(&database)?.share()?.with_context(|| {
+                format!(
+                    "no server has {} open; start `skyline serve`, or give --server",
+                    database.display()
+                )
+            })?,
+        };
+        Self::new(&url, global, timeout)
+    }
+
+    pub fn new(url: &str, global: &Global, timeout: Duration) -> Result<Self> {
         let url = if url.contains("://") { url.into() } else { format!("http://{url}") };
+        let url = url.trim_end_matches('/').to_owned();
+        let uri: Uri = url.parse().with_context(|| format!("{url:?} is not a URL"))?;
+        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+        let local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
         let mut config = (Agent::config_builder().http_status_as_error(false))
             .timeout_connect(Some(Duration::from_secs(10)))
-            .timeout_recv_response(Some(REPLY_TIMEOUT))
-            .timeout_recv_body(Some(REPLY_TIMEOUT));
-        if ["://127.", "://localhost", "://[::1]"].iter().any(|loopback| url.contains(loopback)) {
+            .timeout_send_body(Some(timeout))
+            .timeout_recv_response(Some(timeout))
+            .timeout_recv_body(Some(timeout));
+        if local {
             config = config.proxy(None);
         }
-        Self { agent: config.build().into(), url: url.trim_end_matches('/').into() }
+        // The database's own token never goes to another machine.
+        let own = local || global.server.is_none();
+        let token = match (&global.token_file, std::env::var("SKYLINE_TOKEN")) {
+            (Some(file), _) => {
+                Some(read_to_string(file).with_context(|| file.display().to_string())?)
+            }
+            (None, Ok(token)) => Some(token),
+            (None, Err(_)) => {
+                read_to_string(beside(&global.database(), "token")).ok().filter(|_| own)
+            }
+        };
+        Ok(Self {
+            agent: config.build().into(),
+            url,
+            token: token.map(|token| token.trim().into()),
+        })
     }
 
     pub fn get<T: DeserializeOwned>(&self, route: Route) -> Result<T> {
@@ -107,11 +147,10 @@ impl Client {
     }
 
     fn request(&self, method: &str, Route { path, query }: Route) -> Builder {
-        Request::builder().method(method).uri(format!(
-            "{}/api/v1/{path}?{}",
-            self.url,
-            query.join("&")
-        ))
+        let url = format!("{}/api/v1/{path}?{}", self.url, query.join("&"));
+        self.token.iter().fold(Request::builder().method(method).uri(url), |request, token| {
+            request.header(header::AUTHORIZATION, format!("Bearer {token}"))
+        })
     }
 
     fn run<T: DeserializeOwned>(&self, request: Builder, body: impl AsSendBody) -> Result<T> {
@@ -125,7 +164,7 @@ impl Client {
         match status.as_u16() {
             204 => serde_json::from_str("null").with_context(unexpected),
             200..300 => serde_json::from_reader(body).with_context(unexpected),
-            _ => bail!("{}", serde_json::from_reader::<_, Problem>(body).with_context(unexpected)?),
+            _ => Err(serde_json::from_reader::<_, Problem>(body).with_context(unexpected)?.into()),
         }
     }
 }

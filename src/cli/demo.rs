@@ -8,7 +8,7 @@ use serde_json::json;
 use super::arguments::Global;
 use super::output::Output;
 use super::serve::{DEFAULT_ADDRESS, Server};
-use super::{estimates, tables};
+use super::{cluster, estimates, tables};
 use crate::estimate::Options;
 use crate::ingest::Input;
 use crate::model::time::{HOUR, Timestamp};
@@ -77,7 +77,7 @@ pub(super) fn run(global: &Global, listen: Option<String>, out: Output) -> Resul
             tables::imported(&imported),
             estimates::estimate(&estimate),
             tables::reserved(&reservation),
-            tables::application(&application),
+            cluster::application(&application),
             tables::length(past.skyline.span().end),
             application.id,
         )

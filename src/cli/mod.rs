@@ -1,14 +1,19 @@
 //! The command line: arguments in, tables or JSON out.
 
+mod agent;
 mod arguments;
 mod backend;
 mod chart;
 mod client;
+mod cluster;
 mod demo;
 mod estimates;
+mod link;
 mod output;
+mod run;
 mod serve;
 mod tables;
+mod work;
 
 use std::process::ExitCode;
 
@@ -21,7 +26,7 @@ use self::backend::Backend;
 use self::output::{Output, printable};
 use crate::ingest::Input;
 use crate::model::RunId;
-use crate::service::{Config, Finish, ImportOptions, Regroup, RunChange};
+use crate::service::{Config, Finish, ImportOptions, NodeChange, Regroup, RunChange};
 
 /// Runs the `skyline` command line on this process's arguments.
 pub fn main() -> ExitCode {
@@ -30,8 +35,8 @@ pub fn main() -> ExitCode {
         .with_writer(std::io::stderr)
         .with_max_level(tracing::Level::WARN)
         .init();
-    match run(cli) {
-        Ok(()) => ExitCode::SUCCESS,
+    match dispatch(cli) {
+        Ok(status) => status,
         // Whoever read our output, such as `head`, has seen enough.
         Err(error) if error.is::<output::Closed>() => ExitCode::SUCCESS,
         Err(error) => {
@@ -42,10 +47,10 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(Cli { global, command }: Cli) -> Result<()> {
+fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
     let out = Output { json: global.json };
     let backend = || Backend::open(&global);
-    match command {
+    let done = match command {
         Command::Demo { listen } => demo::run(&global, listen, out),
         Command::Serve { listen, log_root } => {
             let config = Config::load(&global.config)?;
@@ -115,9 +120,9 @@ fn run(Cli { global, command }: Cli) -> Result<()> {
         Command::Reserve(arguments) => {
             out.one(&backend()?.reserve(arguments.into_request())?, tables::reserved)
         }
-        Command::Reservations { all } => {
+        Command::Reservations { which } => {
             let backend = backend()?;
-            out.list(|page| backend.reservations(all, page))
+            out.list(|page| backend.reservations(&which, page))
         }
         Command::Cancel { id } => {
             backend()?.cancel(id)?;
@@ -125,22 +130,49 @@ fn run(Cli { global, command }: Cli) -> Result<()> {
                 format!("Reservation {id} holds no capacity now.")
             })
         }
-        Command::Submit(arguments) => {
-            out.one(&backend()?.submit(arguments.into_submission())?, tables::application)
+        Command::Run(arguments) => return run::run(&global, arguments, out),
+        Command::Submit { name, work } => {
+            out.one(&backend()?.submit(work.into_submission(name))?, cluster::application)
         }
-        Command::Applications { id: Some(id) } => {
-            out.one(&backend()?.application(id)?, tables::application)
+        Command::Applications { id: Some(id), .. } => {
+            out.one(&backend()?.application(id)?, cluster::application)
         }
-        Command::Applications { id: None } => {
+        Command::Applications { id: None, which } => {
             let backend = backend()?;
-            out.list(|page| backend.applications(page))
+            out.list(|page| backend.applications(&which, page))
         }
         Command::Finish { id, status } => {
-            out.one(&backend()?.finish(id, Finish { status })?, tables::application)
+            out.one(&backend()?.finish(id, Finish { status })?, cluster::application)
         }
+        Command::Explain { id } => out.one(&backend()?.explain(id)?, cluster::explanation),
+        Command::Containers { id } => {
+            let backend = backend()?;
+            out.list(|page| backend.containers(id, page))
+        }
+        Command::Output { id, follow } => run::output(&global, id, follow, out),
+        Command::Queues { queue: Some(name) } => out.one(&backend()?.queue(name)?, cluster::queue),
+        Command::Queues { queue: None } => {
+            let backend = backend()?;
+            out.list(|page| backend.queues(page))
+        }
+        Command::Reload => out.one(&backend()?.reload()?, |now| {
+            let (queues, nodes) =
+                (tables::count(now.queues, "queue"), tables::count(now.nodes, "node"));
+            format!("The cluster has {queues} and {nodes}.")
+        }),
         Command::Nodes => {
             let backend = backend()?;
             out.list(|page| backend.nodes(page))
         }
-    }
+        Command::Drain { node, undo } => {
+            out.one(&backend()?.change_node(node, NodeChange { draining: !undo })?, cluster::node)
+        }
+        Command::RemoveNode { node } => {
+            backend()?.remove_node(&node)?;
+            out.one(&json!({"removed": node}), |_| format!("Removed node {}.", printable(&node)))
+        }
+        Command::Agent(arguments) => agent::run(&global, arguments),
+        Command::Supervise { folder } => crate::agent::supervise(folder),
+    };
+    done.map(|()| ExitCode::SUCCESS)
 }

@@ -1,6 +1,6 @@
 //! Prints results: for people, or with `--json` as one value. Warnings go to standard error.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -22,7 +22,7 @@ pub(super) struct Output {
 
 impl Output {
     pub fn one<T: Serialize>(self, value: &T, text: impl FnOnce(&T) -> String) -> Result<()> {
-        print(&if self.json { serde_json::to_string(value)? } else { text(value) }, "\n")
+        print(if self.json { serde_json::to_string(value)? } else { text(value) } + "\n")
     }
 
     /// Prints every page of a list. JSON is printed as it comes, so a long list is never held.
@@ -37,16 +37,16 @@ impl Output {
             if self.json {
                 let items =
                     items.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
-                print(std::mem::replace(&mut opening, ","), &items.join(","))?;
+                print(format!("{}{}", std::mem::replace(&mut opening, ","), items.join(",")))?;
             } else {
                 rows.extend(items.iter().map(T::row));
             }
             query.cursor = next;
             match query.cursor {
                 Some(_) => {}
-                None if self.json => return print("]", "\n"),
-                None if rows.is_empty() => return print(T::NONE, "\n"),
-                None => return print(&tables::table(T::HEADER, rows), "\n"),
+                None if self.json => return print("]\n"),
+                None if rows.is_empty() => return print(format!("{}\n", T::NONE)),
+                None => return print(tables::table(T::HEADER, rows) + "\n"),
             }
         }
     }
@@ -65,9 +65,9 @@ impl Output {
     }
 }
 
-fn print(first: &str, second: &str) -> Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    match write!(out, "{first}{second}").and_then(|()| out.flush()) {
+pub(super) fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(bytes.as_ref()).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
         outcome => Ok(outcome?),
     }

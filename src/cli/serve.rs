@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use crate::http;
-use crate::service::{Config, DatabaseLock, Service};
+use crate::service::{Config, DatabaseLock, Service, beside};
 
 pub(super) const DEFAULT_ADDRESS: &str = "127.0.0.1:9998";
 
@@ -40,6 +40,10 @@ impl Server {
         config.decides_cluster = true;
         let service = Service::open(database, config)?;
         service.start_engine()?;
+        let token = beside(database, "token");
+        service
+            .provide_token(&token)
+            .with_context(|| format!("cannot write {}", token.display()))?;
         Ok(Self { service, url, listener, _lock: lock })
     }
 

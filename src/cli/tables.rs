@@ -1,17 +1,12 @@
 //! Results as people read them.
 
-use std::collections::BTreeMap;
-
 use comfy_table::{Table, presets};
-use serde::Serialize;
 
 use super::output::printable;
 use crate::model::time::{Duration, HOUR, MINUTE, SECOND, Timestamp};
-use crate::model::{Millis, Resources};
-use crate::scheduler::Node;
+use crate::model::{Millis, word};
 use crate::service::{
-    ApplicationView, ImportReport, PipelineCount, PipelineView, RegroupReport, ReservationView,
-    RunView,
+    ImportReport, PipelineCount, PipelineView, RegroupReport, ReservationView, RunView,
 };
 
 /// Something that is listed one to a row.
@@ -32,15 +27,7 @@ pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>
     table.trim_fmt()
 }
 
-/// An enum as JSON spells it.
-fn word(value: impl Serialize) -> String {
-    serde_json::to_value(value)
-        .ok()
-        .and_then(|value| value.as_str().map(String::from))
-        .unwrap_or_default()
-}
-
-fn time(millis: Millis) -> String {
+pub(super) fn time(millis: Millis) -> String {
     Timestamp(millis - millis % SECOND).to_string()
 }
 
@@ -113,33 +100,6 @@ impl Listed for ReservationView {
     }
 }
 
-impl Listed for ApplicationView {
-    const HEADER: &[&str] =
-        &["ID", "NAME", "QUEUE", "RESERVATION", "STATE", "CONTAINERS", "WAITING"];
-    const NONE: &str = "There are no applications.";
-
-    fn row(&self) -> Vec<String> {
-        vec![
-            self.id.to_string(),
-            self.name.clone(),
-            self.queue.clone(),
-            self.reservation.map(|id| id.to_string()).unwrap_or_default(),
-            word(self.state),
-            self.containers.len().to_string(),
-            self.waiting.to_string(),
-        ]
-    }
-}
-
-impl Listed for Node {
-    const HEADER: &[&str] = &["NODE", "RACK", "CAPACITY", "FREE"];
-    const NONE: &str = "There are no nodes.";
-
-    fn row(&self) -> Vec<String> {
-        vec![self.name.clone(), self.rack.clone(), self.capacity.to_string(), self.free.to_string()]
-    }
-}
-
 /// A dry run is for looking at, so it lists more.
 fn pipeline_counts(pipelines: &[PipelineCount], dry_run: bool) -> String {
     let shown = pipelines.len().min(if dry_run { usize::MAX } else { 10 });
@@ -189,25 +149,4 @@ pub(super) fn reserved(reservation: &ReservationView) -> String {
         time(start.0),
         time(end.0)
     ))
-}
-
-pub(super) fn application(application: &ApplicationView) -> String {
-    let ApplicationView { id, name, state, waiting, containers, .. } = application;
-    let mut text = printable(&format!("Application {id} ({name}): {}", word(state)));
-    if application.finished.is_none() {
-        text += &format!(", with {} and {waiting} waiting", count(containers.len(), "container"));
-    }
-    let mut nodes = BTreeMap::<_, (usize, Resources)>::new();
-    for container in containers {
-        let (count, held) = nodes.entry(&container.node).or_default();
-        (*count, *held) = (*count + 1, held.plus(&container.resources));
-    }
-    let rows = nodes
-        .iter()
-        .map(|(node, (count, held))| vec![node.to_string(), count.to_string(), held.to_string()]);
-    if nodes.is_empty() {
-        text
-    } else {
-        format!("{text}\n\n{}", table(&["NODE", "CONTAINERS", "HOLDING"], rows))
-    }
 }

@@ -1,28 +1,44 @@
-//! Applications, and the nodes that they run on.
+//! Applications and their containers.
 
 use actix_web::http::header::LOCATION;
 use actix_web::web::{Json, Path, Query, ServiceConfig};
 use actix_web::{HttpResponse, delete, get, post};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
-use super::{Problem, Reply, Shared, call};
+use super::{Bearer, Problem, Reply, Shared, call};
 use crate::model::{ApplicationId, ContainerId};
-use crate::scheduler::{Node, Submission};
-use crate::service::{ApplicationView, Finish, MoreRequests, Page, PageQuery};
+use crate::scheduler::Submission;
+use crate::service::{
+    ApplicationView, ContainerRecord, Explanation, Finish, MoreRequests, OutputChunk, Page,
+    PageQuery, WhichApplications,
+};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
-    config.service((submit, list_applications, get_application, ask, release, finish, list_nodes));
+    config.service((submit, list_applications, get_application, ask, release, finish));
+    config.service((explain, list_containers, output));
 }
 
 /// Submit an application
 ///
-/// It gets containers as room allows, and the caller starts its own work in them.
+/// It gets containers as room allows. An agent runs a request's `command`, which needs a token.
+/// Without one, the caller starts its own work in them.
 #[utoipa::path(
     tag = "applications",
+    security((), ("token" = [])),
     responses((status = 201, description = "Accepted", body = ApplicationView)),
 )]
 #[post("/applications")]
-async fn submit(state: Shared, body: Json<Submission>) -> Result<HttpResponse, Problem> {
-    let accepted = call(&state, move |service| service.submit(body.0)).await?;
+async fn submit(
+    state: Shared,
+    token: Bearer,
+    body: Json<Submission>,
+) -> Result<HttpResponse, Problem> {
+    let accepted = call(&state, move |service| {
+        token.require_for_commands(service, &body.requests)?;
+        service.submit(body.0)
+    })
+    .await?;
     Ok(HttpResponse::Created()
         .insert_header((LOCATION, format!("/api/v1/applications/{}", accepted.id)))
         .json(accepted))
@@ -31,12 +47,16 @@ async fn submit(state: Shared, body: Json<Submission>) -> Result<HttpResponse, P
 /// List applications
 #[utoipa::path(
     tag = "applications",
-    params(PageQuery),
+    params(WhichApplications, PageQuery),
     responses((status = 200, description = "In order of id", body = Page<ApplicationView>)),
 )]
 #[get("/applications")]
-async fn list_applications(state: Shared, page: Query<PageQuery>) -> Reply<Page<ApplicationView>> {
-    call(&state, move |service| service.applications(&page)).await.map(Json)
+async fn list_applications(
+    state: Shared,
+    which: Query<WhichApplications>,
+    page: Query<PageQuery>,
+) -> Reply<Page<ApplicationView>> {
+    call(&state, move |service| service.applications(which.0, &page)).await.map(Json)
 }
 
 /// Get an application
@@ -64,9 +84,15 @@ async fn get_application(state: Shared, id: Path<ApplicationId>) -> Reply<Applic
 async fn ask(
     state: Shared,
     id: Path<ApplicationId>,
+    token: Bearer,
     body: Json<MoreRequests>,
 ) -> Reply<ApplicationView> {
-    call(&state, move |service| service.ask(*id, body.0)).await.map(Json)
+    call(&state, move |service| {
+        token.require_for_commands(service, &body.requests)?;
+        service.ask(*id, body.0)
+    })
+    .await
+    .map(Json)
 }
 
 /// Release a container
@@ -101,17 +127,59 @@ async fn finish(
     call(&state, move |service| service.finish(*id, body.0)).await.map(Json)
 }
 
-/// List nodes
+/// Explain why an application waits
 #[utoipa::path(
     tag = "applications",
-    params(PageQuery),
-    responses((
-        status = 200,
-        description = "As they were declared, with their free room",
-        body = Page<Node>,
-    )),
+    params(("id" = ApplicationId, Path)),
+    responses((status = 200, description = "A reason for each request", body = Explanation)),
 )]
-#[get("/nodes")]
-async fn list_nodes(state: Shared, page: Query<PageQuery>) -> Reply<Page<Node>> {
-    call(&state, move |service| service.nodes(&page)).await.map(Json)
+#[get("/applications/{id}/explain")]
+async fn explain(state: Shared, id: Path<ApplicationId>) -> Reply<Explanation> {
+    call(&state, move |service| service.explain(*id)).await.map(Json)
+}
+
+/// List an application's containers
+///
+/// It includes those that have ended, with their exit status and peak memory.
+#[utoipa::path(
+    tag = "applications",
+    params(("id" = ApplicationId, Path), PageQuery),
+    responses((status = 200, description = "In order of id", body = Page<ContainerRecord>)),
+)]
+#[get("/applications/{id}/containers")]
+async fn list_containers(
+    state: Shared,
+    id: Path<ApplicationId>,
+    page: Query<PageQuery>,
+) -> Reply<Page<ContainerRecord>> {
+    call(&state, move |service| service.containers(*id, &page)).await.map(Json)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct After {
+    /// The `id` of the last chunk that was read.
+    after: Option<i64>,
+}
+
+/// Read what an application's commands printed
+#[utoipa::path(
+    tag = "applications",
+    security(("token" = [])),
+    params(("id" = ApplicationId, Path), After, PageQuery),
+    responses((status = 200, description = "At most 64 chunks", body = Page<OutputChunk>)),
+)]
+#[get("/applications/{id}/output")]
+async fn output(
+    state: Shared,
+    token: Bearer,
+    id: Path<ApplicationId>,
+    from: Query<After>,
+    page: Query<PageQuery>,
+) -> Reply<Page<OutputChunk>> {
+    let chunks = call(&state, move |service| {
+        token.require(service)?;
+        service.output(*id, from.after.unwrap_or(0), &page)
+    });
+    chunks.await.map(Json)
 }

@@ -1,17 +1,22 @@
-//! The server: our routes under `/api/v1`, and Hadoop's under `/resourceestimator`.
+//! The server: our routes under `/api/v1`, Hadoop's under `/resourceestimator`, YARN's under
+//! `/ws/v1/cluster`, and Prometheus's `/metrics`.
 //!
 //! A handler only translates. It hands its work to the service on a blocking thread, and past a
 //! fixed number of such calls the server answers 503 instead of queueing without end.
 
 mod applications;
+mod bearer;
+mod cluster;
 mod estimates;
 mod hadoop;
 mod history;
 mod logs;
 mod openapi;
 mod problem;
+mod prometheus;
 mod query;
 mod reservations;
+mod yarn;
 
 use std::net::TcpListener;
 use std::path::PathBuf;
@@ -20,11 +25,14 @@ use actix_web::body::MessageBody;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::{StatusCode, header};
 use actix_web::middleware::{DefaultHeaders, Next, from_fn};
+use actix_web::rt::signal::unix::{SignalKind, signal};
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
 use tokio::sync::Semaphore;
 
 pub(crate) use problem::Problem;
 
+use self::bearer::Bearer;
+use crate::model::Millis;
 use crate::service::{self, Service};
 
 const MAX_CALLS: usize = 1024;
@@ -35,6 +43,7 @@ struct State {
     /// The folder whose files Hadoop's translator route may read.
     log_root: Option<PathBuf>,
     calls: Semaphore,
+    started_ms: Millis,
 }
 
 type Shared = web::Data<State>;
@@ -48,8 +57,7 @@ async fn call<T: Send + 'static>(
     let _permit = state.calls.try_acquire().map_err(|_| service::Error::Busy)?;
     let owned = state.clone();
     let outcome = web::block(move || work(&owned.service)).await;
-    Ok(outcome
-        .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", error))??)
+    Ok(outcome.map_err(Problem::internal)??)
 }
 
 /// Serves until the process is told to stop.
@@ -58,7 +66,9 @@ pub(crate) fn serve(
     listener: TcpListener,
     log_root: Option<PathBuf>,
 ) -> std::io::Result<()> {
-    let state = web::Data::new(State { service, log_root, calls: Semaphore::new(MAX_CALLS) });
+    let (calls, started_ms) = (Semaphore::new(MAX_CALLS), service::now());
+    let state = web::Data::new(State { service, log_root, calls, started_ms });
+    let reloads = reload_on_hangup(state.clone());
     let app = move || {
         let json = web::JsonConfig::default().limit(MAX_JSON_BYTES).content_type_required(false);
         App::new()
@@ -84,15 +94,31 @@ pub(crate) fn serve(
                     .configure(history::routes)
                     .configure(estimates::routes)
                     .configure(reservations::routes)
-                    .configure(applications::routes),
+                    .configure(applications::routes)
+                    .configure(cluster::routes),
             )
+            .service(prometheus::scrape)
+            .configure(yarn::routes)
             .service(web::scope("/resourceestimator").configure(hadoop::routes))
             .default_service(web::to(async |request: HttpRequest| {
                 Err::<HttpResponse, _>(no_route(&request))
             }))
     };
-    actix_web::rt::System::new()
-        .block_on(async { HttpServer::new(app).listen(listener)?.run().await })
+    actix_web::rt::System::new().block_on(async {
+        actix_web::rt::spawn(reloads);
+        HttpServer::new(app).listen(listener)?.run().await
+    })
+}
+
+async fn reload_on_hangup(state: Shared) -> std::io::Result<()> {
+    let mut hangups = signal(SignalKind::hangup())?;
+    while hangups.recv().await.is_some() {
+        match call(&state, Service::reload).await {
+            Ok(_) => eprintln!("Reloaded the config"),
+            Err(problem) => tracing::error!("the config was not reloaded: {problem}"),
+        }
+    }
+    Ok(())
 }
 
 fn no_route(request: &HttpRequest) -> Problem {

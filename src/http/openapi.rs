@@ -1,11 +1,13 @@
 //! The OpenAPI document, and its viewer.
 
 use actix_web::web::{self, ServiceConfig};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder, Server};
 use utoipa::{Modify, OpenApi};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use super::{Problem, applications, estimates, history, logs, reservations};
+use super::{Problem, applications, cluster, estimates, history, logs, reservations};
+use crate::scheduler::ApplicationState;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -37,9 +39,19 @@ use super::{Problem, applications, estimates, history, logs, reservations};
         applications::ask,
         applications::release,
         applications::finish,
-        applications::list_nodes,
+        applications::explain,
+        applications::list_containers,
+        applications::output,
+        cluster::list_nodes,
+        cluster::get_node,
+        cluster::change_node,
+        cluster::remove_node,
+        cluster::heartbeat,
+        cluster::list_queues,
+        cluster::get_queue,
+        cluster::reload,
     ),
-    components(schemas(Problem)),
+    components(schemas(Problem, ApplicationState)),
     modifiers(&Common),
 )]
 struct Api;
@@ -56,6 +68,8 @@ impl Modify for Common {
                 Content::new(Some(Ref::from_schema_name("Problem"))),
             )
             .build();
+        let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+        api.components.get_or_insert_default().add_security_scheme("token", token);
         api.servers = Some(vec![Server::new("/")]);
         for (path, mut item) in std::mem::take(&mut api.paths.paths) {
             for operation in

@@ -4,13 +4,14 @@ use std::fmt;
 
 use actix_web::error::JsonPayloadError;
 use actix_web::http::{StatusCode, header};
-use actix_web::{HttpResponse, ResponseError};
+use actix_web::{HttpResponse, HttpResponseBuilder, ResponseError};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::engine::Refusal;
 use crate::estimate::EstimateError;
 use crate::plan::{NoRoom, Shortfall};
+use crate::scheduler::{JoinError, Unfit};
 use crate::service::Error;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -43,6 +44,24 @@ impl Problem {
         Self::new(StatusCode::BAD_REQUEST, "invalid_request", detail)
     }
 
+    pub fn internal(detail: impl fmt::Display) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", detail)
+    }
+
+    /// The status and headers of the response, whatever form its body takes.
+    pub(super) fn head(&self) -> HttpResponseBuilder {
+        let mut response = HttpResponse::build(self.status_code());
+        match self.status_code() {
+            StatusCode::UNAUTHORIZED => {
+                _ = response.insert_header((header::WWW_AUTHENTICATE, "Bearer"))
+            }
+            StatusCode::SERVICE_UNAVAILABLE => _ = response.insert_header((header::RETRY_AFTER, 1)),
+            StatusCode::INTERNAL_SERVER_ERROR => tracing::error!("{self}"),
+            _ => {}
+        }
+        response
+    }
+
     pub fn too_large(detail: impl fmt::Display) -> Self {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", detail)
     }
@@ -63,17 +82,27 @@ impl From<Error> for Problem {
                 ..
             } => (S::UNPROCESSABLE_ENTITY, "too_few_runs"),
             Error::NoEstimate { .. } => (S::UNPROCESSABLE_ENTITY, "no_estimate"),
-            Error::Refused(Refusal::UnknownQueue { .. }) => (S::NOT_FOUND, "unknown_queue"),
+            Error::NeedsToken(_) => (S::UNAUTHORIZED, "needs_token"),
+            Error::Refused(Refusal::Unfit(unfit)) => match unfit {
+                Unfit::UnknownQueue { .. } => (S::NOT_FOUND, "unknown_queue"),
+                Unfit::NotALeaf(_) | Unfit::Label { .. } => (S::BAD_REQUEST, "invalid_request"),
+                Unfit::NoAgent | Unfit::Nodes { .. } => (S::CONFLICT, "fits_no_node"),
+                Unfit::Maximum { .. } => (S::CONFLICT, "over_maximum"),
+            },
+            Error::Refused(Refusal::Join(JoinError::Taken(_))) => (S::CONFLICT, "node_taken"),
+            Error::Refused(Refusal::Join(JoinError::Full)) => (S::CONFLICT, "cluster_full"),
+            Error::Refused(Refusal::InUse(_)) => (S::CONFLICT, "queue_in_use"),
+            Error::Refused(Refusal::UnknownNode(_)) => (S::NOT_FOUND, "unknown_node"),
             Error::Refused(Refusal::UnknownReservation(_)) => (S::NOT_FOUND, "unknown_reservation"),
             Error::Refused(Refusal::UnknownApplication(_)) => (S::NOT_FOUND, "unknown_application"),
             Error::Refused(Refusal::UnknownContainer(..)) => (S::NOT_FOUND, "unknown_container"),
             Error::Refused(Refusal::NotReservable(_)) => (S::CONFLICT, "not_reservable"),
             Error::Refused(Refusal::NoRoom { .. }) => (S::CONFLICT, "no_room"),
-            Error::Refused(Refusal::FitsNoNode { .. }) => (S::CONFLICT, "fits_no_node"),
+
             Error::Refused(Refusal::ReservationOver(_)) => (S::CONFLICT, "reservation_over"),
             Error::Refused(Refusal::ApplicationOver(_)) => (S::CONFLICT, "application_over"),
             Error::Busy => (S::SERVICE_UNAVAILABLE, "busy"),
-            Error::ClusterTooSmall(_) | Error::Storage(_) => (S::INTERNAL_SERVER_ERROR, "storage"),
+            Error::QueueInUse(_) | Error::Storage(_) => (S::INTERNAL_SERVER_ERROR, "storage"),
         };
         let problem = Self::new(status, code, &error);
         match error {
@@ -113,12 +142,8 @@ impl ResponseError for Problem {
     }
 
     fn error_response(&self) -> HttpResponse {
-        let mut response = HttpResponse::build(self.status_code());
-        match self.status_code() {
-            StatusCode::SERVICE_UNAVAILABLE => _ = response.insert_header((header::RETRY_AFTER, 1)),
-            StatusCode::INTERNAL_SERVER_ERROR => tracing::error!("{self}"),
-            _ => {}
-        }
-        response.content_type("application/problem+json").json(self)
+        self.head().content_type("application/problem+json").json(self)
     }
 }
+
+impl std::error::Error for Problem {}

@@ -3,22 +3,13 @@
 use actix_web::http::header::LOCATION;
 use actix_web::web::{Json, Path, Query, ServiceConfig};
 use actix_web::{HttpResponse, delete, get, post};
-use serde::Deserialize;
-use utoipa::IntoParams;
 
 use super::{Problem, Reply, Shared, call};
 use crate::model::ReservationId;
-use crate::service::{Page, PageQuery, ReservationRequest, ReservationView};
+use crate::service::{Page, PageQuery, ReservationRequest, ReservationView, WhichReservations};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config.service((reserve, list_reservations, get_reservation, cancel));
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct Which {
-    /// Include those that have ended or were cancelled.
-    all: Option<bool>,
 }
 
 /// Reserve a pipeline's estimate
@@ -39,18 +30,16 @@ async fn reserve(state: Shared, body: Json<ReservationRequest>) -> Result<HttpRe
 /// List reservations
 #[utoipa::path(
     tag = "reservations",
-    params(Which, PageQuery),
+    params(WhichReservations, PageQuery),
     responses((status = 200, description = "In order of id", body = Page<ReservationView>)),
 )]
 #[get("/reservations")]
 async fn list_reservations(
     state: Shared,
-    which: Query<Which>,
+    which: Query<WhichReservations>,
     page: Query<PageQuery>,
 ) -> Reply<Page<ReservationView>> {
-    call(&state, move |service| service.reservations(which.all.unwrap_or(false), &page))
-        .await
-        .map(Json)
+    call(&state, move |service| service.reservations(&which, &page)).await.map(Json)
 }
 
 /// Get a reservation

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(Serialize, Deserialize, ToSchema)]
         pub(crate) struct $name(pub i64);
 
@@ -39,6 +39,13 @@ id! {
 id! {
     /// Counts up from 1 in the order of allocation, so a higher id is a younger container.
     ContainerId
+}
+
+/// One occurrence of a reservation. A one-off reservation has only occurrence 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct BookingId {
+    pub reservation: ReservationId,
+    pub occurrence: u32,
 }
 
 /// Short enough that two percent-encoded names fit in a request line.

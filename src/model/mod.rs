@@ -10,7 +10,7 @@ mod schedule;
 mod skyline;
 pub(crate) mod time;
 
-pub(crate) use ids::{ApplicationId, ContainerId, ReservationId, check_name};
+pub(crate) use ids::{ApplicationId, BookingId, ContainerId, ReservationId, check_name};
 pub(crate) use job::{Job, JobError, Source, Span, Status};
 pub use resources::{Resource, Resources};
 pub(crate) use run::{Run, RunId};
@@ -19,3 +19,11 @@ pub use skyline::{Amount, Skyline, SkylineError, Steps};
 
 /// A duration, or an instant counted from the Unix epoch, in milliseconds.
 pub type Millis = i64;
+
+/// An enum as JSON spells it.
+pub(crate) fn word(value: impl serde::Serialize) -> String {
+    match serde_json::to_value(value) {
+        Ok(serde_json::Value::String(word)) => word,
+        _ => String::new(),
+    }
+}

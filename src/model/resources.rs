@@ -52,6 +52,11 @@ impl Resource {
         }
     }
 
+    /// The same, for arithmetic.
+    pub(crate) fn to_float(&self, amount: u64) -> f64 {
+        amount as f64 / if *self == Self::Vcores { 1000.0 } else { 1.0 }
+    }
+
     /// The inverse of [`Self::to_number`]. Memory and vcores round up to their unit.
     pub(crate) fn amount_of(&self, number: f64) -> Result<u64, String> {
         let units = if *self == Self::Vcores { number * 1000.0 } else { number };
@@ -147,7 +152,18 @@ impl Resources {
 
     /// How many containers of this size fit in `room`.
     pub(crate) fn count_in(&self, room: &Self) -> u64 {
-        self.iter().map(|(resource, each)| room.get(&resource) / each).min().unwrap_or(u64::MAX)
+        self.against(room).map(|(each, room)| room / each).min().unwrap_or(u64::MAX)
+    }
+
+    /// The largest part that it is of any resource in `whole`.
+    pub(crate) fn dominant_share(&self, whole: &Self) -> f64 {
+        let shares = self.against(whole).filter(|(_, whole)| *whole > 0);
+        shares.map(|(part, whole)| part as f64 / whole as f64).fold(0.0, f64::max)
+    }
+
+    /// Each amount times `factor`, rounded down. A product that is whole in decimals stays whole.
+    pub(crate) fn scaled(&self, factor: f64) -> Self {
+        self.map(|amount| ((amount as f64 * factor * (1.0 + 1e-14)) as u64).min(Self::MAX))
     }
 
     /// `count` times as much, or `None` past [`Self::MAX`].
@@ -168,6 +184,26 @@ impl Resources {
     /// Applies `change` to each amount. It must leave zero as zero.
     pub(crate) fn map(&self, change: impl Fn(u64) -> u64) -> Self {
         self.zip(&Self::default(), |amount, _| change(amount))
+    }
+
+    fn from_numbers(numbers: &BTreeMap<String, f64>) -> Result<Self, String> {
+        if numbers.len() > Self::MAX_KINDS {
+            return Err(format!("more than {} resources", Self::MAX_KINDS));
+        }
+        let amounts = numbers.iter().map(|(key, number)| {
+            super::check_name("a resource's name", key)?;
+            let resource = Resource::from_key(key);
+            resource.amount_of(*number).map(|amount| (resource, amount))
+        });
+        amounts.collect()
+    }
+
+    /// Each amount that is above zero, with that of the same resource in `other`.
+    fn against(&self, other: &Self) -> impl Iterator<Item = (u64, u64)> {
+        [(self.memory_mb, other.memory_mb), (self.millicores, other.millicores)]
+            .into_iter()
+            .filter(|(amount, _)| *amount > 0)
+            .chain(self.named.iter().map(|(name, amount)| (*amount, other.named(name))))
     }
 
     fn named(&self, name: &str) -> u64 {
@@ -228,6 +264,20 @@ impl fmt::Display for Resources {
     }
 }
 
+/// Reads pairs like `memory_mb=2048,vcores=0.5,gpu=1`.
+impl std::str::FromStr for Resources {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let pair = |pair: &str| {
+            let (key, number) = pair.split_once('=')?;
+            Some((key.trim().into(), number.trim().parse().ok()?))
+        };
+        let numbers = text.split(',').map(pair).collect::<Option<_>>();
+        Self::from_numbers(&numbers.ok_or("expected pairs like memory_mb=2048,vcores=1")?)
+    }
+}
+
 impl Serialize for Resources {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(Some(2 + self.named.len()))?;
@@ -242,16 +292,7 @@ impl Serialize for Resources {
 
 impl<'de> Deserialize<'de> for Resources {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let numbers = BTreeMap::<String, f64>::deserialize(deserializer)?;
-        if numbers.len() > Self::MAX_KINDS {
-            return Err(D::Error::custom(format!("more than {} resources", Self::MAX_KINDS)));
-        }
-        let amounts = numbers.iter().map(|(key, number)| {
-            super::check_name("a resource's name", key)?;
-            let resource = Resource::from_key(key);
-            resource.amount_of(*number).map(|amount| (resource, amount))
-        });
-        amounts.collect::<Result<_, _>>().map_err(D::Error::custom)
+        Self::from_numbers(&BTreeMap::deserialize(deserializer)?).map_err(D::Error::custom)
     }
 }
 

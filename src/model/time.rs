@@ -99,6 +99,29 @@ impl FromStr for Duration {
 
 serde_as_text!(Duration);
 
+/// A [`Duration`], or none at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Delay(pub Millis);
+
+impl fmt::Display for Delay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Duration(self.0).fmt(f)
+    }
+}
+
+impl FromStr for Delay {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match humantime::parse_duration(text) {
+            Ok(std::time::Duration::ZERO) => Ok(Self(0)),
+            _ => text.parse().map(|Duration(millis)| Self(millis)),
+        }
+    }
+}
+
+serde_as_text!(Delay);
+
 /// A time zone: an IANA name such as `Europe/London`, or an offset such as `+05:30`.
 ///
 /// A *wall* time is a reading of the zone's clock, counted as if that clock showed UTC.

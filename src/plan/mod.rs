@@ -1,7 +1,4 @@
 //! A queue's calendar: how much is booked at each time, and where a new skyline fits.
-//!
-//! The load never exceeds the capacity in any resource, because [`Plan::book`] is the only way in
-//! and checks that itself.
 
 mod placement;
 mod reservation;
@@ -92,12 +89,18 @@ impl Plan {
         self.check(shape, start).map(|()| start)
     }
 
-    /// Adds `shape`, beginning at `start`, if it fits.
-    pub fn book(&mut self, shape: &Skyline, start: Millis) -> Result<(), NoRoom> {
-        self.check(shape, start)?;
+    pub fn load(&self) -> &Skyline {
+        &self.load
+    }
+
+    pub fn resize(&mut self, capacity: Resources) {
+        self.capacity = capacity;
+    }
+
+    /// Adds `shape`, beginning at a start that [`Self::place`] gave.
+    pub fn book(&mut self, shape: &Skyline, start: Millis) {
         (shape.shifted(start).and_then(|booking| self.load.add_steps(&booking)))
             .expect("a load within the capacity cannot overflow");
-        Ok(())
     }
 
     /// Undoes a [`Self::book`] with the same arguments.

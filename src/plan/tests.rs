@@ -41,9 +41,7 @@ proptest! {
 
             if let Some(&start) = lowest {
                 booked.push((plan.clone(), shape.clone(), start));
-                plan.book(&shape, start).unwrap();
-            } else {
-                prop_assert!(plan.book(&shape, window.start).is_err());
+                plan.book(&shape, start);
             }
             prop_assert!(plan.load.peak().fits_in(&plan.capacity));
         }
@@ -57,7 +55,7 @@ proptest! {
 #[test]
 fn a_refusal_describes_the_nearest_miss() {
     let mut plan = Plan::new(Resources::new(64 * 1024, 8000));
-    plan.book(&shape(&[(60, 8), (60, 5), (60, 8)]), 0).unwrap();
+    plan.book(&shape(&[(60, 8), (60, 5), (60, 8)]), 0);
     let refusal = plan.place(&shape(&[(30, 4)]), 0..180 * SECOND, Placement::Earliest);
     assert_eq!(
         refusal.unwrap_err().to_string(),

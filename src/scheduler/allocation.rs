@@ -1,129 +1,141 @@
-//! One scheduling pass: reserved work first, up to what is booked, and then everything else.
+//! Serves the queues: a container at a time, to the first ask of the queue that has least.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
 
-use super::{Application, Container, Event, Exit, Request, Scheduler};
-use crate::model::{ApplicationId, Millis, ReservationId, Resources};
+use super::lines::{Cursor, Kind};
+use super::offer::Wait;
+use super::queues::ShareIx;
+use super::{AskId, Order, Rises, Scheduler};
 
-/// What an open reservation promises its applications.
-#[derive(Clone, Debug)]
-pub(crate) struct Guarantee {
-    /// Its skyline at this moment, which is zero before its start.
-    pub now: Resources,
-    pub peak: Resources,
+/// How many asks of one line a pass steps over, looking for one that is short enough for a gap.
+const DEPTH: usize = 100;
+
+/// The next ask to try in a line, with how many have been stepped over.
+type Head = Reverse<(Cursor, usize, Arc<Kind>)>;
+
+/// For each leaf that was denied room within its guarantee, the lines that were.
+pub(super) type Starved = BTreeMap<ShareIx, Vec<Arc<Kind>>>;
+
+#[derive(Default)]
+struct Pass {
+    leaves: BTreeMap<ShareIx, BinaryHeap<Head>>,
+    /// The first ask of each leaf that found no room. It gets a hold if it is overtaken.
+    first_without_room: BTreeMap<ShareIx, Option<AskId>>,
+    starved: Starved,
+    met_user_limit: bool,
 }
-
-pub(crate) type Guarantees = BTreeMap<ReservationId, Guarantee>;
 
 impl Scheduler {
-    /// Starts every waiting container that may start. Applications of a reservation that is not
-    /// among the `guarantees` are ordinary work.
-    pub fn allocate(&mut self, now: Millis, guarantees: &Guarantees) {
-        if !guarantees.is_empty() {
-            self.serve_reserved(now, guarantees);
+    pub(super) fn serve_queues(&mut self, rises: Rises) -> Starved {
+        let mut pass = Pass::default();
+        for (kind, turns) in &self.lines {
+            let head = turns.first().map(|turn| Reverse(((*turn, 0), 0, kind.clone())));
+            pass.leaves.entry(kind.share).or_default().extend(head);
         }
-        self.serve_unreserved(now, guarantees);
-        self.waiting.retain(|(_, id)| self.applications[id].application.waiting() > 0);
+        while let Some(leaf) = self.neediest(&pass) {
+            if !self.serve_leaf(leaf, &mut pass, rises) {
+                pass.leaves.remove(&leaf);
+            } else if pass.met_user_limit {
+                // Users' parts grow as the queue does, and as other users stop competing.
+                self.reconsider();
+            }
+        }
+        pass.starved
     }
 
-    fn serve_reserved(&mut self, now: Millis, guarantees: &Guarantees) {
-        for (id, index) in self.open_asks() {
-            let application = &self.applications[&id].application;
-            let ask = &application.asks[index];
-            let Some(reservation) = covering(application, &ask.request, guarantees) else {
-                continue;
-            };
-            let room = guarantees[&reservation].now.minus(&self.reserved[&reservation].1);
-            let wanted = ask.waiting.min(ask.request.resources.count_in(&room));
-            if ask.request.gang && wanted < ask.waiting {
-                continue;
-            }
-            for victim in self.victims(&ask.request, wanted, guarantees) {
-                self.end(victim, now, Exit::Preempted);
-            }
-            self.try_start(id, index, wanted, now);
+    fn neediest(&self, pass: &Pass) -> Option<ShareIx> {
+        let mut leaves = pass.leaves.keys().copied();
+        if leaves.len() == 1 {
+            leaves.next()
+        } else {
+            leaves.min_by_key(|at| self.queues.rank(*at))
         }
     }
 
-    fn serve_unreserved(&mut self, now: Millis, guarantees: &Guarantees) {
-        // Room only shrinks during this loop, so each size remembers the fewest containers that
-        // found none, and no request for as many looks again.
-        let mut hopeless = BTreeMap::new();
-        for (id, index) in self.open_asks() {
-            let application = &self.applications[&id].application;
-            let (request, wanted) =
-                (&application.asks[index].request, application.asks[index].waiting);
-            let least = if request.gang { wanted } else { 1 };
-            if hopeless.get(&request.resources).is_some_and(|fewest| least >= *fewest)
-                || covering(application, request, guarantees).is_some()
+    /// Starts the first ask of a leaf that can start, and returns whether there was one.
+    fn serve_leaf(&mut self, leaf: ShareIx, pass: &mut Pass, rises: Rises) -> bool {
+        // With nobody to take turns with, an ask gets all that it can at once.
+        let settings = &self.queues.shares[leaf].settings;
+        let alone = pass.leaves.len() == 1 && settings.order == Order::Fifo;
+        let most = if alone { u64::MAX } else { 1 };
+
+        let mut heads = pass.leaves.remove(&leaf).unwrap_or_default();
+        let mut started = false;
+        while !started && let Some(Reverse((known, skipped, kind))) = heads.pop() {
+            let Some(cursor) = self.next_in_line(&kind, known) else { continue };
+            if cursor != known {
+                heads.push(Reverse((cursor, skipped, kind)));
+                continue;
+            }
+            let id = AskId { application: cursor.0.application, index: cursor.1 };
+            match self.try_start(id, most, pass, rises) {
+                Ok(()) => {
+                    started = true;
+                    heads.push(Reverse((cursor, skipped, kind)));
+                }
+                Err(wait) => {
+                    self.note_blocked(id, &kind, wait, pass);
+                    if skipped < DEPTH && self.others_may_start(id, wait) {
+                        heads.push(Reverse(((cursor.0, cursor.1 + 1), skipped + 1, kind)));
+                    }
+                }
+            }
+        }
+        pass.leaves.insert(leaf, heads);
+        started
+    }
+
+    fn try_start(
+        &mut self,
+        id: AskId,
+        most: u64,
+        pass: &mut Pass,
+        rises: Rises,
+    ) -> Result<(), Wait> {
+        let mut offer = self.offer(id, most, rises);
+        if offer == Err(Wait::NoRoom) {
+            offer = self.outrank_hold(id, most, rises);
+        }
+        if offer.is_ok() {
+            let overtaken = pass.first_without_room.values_mut().filter_map(Option::take);
+            if overtaken.filter(|ask| self.hold(*ask)).count() > 0 {
+                offer = self.offer(id, most, rises);
+            }
+        }
+        if offer == Err(Wait::NoRoom) {
+            offer = self.offer_held_room(id, most, rises);
+        }
+        offer.map(|spots| self.start(id, &spots))
+    }
+
+    fn note_blocked(&mut self, id: AskId, kind: &Arc<Kind>, wait: Wait, pass: &mut Pass) {
+        self.note_wait(id, wait);
+        pass.met_user_limit |= wait == Wait::UserLimit;
+        if wait == Wait::NoRoom && !pass.first_without_room.contains_key(&kind.share) {
+            // One that waits for a node to come back must not use up the leaf's only hold.
+            let (ask, progress) = self.ask_of(id);
+            if !self.holds.contains_key(&kind.share)
+                && self.active_nodes(ask, progress).next().is_some()
             {
-                continue;
+                pass.first_without_room.insert(kind.share, Some(id));
             }
-            let unconstrained = request.relax_locality != Some(false);
-            let size = request.resources.clone();
-            if self.try_start(id, index, wanted, now) < wanted && unconstrained {
-                hopeless.insert(size, least);
+        }
+        if matches!(wait, Wait::NoRoom | Wait::QueueLimit(_)) && self.owed_by_queue(id) > 0 {
+            let lines = pass.starved.entry(kind.share).or_default();
+            if !lines.contains(kind) {
+                lines.push(kind.clone());
             }
         }
     }
 
-    /// Each ask with containers waiting, by priority and then in the order of submission.
-    fn open_asks(&self) -> Vec<(ApplicationId, usize)> {
-        let asks = self.waiting.iter().flat_map(|(_, id)| {
-            let asks = self.applications[id].application.asks.iter().enumerate();
-            asks.filter(|(_, ask)| ask.waiting > 0).map(|(index, _)| (*id, index))
-        });
-        asks.collect()
+    /// Whether the asks behind one that waits could fare better.
+    fn others_may_start(&self, id: AskId, wait: Wait) -> bool {
+        match wait {
+            Wait::Preemption | Wait::Locality { .. } | Wait::Rise { .. } => true,
+            Wait::NoRoom => self.holds_with_room(id, self.now + 1).next().is_some(),
+            Wait::Booking { .. } | Wait::QueueLimit(_) | Wait::UserLimit => false,
+        }
     }
-
-    /// Starts up to `wanted` containers, all or none for a gang, and returns how many.
-    fn try_start(&mut self, id: ApplicationId, index: usize, wanted: u64, now: Millis) -> u64 {
-        let request = &self.applications[&id].application.asks[index].request;
-        let nodes = self.nodes.find_room(request, wanted);
-        let count = nodes.len() as u64;
-        if count == 0 || (request.gang && count < wanted) {
-            return 0;
-        }
-        let size = request.resources.clone();
-
-        let application = &mut self.live(id).application;
-        application.asks[index].waiting -= count;
-        match application.start_ms {
-            Some(start) if now > start.max(application.asks[index].asked_ms) => {
-                self.mark_throttled(id)
-            }
-            Some(_) => {}
-            None => {
-                application.start_ms = Some(now);
-                let started = application.clone();
-                self.events.push(Event::Application(started));
-            }
-        }
-        for node in nodes {
-            self.nodes.take(&node, &size);
-            self.last_container.0 += 1;
-            let container = Container {
-                id: self.last_container,
-                application: id,
-                ask: index,
-                node,
-                resources: size.clone(),
-                start_ms: now,
-            };
-            self.events.push(Event::Started(container.clone()));
-            self.track(container);
-        }
-        count
-    }
-}
-
-/// The reservation that a request is served from. A container or gang that outgrew the booking's
-/// peak would wait in it for nothing, so it competes as ordinary work.
-fn covering(
-    application: &Application,
-    request: &Request,
-    guarantees: &Guarantees,
-) -> Option<ReservationId> {
-    let reservation = application.reservation?;
-    request.least()?.fits_in(&guarantees.get(&reservation)?.peak).then_some(reservation)
 }

@@ -1,18 +1,24 @@
 //! Live work: an application, what it asks for, and the containers that it is given.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::time::MAX_DURATION;
 use crate::model::{
-    ApplicationId, ContainerId, Millis, ReservationId, Resources, Status, check_name,
+    ApplicationId, BookingId, ContainerId, Millis, ReservationId, Resource, Resources, Status,
+    check_name,
 };
 
 /// The most containers that one application may ask for, over its whole life.
 const MAX_CONTAINERS: u64 = 1_000_000;
 const MAX_REQUESTS: usize = 10_000;
+/// The most hosts and racks that one request may name.
+const MAX_PLACES: usize = 1000;
+/// The most bytes of a command, with its directory and environment.
+const MAX_COMMAND_BYTES: usize = 64 << 10;
 
 /// Equal containers that an application asks for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -25,9 +31,13 @@ pub(crate) struct Request {
     /// They start together or not at all, and are preempted together.
     #[serde(default)]
     pub gang: bool,
-    /// Each container ends by itself after this long. Without it, the caller releases them.
+    /// Each container ends after this long, and a command that overruns it is stopped. Work with
+    /// a duration can use gaps that other work may not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duration_ms: Option<Millis>,
+    /// Run on the nodes with this label, and not on those without one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     /// Nodes to try first.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub hosts: BTreeSet<String>,
@@ -37,31 +47,74 @@ pub(crate) struct Request {
     /// Set to false to run only on the named hosts and racks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub relax_locality: Option<bool>,
-    /// Refused: declared nodes have no agent to run it.
+    /// A program and its arguments, which an agent runs in each container. It needs a token.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<Vec<String>>,
+    /// Where the command runs, if the node has such a directory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub directory: Option<String>,
+    /// Variables to add to the command's environment.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
 }
 
 impl Request {
-    /// What must be free at once for any of it to start, or `None` if that overflows.
-    pub fn least(&self) -> Option<Resources> {
-        self.resources.times(if self.gang { self.containers } else { 1 })
+    /// The fewest containers that can start.
+    pub fn least(&self) -> u64 {
+        if self.gang { self.containers } else { 1 }
+    }
+
+    pub fn has_places(&self) -> bool {
+        !(self.hosts.is_empty() && self.racks.is_empty())
+    }
+
+    pub fn is_strict(&self) -> bool {
+        self.relax_locality == Some(false) && self.has_places()
+    }
+
+    /// Whether its containers end without the caller releasing them.
+    pub fn ends_by_itself(&self) -> bool {
+        self.duration_ms.is_some() || self.command.is_some()
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.containers == 0 || self.resources == Resources::default() {
+            return Err("a request needs at least one container, with some resources".into());
+        }
+        if let Some(ms) = self.duration_ms.filter(|ms| !(1..=MAX_DURATION).contains(ms)) {
+            return Err(format!("duration_ms is {ms}; expected 1 to {MAX_DURATION}"));
+        }
+        if self.hosts.len() + self.racks.len() > MAX_PLACES {
+            return Err(format!("a request may name {MAX_PLACES} hosts and racks"));
+        }
+        self.hosts.iter().chain(&self.racks).try_for_each(|name| check_name("a place", name))?;
+        self.check_command()
+    }
+
+    fn check_command(&self) -> Result<(), String> {
+        let variables = self.env.iter().flat_map(|(name, value)| [name, value]);
+        let words = self.command.iter().flatten().chain(&self.directory).chain(variables);
+        let problem = match &self.command {
+            None if words.clone().next().is_some() => "directory and env need a command",
+            None => return Ok(()),
+            Some(command) if command.first().is_none_or(String::is_empty) => "the command is empty",
+            _ if self.resources.get(&Resource::Memory) == 0 => "a command needs some memory_mb",
+            _ if words.clone().any(|word| word.contains('\0')) => "a command cannot hold NUL",
+            _ if self.env.keys().any(|name| name.is_empty() || name.contains('=')) => {
+                "the name of a variable is empty or has an ="
+            }
+            _ if words.map(|word| word.len() + 1).sum::<usize>() > MAX_COMMAND_BYTES => {
+                "a command and its environment may be 64 KiB"
+            }
+            _ => return Ok(()),
+        };
+        Err(problem.into())
     }
 
     /// Checks requests that would be added to `earlier` ones.
     pub fn check_all(requests: &[Self], earlier: &[Ask]) -> Result<(), String> {
-        for request in requests {
-            if request.containers == 0 || request.resources == Resources::default() {
-                return Err("a request needs at least one container, with some resources".into());
-            }
-            if request.command.is_some() {
-                return Err("no node has an agent to run a command; start it yourself".into());
-            }
-            if let Some(ms) = request.duration_ms.filter(|ms| !(1..=MAX_DURATION).contains(ms)) {
-                return Err(format!("duration_ms is {ms}; expected 1 to {MAX_DURATION}"));
-            }
-        }
-        let all = earlier.iter().map(|ask| &ask.request).chain(requests);
+        requests.iter().try_for_each(Self::check)?;
+        let all = earlier.iter().map(|ask| &*ask.request).chain(requests);
         let total = all.fold(0, |total, request| request.containers.saturating_add(total));
         if total > MAX_CONTAINERS || earlier.len() + requests.len() > MAX_REQUESTS {
             return Err(format!(
@@ -75,10 +128,19 @@ impl Request {
 /// A request, and how far it has been served.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Ask {
-    pub request: Request,
+    pub request: Arc<Request>,
     pub asked_ms: Millis,
     /// Containers still to be given, including those lost to preemption.
     pub waiting: u64,
+    /// The indexes of those that were lost. They are given out before new ones.
+    pub again: Vec<u64>,
+}
+
+impl Ask {
+    /// The fewest containers that can start. A gang's members that have finished stay finished.
+    pub fn least(&self) -> u64 {
+        if self.request.gang { self.waiting } else { 1 }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -92,6 +154,7 @@ pub(crate) struct Submission {
     pub user: Option<String>,
     /// The history that it joins when it ends. By default, its reservation's.
     pub pipeline: Option<String>,
+    /// By default, the one that is open for its pipeline at this moment, if there is one.
     pub reservation: Option<ReservationId>,
     /// Higher goes first.
     #[serde(default)]
@@ -107,7 +170,7 @@ impl Submission {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum ApplicationState {
     Pending,
@@ -146,11 +209,12 @@ pub(crate) struct Application {
     pub queue: String,
     pub user: Option<String>,
     pub pipeline: Option<String>,
-    pub reservation: Option<ReservationId>,
+    pub booking: Option<BookingId>,
     pub priority: i32,
     pub submit_ms: Millis,
     pub start_ms: Option<Millis>,
     pub finish: Option<(Millis, Outcome)>,
+    pub failure: Option<Failure>,
     /// After it started, a container had to wait or was taken away.
     pub throttled: bool,
     pub asks: Vec<Ask>,
@@ -178,19 +242,39 @@ pub(crate) struct Container {
     pub application: ApplicationId,
     /// Which of its application's asks it serves.
     pub ask: usize,
-    pub node: String,
+    /// Its number within that ask, from 0. A container that replaces a lost one has the same.
+    pub index: u64,
+    pub node: Arc<str>,
     pub resources: Resources,
     pub start_ms: Millis,
+    /// When it will be preempted, once it has been given notice.
+    pub preempt_ms: Option<Millis>,
 }
 
 /// Why a container ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Exit {
-    /// Its time was up, or its application gave it back.
+    /// Its time was up, its command succeeded, or its application gave it back.
     Released,
-    /// A reservation needed the room. It is asked for again.
+    /// A reservation or a starved queue needed the room. It is asked for again.
     Preempted,
-    /// Its node is gone or has shrunk. It is asked for again.
+    /// Its node went silent, was removed or shrank. It is asked for again.
     Lost,
+    /// Its command exited with a status other than 0.
+    Failed,
+    /// Its command used more memory than the container has.
+    OutOfMemory,
+    /// Its command outran its duration.
+    TimedOut,
+}
+
+/// The container whose command failed an application.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Failure {
+    pub container: ContainerId,
+    pub exit: Exit,
+    /// As a shell gives it: 128 and more for a signal.
+    pub exit_code: i32,
+    pub detail: String,
 }

@@ -1,27 +1,63 @@
-//! Keeps the books of nodes, applications and containers.
+//! Gives containers on nodes to the applications that wait for them.
 //!
-//! A node's free room is always its capacity less its live containers. Every change is reported as
-//! an [`Event`], from which the state can be restored.
+//! Commands only change the books. [`Scheduler::schedule`] then makes one pass, after which nothing
+//! that waits could start:
+//!
+//! 1. [`reserved`] work gets what is booked for it.
+//! 2. [`preemption`] ends the containers whose notice is up, and starts what they made way for.
+//! 3. Large asks that have [`holds`] try their room.
+//! 4. [`allocation`] serves the queues, asking [`offer`] what each ask may have.
+//! 5. Queues that are [`starved`] give notice to borrowers.
+//!
+//! No node ever has containers beyond its capacity. Every lasting change is reported as an
+//! [`Event`], from which the state can be restored. Holds and timers start afresh.
 
 mod allocation;
 mod application;
+mod books;
 mod cluster;
+mod explain;
+mod fit;
+mod holds;
+mod lines;
+mod membership;
+mod metrics;
 mod nodes;
+mod offer;
 mod preemption;
+mod queues;
+mod reserved;
+mod restore;
+mod starved;
 mod unhindered;
+mod victims;
+mod visited;
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
 
-pub(crate) use allocation::{Guarantee, Guarantees};
 pub(crate) use application::{
-    Application, ApplicationState, Ask, Container, Exit, Outcome, Request, Submission,
+    Application, ApplicationState, Ask, Container, Exit, Failure, Outcome, Request, Submission,
 };
-pub(crate) use cluster::{Cluster, NodeGroup, Queue};
-pub(crate) use nodes::Node;
+pub(crate) use cluster::{Cluster, DEFAULT_RACK, NodeGroup, Order, Queue, ROOT, Timing};
+pub(crate) use explain::{Reason, Waiting};
+pub(crate) use membership::{Assignment, Ending, JoinError, NodeState, NodeView};
+pub(crate) use metrics::{Metrics, PartitionMetrics, QueueMetrics};
+pub(crate) use nodes::{NodeRecord, NodeSpec};
+pub(crate) use restore::Unfit;
 pub(crate) use unhindered::unhindered;
 
-use crate::model::{ApplicationId, ContainerId, Millis, ReservationId, Resources};
+use self::lines::{Kind, Turn};
+use self::nodes::NodeIx;
+use self::queues::{AccountIx, ShareIx};
+use crate::model::{ApplicationId, BookingId, ContainerId, Millis, Resources};
+
+type PartitionIx = usize;
+
+/// For a partition's label and a window: each moment at which a booking rises, with all that is
+/// booked then, in order of time.
+pub(crate) type Rises<'a> = &'a dyn Fn(Option<&str>, Range<Millis>) -> Vec<(Millis, Resources)>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Event {
@@ -33,210 +69,191 @@ pub(crate) enum Event {
         ask: Ask,
     },
     Started(Container),
+    /// It was given notice of preemption, or the notice was withdrawn.
+    Noticed {
+        container: ContainerId,
+        preempt_ms: Option<Millis>,
+    },
     Ended {
         container: ContainerId,
         at: Millis,
         exit: Exit,
     },
+    Node(NodeRecord),
+    NodeRemoved(String),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct AskId {
+    application: ApplicationId,
+    index: usize,
+}
+
+/// An application that has not ended.
 #[derive(Debug)]
 struct Live {
     application: Application,
+    /// One for each ask.
+    progress: Vec<Progress>,
+    /// Where it counts as an application: in the partition of its first request.
+    account: AccountIx,
+    turn: Turn,
+    waiting: BTreeMap<Arc<Kind>, BTreeSet<usize>>,
     containers: BTreeSet<ContainerId>,
+    used: Resources,
 }
 
+#[derive(Debug, Default)]
+struct Progress {
+    account: AccountIx,
+    share: ShareIx,
+    partition: PartitionIx,
+    /// Its line, while it waits.
+    kind: Option<Arc<Kind>>,
+    /// How many of its waiting containers preemption is making room for.
+    promised: u64,
+    waits: Waits,
+}
+
+/// When an ask first had to wait for each of these reasons.
+#[derive(Clone, Copy, Debug, Default)]
+struct Waits {
+    locality: Option<Millis>,
+    rise: Option<Millis>,
+    overtaken: Option<Millis>,
+}
+
+/// A live container.
 #[derive(Debug)]
+struct Placed {
+    container: Container,
+    request: Arc<Request>,
+    node: NodeIx,
+    account: AccountIx,
+    booking: Option<BookingId>,
+}
+
+impl Placed {
+    /// Its ask, if that is a gang.
+    fn gang(&self) -> Option<AskId> {
+        let Container { application, ask, .. } = self.container;
+        self.request.gang.then_some(AskId { application, index: ask })
+    }
+
+    /// When its duration is up.
+    fn due_ms(&self) -> Option<Millis> {
+        Some(self.container.start_ms + self.request.duration_ms?)
+    }
+
+    /// When the books end it. A command ends only when its agent says so.
+    fn expires_ms(&self) -> Option<Millis> {
+        self.due_ms().filter(|_| self.request.command.is_none())
+    }
+}
+
+#[derive(Debug, Default)]
 pub(crate) struct Scheduler {
+    now: Millis,
+    cluster: Cluster,
     nodes: nodes::Nodes,
-    applications: BTreeMap<ApplicationId, Live>,
-    containers: BTreeMap<ContainerId, Container>,
-    /// Applications that may want containers, in the order that they are served.
-    waiting: BTreeSet<(Reverse<i32>, ApplicationId)>,
-    /// When each container with a duration ends.
-    expiries: BTreeSet<(Millis, ContainerId)>,
-    /// For each reservation with live applications: how many, and what they hold.
-    reserved: BTreeMap<ReservationId, (usize, Resources)>,
+    /// When each agent that is not lost was last heard.
+    heard: BTreeSet<(Millis, NodeIx)>,
+    queues: queues::Queues,
+    applications: BTreeMap<ApplicationId, Box<Live>>,
+    lines: BTreeMap<Arc<Kind>, BTreeSet<Turn>>,
+    containers: BTreeMap<ContainerId, Placed>,
+    /// Containers with a duration, by when it is up: those without a command, and those with one.
+    due: [BTreeSet<(Millis, ContainerId)>; 2],
+    /// The bookings that have live applications.
+    bookings: BTreeMap<BookingId, reserved::Booked>,
+    /// At most one for each leaf.
+    holds: BTreeMap<ShareIx, holds::Hold>,
+    /// Oldest first.
+    clearings: Vec<preemption::Clearing>,
+    noticed: BTreeSet<ContainerId>,
+    /// Since when each starved leaf has been denied room within its guarantee.
+    starved_ms: BTreeMap<ShareIx, Millis>,
+    /// When another pass could start something, if nothing else happens.
+    next_pass: Option<Millis>,
+    /// The capacity has changed since [`Self::take_resized`].
+    resized: bool,
     last_container: ContainerId,
     events: Vec<Event>,
 }
 
 impl Scheduler {
-    pub fn new(cluster: &Cluster, last_container: ContainerId) -> Self {
-        Self {
-            nodes: nodes::Nodes::new(cluster.expand().collect()),
-            applications: BTreeMap::new(),
-            containers: BTreeMap::new(),
-            waiting: BTreeSet::new(),
-            expiries: BTreeSet::new(),
-            reserved: BTreeMap::new(),
-            last_container,
-            events: Vec::new(),
+    /// Moves time on, and ends the containers whose time is up.
+    pub fn advance(&mut self, now: Millis) {
+        self.now = now;
+        while let Some(&(due, container)) = self.due[0].first().filter(|(due, _)| *due <= now) {
+            self.release(container, due);
         }
     }
 
-    /// Takes up an application from before a restart. Containers without room are lost.
-    pub fn restore(&mut self, application: Application, containers: Vec<Container>, now: Millis) {
-        let id = application.id;
-        self.admit(application);
-        for container in containers {
-            if self.nodes.take(&container.node, &container.resources) {
-                self.track(container);
-            } else {
-                self.events.push(Event::Ended {
-                    container: container.id,
-                    at: now,
-                    exit: Exit::Lost,
-                });
-                self.ask_again(id, container.ask);
-            }
+    /// Starts whatever may start. It costs nothing unless something has changed.
+    pub fn schedule(&mut self, rises: Rises) {
+        while self.next_pass.take_if(|at| *at <= self.now).is_some() {
+            self.serve_bookings();
+            self.serve_clearings();
+            self.clear_for_bookings();
+            self.serve_holds(rises);
+            let starved = self.serve_queues(rises);
+            self.clear_for_starved(starved);
         }
     }
 
-    pub fn submit(&mut self, application: Application) {
-        self.admit(application.clone());
-        self.events.push(Event::Application(application));
+    /// Asks for a pass, because something has changed that may let work start.
+    pub fn reconsider(&mut self) {
+        self.pass_at(self.now);
     }
 
-    /// Adds requests to a live application.
-    pub fn ask(&mut self, id: ApplicationId, requests: Vec<Request>, now: Millis) {
-        let Some(Live { application, .. }) = self.applications.get_mut(&id) else { return };
-        for request in requests {
-            let ask = Ask { waiting: request.containers, request, asked_ms: now };
-            let index = application.asks.len();
-            application.asks.push(ask.clone());
-            self.events.push(Event::Asked { application: id, index, ask });
-        }
-        self.waiting.insert((Reverse(application.priority), id));
-    }
-
-    /// Ends a live container. One that was not given back is asked for again.
-    pub fn end(&mut self, id: ContainerId, at: Millis, exit: Exit) {
-        let Some(container) = self.containers.remove(&id) else { return };
-        self.nodes.give_back(&container.node, &container.resources);
-        if let Some(due) = self.due(&container) {
-            self.expiries.remove(&(due, id));
-        }
-        let live = self.live(container.application);
-        live.containers.remove(&id);
-        if let Some((_, held)) =
-            live.application.reservation.and_then(|id| self.reserved.get_mut(&id))
-        {
-            *held = held.minus(&container.resources);
-        }
-        self.events.push(Event::Ended { container: id, at, exit });
-        if exit != Exit::Released {
-            self.ask_again(container.application, container.ask);
-        }
-    }
-
-    /// Ends a live application, and releases what it holds.
-    pub fn finish(&mut self, id: ApplicationId, at: Millis, outcome: Outcome) {
-        let held = self.applications.get(&id).map(|live| live.containers.clone());
-        for container in held.into_iter().flatten() {
-            self.end(container, at, Exit::Released);
-        }
-        let Some(Live { mut application, .. }) = self.applications.remove(&id) else { return };
-        self.waiting.remove(&(Reverse(application.priority), id));
-        if let Some(reservation) = application.reservation {
-            self.reserved.entry(reservation).or_default().0 -= 1;
-            self.reserved.retain(|_, (applications, _)| *applications > 0);
-        }
-        application.throttled |= application.waiting() > 0;
-        application.finish = Some((at, outcome));
-        self.events.push(Event::Application(application));
-    }
-
-    /// Ends the containers whose time is up. An application whose requests all have a duration
-    /// succeeds with its last container.
-    pub fn expire(&mut self, now: Millis) {
-        while let Some(&(due, container)) = self.expiries.first().filter(|(due, _)| *due <= now) {
-            let id = self.containers[&container].application;
-            self.end(container, due, Exit::Released);
-            let Live { application, containers } = &self.applications[&id];
-            let done = |ask: &Ask| ask.waiting == 0 && ask.request.duration_ms.is_some();
-            if containers.is_empty() && application.asks.iter().all(done) {
-                self.finish(id, due, Outcome::Succeeded);
-            }
-        }
-    }
-
-    pub fn next_expiry(&self) -> Option<Millis> {
-        self.expiries.first().map(|(due, _)| *due)
-    }
-
-    pub fn nodes(&self) -> &[Node] {
-        self.nodes.all()
-    }
-
-    /// Whether a request could ever start, were the nodes empty.
-    pub fn could_hold(&self, request: &Request) -> bool {
-        self.nodes.could_hold(request)
-    }
-
-    pub fn application(&self, id: ApplicationId) -> Option<&Application> {
-        self.applications.get(&id).map(|live| &live.application)
-    }
-
-    pub fn container(&self, id: ContainerId) -> Option<&Container> {
-        self.containers.get(&id)
-    }
-
-    /// The reservations that have live applications.
-    pub fn reservations(&self) -> impl Iterator<Item = ReservationId> {
-        self.reserved.keys().copied()
+    /// When there is next something to do, if no command comes.
+    pub fn next_wake(&self) -> Option<Millis> {
+        let expiry = self.due[0].first().map(|(due, _)| *due);
+        let silence = self.heard.first().map(|(at, _)| at + self.cluster.timing.node_timeout.0);
+        [self.next_pass, expiry, silence].into_iter().flatten().min()
     }
 
     pub fn take_events(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.events)
     }
 
+    pub fn take_resized(&mut self) -> bool {
+        std::mem::take(&mut self.resized)
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn application(&self, id: ApplicationId) -> Option<&Application> {
+        self.applications.get(&id).map(|live| &live.application)
+    }
+
+    /// The live containers of an application.
+    pub fn containers_of(&self, id: ApplicationId) -> impl Iterator<Item = &Container> {
+        let ids = self.applications.get(&id).into_iter().flat_map(|live| &live.containers);
+        ids.map(|id| &self.containers[id].container)
+    }
+
+    pub fn container(&self, id: ContainerId) -> Option<&Container> {
+        self.containers.get(&id).map(|placed| &placed.container)
+    }
+
+    fn pass_at(&mut self, at: Millis) {
+        self.next_pass = Some(self.next_pass.map_or(at, |sooner| sooner.min(at)));
+    }
+
     fn live(&mut self, id: ApplicationId) -> &mut Live {
         self.applications.get_mut(&id).expect("containers and asks belong to live applications")
     }
 
-    fn admit(&mut self, application: Application) {
-        self.waiting.insert((Reverse(application.priority), application.id));
-        if let Some(reservation) = application.reservation {
-            self.reserved.entry(reservation).or_default().0 += 1;
-        }
-        self.applications.insert(application.id, Live { application, containers: BTreeSet::new() });
+    fn ask_of(&self, id: AskId) -> (&Ask, &Progress) {
+        let live = &self.applications[&id.application];
+        (&live.application.asks[id.index], &live.progress[id.index])
     }
 
-    /// Enters a container whose room is already taken on its node.
-    fn track(&mut self, container: Container) {
-        self.expiries.extend(self.due(&container).map(|due| (due, container.id)));
-        let live = self.live(container.application);
-        live.containers.insert(container.id);
-        if let Some((_, held)) =
-            live.application.reservation.and_then(|id| self.reserved.get_mut(&id))
-        {
-            *held = held.plus(&container.resources);
-        }
-        self.containers.insert(container.id, container);
-    }
-
-    fn request(&self, container: &Container) -> &Request {
-        &self.applications[&container.application].application.asks[container.ask].request
-    }
-
-    fn due(&self, container: &Container) -> Option<Millis> {
-        Some(container.start_ms + self.request(container).duration_ms?)
-    }
-
-    fn ask_again(&mut self, id: ApplicationId, ask: usize) {
-        let application = &mut self.live(id).application;
-        application.asks[ask].waiting += 1;
-        let turn = (Reverse(application.priority), id);
-        self.waiting.insert(turn);
-        self.mark_throttled(id);
-    }
-
-    fn mark_throttled(&mut self, id: ApplicationId) {
-        let application = &mut self.live(id).application;
-        if !std::mem::replace(&mut application.throttled, true) {
-            let changed = application.clone();
-            self.events.push(Event::Application(changed));
-        }
+    fn progress(&mut self, id: AskId) -> &mut Progress {
+        &mut self.live(id.application).progress[id.index]
     }
 }

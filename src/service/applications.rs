@@ -1,16 +1,16 @@
-//! Submits and steers applications, and turns finished ones into history.
+//! Submits, steers and shows applications.
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
-use super::{Page, PageQuery, Result, Service};
+use super::{Page, PageQuery, Result, Service, now};
 use crate::engine::{Engine, Refusal};
 use crate::model::time::Timestamp;
-use crate::model::{ApplicationId, ContainerId, Job, ReservationId, Resources, RunId, Source};
+use crate::model::{ApplicationId, ContainerId, ReservationId, Resources, Span};
 use crate::scheduler::{
-    Application, ApplicationState, Container, Event, Node, Outcome, Request, Submission, unhindered,
+    Application, ApplicationState, Container, Exit, Failure, Outcome, Request, Submission, Waiting,
 };
-use crate::store::{StoredJob, Tx};
+use crate::store::{ApplicationFilter, ContainerRow, Tx};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[schema(as = Application)]
@@ -24,7 +24,10 @@ pub(crate) struct ApplicationView {
     pub priority: i32,
     pub state: ApplicationState,
     pub submitted: Timestamp,
+    /// When it got its first container.
+    pub started: Option<Timestamp>,
     pub finished: Option<Timestamp>,
+    pub failure: Option<Failure>,
     /// How many containers it has asked for and not yet got.
     pub waiting: u64,
     /// Its live containers.
@@ -39,6 +42,45 @@ pub(crate) struct ContainerView {
     pub resources: Resources,
     /// Which of the application's requests it serves, counted from 0.
     pub request: usize,
+    /// Its number within the request. A container that replaces a lost one has the same.
+    pub index: u64,
+    pub started: Timestamp,
+    /// Set once it has been given notice: it will be taken away then, if the room is still needed.
+    pub preempt_at: Option<Timestamp>,
+}
+
+/// A container that may have ended.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct ContainerRecord {
+    #[serde(flatten)]
+    pub container: ContainerView,
+    pub ended: Option<Timestamp>,
+    pub exit: Option<Exit>,
+    /// Of its command, as a shell gives it.
+    pub exit_code: Option<i32>,
+    pub peak_memory_mb: Option<u32>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Explanation {
+    pub id: ApplicationId,
+    pub state: ApplicationState,
+    /// Empty if it has all that it asked for.
+    pub waiting: Vec<Waiting>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams, clap::Args)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct WhichApplications {
+    /// Only those in this state
+    #[arg(long, value_enum)]
+    pub state: Option<ApplicationState>,
+    /// Only those in this queue
+    #[arg(long)]
+    pub queue: Option<String>,
+    /// Only those of this user
+    #[arg(long)]
+    pub user: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -54,39 +96,48 @@ pub(crate) struct Finish {
     pub status: Outcome,
 }
 
-impl From<(Application, Vec<Container>)> for ApplicationView {
-    fn from((application, containers): (Application, Vec<Container>)) -> Self {
-        let container = |Container { id, node, resources, ask, .. }| ContainerView {
-            id,
-            node,
-            resources,
-            request: ask,
-        };
+impl From<&Container> for ContainerView {
+    fn from(container: &Container) -> Self {
         Self {
-            state: application.state(),
-            waiting: if application.finish.is_some() { 0 } else { application.waiting() },
-            submitted: Timestamp(application.submit_ms),
-            finished: application.finish.map(|(at, _)| Timestamp(at)),
-            containers: containers.into_iter().map(container).collect(),
+            id: container.id,
+            node: container.node.to_string(),
+            resources: container.resources.clone(),
+            request: container.ask,
+            index: container.index,
+            started: Timestamp(container.start_ms),
+            preempt_at: container.preempt_ms.map(Timestamp),
+        }
+    }
+}
+
+impl ApplicationView {
+    fn new<'a>(application: &Application, live: impl IntoIterator<Item = &'a Container>) -> Self {
+        Self {
             id: application.id,
-            name: application.name,
-            queue: application.queue,
-            user: application.user,
-            pipeline: application.pipeline,
-            reservation: application.reservation,
+            name: application.name.clone(),
+            queue: application.queue.clone(),
+            user: application.user.clone(),
+            pipeline: application.pipeline.clone(),
+            reservation: application.booking.map(|booking| booking.reservation),
             priority: application.priority,
+            state: application.state(),
+            submitted: Timestamp(application.submit_ms),
+            started: application.start_ms.map(Timestamp),
+            finished: application.finish.map(|(at, _)| Timestamp(at)),
+            failure: application.failure.clone(),
+            waiting: if application.finish.is_some() { 0 } else { application.waiting() },
+            containers: live.into_iter().map(Into::into).collect(),
         }
     }
 }
 
 impl Service {
     pub fn submit(&self, submission: Submission) -> Result<ApplicationView> {
-        self.application(self.command(|engine| engine.submit(submission))?)
+        self.change_application(|engine| engine.submit(submission))
     }
 
     pub fn ask(&self, id: ApplicationId, more: MoreRequests) -> Result<ApplicationView> {
-        self.command(move |engine| engine.ask(id, more.requests))?;
-        self.application(id)
+        self.change_application(move |engine| engine.ask(id, more.requests).map(|()| id))
     }
 
     pub fn release(&self, id: ApplicationId, container: ContainerId) -> Result<()> {
@@ -94,91 +145,104 @@ impl Service {
     }
 
     pub fn finish(&self, id: ApplicationId, finish: Finish) -> Result<ApplicationView> {
-        self.command(move |engine| engine.finish(id, finish.status))?;
-        self.application(id)
+        self.change_application(move |engine| engine.finish(id, finish.status).map(|()| id))
     }
 
     pub fn application(&self, id: ApplicationId) -> Result<ApplicationView> {
         self.start_engine()?;
-        let found = self.store.read(|tx| tx.applications(id, 1))?.pop();
-        Ok(found.filter(|(found, _)| found.id == id).ok_or(Refusal::UnknownApplication(id))?.into())
+        let (application, containers) = self.store.read(|tx| stored(tx, id))?;
+        Ok(ApplicationView::new(&application, &containers))
     }
 
-    pub fn applications(&self, page: &PageQuery) -> Result<Page<ApplicationView>> {
+    pub fn applications(
+        &self,
+        which: WhichApplications,
+        page: &PageQuery,
+    ) -> Result<Page<ApplicationView>> {
         self.start_engine()?;
+        let WhichApplications { state, queue, user } = which;
+        let filter = ApplicationFilter {
+            states: state.map(|state| vec![state]),
+            user,
+            queue,
+            ..Default::default()
+        };
         let fetch =
-            |from, limit| Ok(self.store.read(|tx| tx.applications(ApplicationId(from), limit))?);
-        page.fetch(|(application, _): &(Application, _)| application.id.0, fetch)?
-            .try_map(|found| Ok(found.into()))
+            |from, limit| Ok(self.store.read(|tx| tx.applications(&filter, Some(from), limit))?);
+        page.fetch(|(application, _): &(Application, _)| application.id, fetch)?.try_map(
+            |(application, containers)| Ok(ApplicationView::new(&application, &containers)),
+        )
     }
 
-    pub fn nodes(&self, page: &PageQuery) -> Result<Page<Node>> {
-        let fetch = |from: usize, limit| {
-            self.command(move |engine| {
-                Ok(engine
-                    .nodes()
-                    .iter()
-                    .enumerate()
-                    .skip(from)
-                    .take(limit)
-                    .map(|(at, node)| (at, node.clone()))
-                    .collect())
-            })
+    /// The newest that match, each with what its containers have held so far.
+    pub fn recent_applications(
+        &self,
+        filter: &ApplicationFilter,
+        limit: usize,
+    ) -> Result<Vec<(ApplicationView, Vec<Span>)>> {
+        self.store.read(|tx| {
+            tx.applications(filter, None, limit)?
+                .into_iter()
+                .map(|found| with_spans(tx, found))
+                .collect()
+        })
+    }
+
+    pub fn application_with_spans(
+        &self,
+        id: ApplicationId,
+    ) -> Result<(ApplicationView, Vec<Span>)> {
+        self.store.read(|tx| with_spans(tx, stored(tx, id)?))
+    }
+
+    /// Every container that an application has had.
+    pub fn containers(&self, id: ApplicationId, page: &PageQuery) -> Result<Page<ContainerRecord>> {
+        self.start_engine()?;
+        let fetch = |from, limit| {
+            self.store.read(|tx| Ok(tx.containers(&stored(tx, id)?.0, from, limit)?))
         };
-        page.fetch(|(at, _): &(usize, Node)| *at, fetch)?.try_map(|(_, node)| Ok(node))
+        page.fetch(|row: &ContainerRow| row.container.id, fetch)?.try_map(|row| {
+            Ok(ContainerRecord {
+                container: (&row.container).into(),
+                ended: row.end.map(|(at, _)| Timestamp(at)),
+                exit: row.end.map(|(_, exit)| exit),
+                exit_code: row.exit_code,
+                peak_memory_mb: row.peak_memory_mb,
+            })
+        })
+    }
+
+    pub fn explain(&self, id: ApplicationId) -> Result<Explanation> {
+        let live = self.query(move |engine| {
+            engine.live(id).map(Application::state).ok().zip(engine.explain(id).ok())
+        })?;
+        let (state, waiting) = match live {
+            Some(found) => found,
+            None => (self.application(id)?.state, Vec::new()),
+        };
+        Ok(Explanation { id, state, waiting })
+    }
+
+    /// A live application is shown from the engine's memory, which spares a busy server a read.
+    fn change_application(
+        &self,
+        command: impl FnOnce(&mut Engine) -> Result<ApplicationId, Refusal> + Send + 'static,
+    ) -> Result<ApplicationView> {
+        let shown = self.command_then(command, |engine, id| {
+            let live = engine.live(id).map_err(|_| id)?;
+            Ok(ApplicationView::new(live, engine.scheduler().containers_of(id)))
+        })?;
+        shown.or_else(|ended| self.application(ended))
     }
 }
 
-/// Adds the applications that have just ended to their pipelines' history. A reservation is booked
-/// for one run, so its applications are that run's jobs.
-pub(super) fn record_finished(tx: &Tx, engine: &Engine, events: &[Event]) -> Result<()> {
-    tx.edit_history(|history| {
-        for event in events {
-            let Event::Application(application) = event else { continue };
-            let Application {
-                id,
-                pipeline: Some(pipeline),
-                start_ms: Some(_),
-                finish: Some((finish_ms, outcome)),
-                ..
-            } = application
-            else {
-                continue;
-            };
-            let job = Job {
-                id: format!("application-{id}"),
-                name: Some(application.name.clone()),
-                user: application.user.clone(),
-                queue: Some(application.queue.clone()),
-                source: Source::Scheduler,
-                status: (*outcome).into(),
-                submit_ms: application.submit_ms,
-                finish_ms: *finish_ms,
-                gang: application.asks.iter().all(|ask| ask.request.gang),
-                throttled: application.throttled,
-                ..Job::default()
-            };
-            let run =
-                application.reservation.map_or(job.id.clone(), |id| format!("reservation-{id}"));
-            let run = RunId { pipeline: pipeline.clone(), run };
-            let wanted = match application.throttled {
-                true => unhindered(application, tx.lengths_of(application)?, |ask| {
-                    engine.width(&application.queue, &ask.request.resources)
-                }),
-                false => Vec::new(),
-            };
-            let held = tx.spans_of(application)?;
-            let job = job
-                .clone()
-                .holding(wanted)
-                .and_then(|wanted| Job { wanted: wanted.containers, ..job }.holding(held));
-            match job {
-                Ok(job) => drop(history.put(&StoredJob { row: None, run, placed: true, job })?),
-                Err(error) => {
-                    tracing::warn!("application {id} is left out of the history: {error}")
-                }
-            }
-        }
-        Ok(())
-    })
+pub(super) fn stored(tx: &Tx, id: ApplicationId) -> Result<(Application, Vec<Container>)> {
+    Ok(tx.application(id)?.ok_or(Refusal::UnknownApplication(id))?)
+}
+
+fn with_spans(
+    tx: &Tx,
+    found: (Application, Vec<Container>),
+) -> Result<(ApplicationView, Vec<Span>)> {
+    Ok((ApplicationView::new(&found.0, &found.1), tx.spans_of(&found.0, now())?))
 }

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
 use serde::Deserialize;
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use crate::estimate::Options;
 use crate::ingest::hadoop_xml;
+use crate::machine::Machine;
 use crate::model::time::{Duration, SECOND};
 use crate::model::{Millis, Resources};
-use crate::scheduler::{Cluster, NodeGroup, Queue};
+use crate::scheduler::{Cluster, NodeGroup, Queue, Timing};
 
 const MAX_BYTES: u64 = 32 << 20;
 
@@ -23,7 +23,11 @@ pub(crate) struct Config {
     pub listen: Option<String>,
     nodes: Vec<NodeGroup>,
     queues: BTreeMap<String, Queue>,
+    scheduler: Option<Timing>,
     pub estimates: Options,
+    /// The files that it was read from.
+    #[serde(skip)]
+    pub paths: Vec<PathBuf>,
     /// The cluster is the default one even if the database remembers another.
     #[serde(skip)]
     pub decides_cluster: bool,
@@ -38,7 +42,9 @@ impl Config {
                 listen: later.listen.or(earlier.listen),
                 nodes: if later.nodes.is_empty() { earlier.nodes } else { later.nodes },
                 queues: if later.queues.is_empty() { earlier.queues } else { later.queues },
+                scheduler: later.scheduler.or(earlier.scheduler),
                 estimates: later.estimates.or(&earlier.estimates),
+                paths: paths.into(),
                 decides_cluster: later.decides_cluster || earlier.decides_cluster,
             })
         })
@@ -62,7 +68,8 @@ impl Config {
         } else {
             toml::from_str(text)?
         };
-        config.decides_cluster = !(config.nodes.is_empty() && config.queues.is_empty());
+        config.decides_cluster =
+            !(config.nodes.is_empty() && config.queues.is_empty() && config.scheduler.is_none());
         config.estimates.settings().map_err(|error| anyhow!(error))?;
         config.cluster().check().map_err(|error| anyhow!(error))?;
         Ok(config)
@@ -106,29 +113,18 @@ impl Config {
     /// What is declared. The defaults are one node like this machine, and one reservable queue.
     pub fn cluster(&self) -> Cluster {
         let (mut nodes, mut queues) = (self.nodes.clone(), self.queues.clone());
-        if nodes.is_empty() {
-            nodes.push(NodeGroup {
-                name: "local".into(),
-                count: None,
-                rack: None,
-                resources: this_machine(),
-            });
+        let stand_in = nodes.is_empty();
+        if stand_in {
+            let Machine { memory_mb, processors, .. } = Machine::detect();
+            let resources = Resources::new(memory_mb, processors * 1000);
+            nodes.push(NodeGroup { name: "local".into(), resources, ..NodeGroup::default() });
         }
         if queues.is_empty() {
-            queues.insert("default".into(), Queue { capacity: 100.0, reservable: true });
+            queues.insert(
+                "default".into(),
+                Queue { capacity: 100.0, reservable: true, ..Queue::default() },
+            );
         }
-        Cluster { nodes, queues }
+        Cluster { nodes, stand_in, queues, timing: self.scheduler.unwrap_or_default() }
     }
-}
-
-/// Its memory is zero where the system will not tell, which the cluster's check then reports.
-fn this_machine() -> Resources {
-    let system = System::new_with_specifics(
-        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
-    );
-    let bytes = system.map_or(0, |system| {
-        system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
-    });
-    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
-    Resources::new(bytes >> 20, cores * 1000)
 }

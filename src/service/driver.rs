@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError};
 use std::time::Duration;
 
-use super::{Config, Error, Result, applications, now};
+use super::{Config, Error, Result, feedback, now};
 use crate::engine::Engine;
+use crate::model::Millis;
 use crate::store::{Store, Tx};
 
 const QUEUE_LENGTH: usize = 4096;
@@ -17,7 +18,11 @@ const BATCH: usize = 512;
 /// How soon to try again when a timed step could not be committed.
 const RETRY: Duration = Duration::from_secs(1);
 
-type Command = Box<dyn FnOnce(&mut Engine) + Send>;
+/// A wait for the database that is this long may have kept heartbeats from being heard.
+const STALL: Millis = 500;
+
+/// It returns what to read from the engine once the whole batch has settled.
+type Command = Box<dyn FnOnce(&mut Engine) -> Box<dyn FnOnce(&Engine)> + Send>;
 
 struct Task {
     command: Command,
@@ -40,14 +45,18 @@ impl Driver {
         Self(sender)
     }
 
-    pub fn run<T: Send + 'static>(
+    pub fn run<C: 'static, T: Send + 'static>(
         &self,
-        command: impl FnOnce(&mut Engine) -> T + Send + 'static,
+        command: impl FnOnce(&mut Engine) -> C + Send + 'static,
+        read: impl FnOnce(&Engine, C) -> T + Send + 'static,
     ) -> Result<T> {
         let stopped = || Error::Storage("the scheduler has stopped; restart the server".into());
         let ((answer, answered), (committed, commit)) =
             (mpsc::sync_channel(1), mpsc::sync_channel(1));
-        let command = Box::new(move |engine: &mut Engine| drop(answer.send(command(engine))));
+        let command: Command = Box::new(move |engine| {
+            let outcome = command(engine);
+            Box::new(move |engine| drop(answer.send(read(engine, outcome))))
+        });
         self.0.try_send(Task { command, committed }).map_err(|error| match error {
             TrySendError::Full(_) => Error::Busy,
             TrySendError::Disconnected(_) => stopped(),
@@ -85,7 +94,7 @@ impl Worker {
     }
 
     fn commit(&mut self, commands: Vec<Command>) -> Result<()> {
-        let loaded = self.loaded.take();
+        let (loaded, asked) = (self.loaded.take(), now());
         self.loaded = Some(self.store.write(|tx| {
             let revision = tx.engine_revision()?;
             let mut engine = match loaded {
@@ -93,12 +102,18 @@ impl Worker {
                 _ => load(tx, &self.config)?,
             };
             engine.advance(now());
-            commands.into_iter().for_each(|command| command(&mut engine));
-            let changes = engine.take_changes();
+            if engine.now() - asked > STALL {
+                engine.excuse_silence();
+            }
+            let reads: Vec<_> = commands.into_iter().map(|command| command(&mut engine)).collect();
+            let changes = engine.settle();
+            reads.into_iter().for_each(|read| read(&engine));
             let revision = tx.save_changes(&changes)?;
-            applications::record_finished(tx, &engine, &changes.events)?;
+            feedback::record_finished(tx, &engine, &changes.events)?;
             Ok::<_, Error>((engine, revision))
         })?);
+        // The database has the cluster now, and follows any reload.
+        self.config.decides_cluster = false;
         Ok(())
     }
 }
@@ -108,8 +123,6 @@ fn load(tx: &Tx, config: &Config) -> Result<Engine> {
     let remembered = tx.cluster()?.filter(|_| !config.decides_cluster);
     let cluster = remembered.unwrap_or_else(|| config.cluster());
     let now = now();
-    let engine =
-        Engine::restore(&cluster, tx.snapshot(now)?, now).map_err(Error::ClusterTooSmall)?;
     tx.set_cluster(&cluster)?;
-    Ok(engine)
+    Engine::restore(cluster, tx.snapshot(now)?, now).map_err(Error::QueueInUse)
 }

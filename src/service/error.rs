@@ -21,10 +21,15 @@ pub(crate) enum Error {
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error(
-        "these nodes and queues cannot honour {0}. Use the earlier --config, or first cancel or \
+        "these queues leave no place for {0}. Use the earlier --config, or first cancel or \
          finish that with a command that has no --config"
     )]
-    ClusterTooSmall(String),
+    QueueInUse(String),
+    #[error(
+        "this needs a token, and {0}. The server writes one beside its database, to \
+         <database>.token; give that as SKYLINE_TOKEN, or as `Authorization: Bearer`"
+    )]
+    NeedsToken(&'static str),
     #[error("the server is busy; try again shortly")]
     Busy,
     /// Nothing was changed.

@@ -5,14 +5,19 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+/// The path of a file that belongs to a database, by whichever link that was named.
+pub(crate) fn beside(database: &Path, extension: &str) -> PathBuf {
+    let path = database.canonicalize().or_else(|_| std::path::absolute(database));
+    path.unwrap_or_else(|_| database.into()).with_added_extension(extension)
+}
 
 pub(crate) struct DatabaseLock(File);
 
 impl DatabaseLock {
     pub fn open(database: &Path) -> io::Result<Self> {
-        let mut path = database.canonicalize().unwrap_or_else(|_| database.into()).into_os_string();
-        path.push(".lock");
+        let path = beside(database, "lock");
         File::options().read(true).append(true).create(true).open(path).map(Self)
     }
 

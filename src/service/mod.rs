@@ -3,19 +3,23 @@
 //! Every method blocks its caller. Parsing and solving run on pools of their own, and the engine on
 //! its own thread, so no kind of work can hold up another.
 
+mod agents;
 mod applications;
 mod backtest;
 mod calibration;
+mod cluster;
 mod config;
 mod driver;
 mod error;
 mod estimates;
+mod feedback;
 mod history;
 mod import;
 mod lock;
 mod merge;
 mod page;
 mod reservations;
+mod tokens;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -23,20 +27,28 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-pub(crate) use applications::{ApplicationView, Finish, MoreRequests};
+pub(crate) use agents::{
+    Bytes, ContainerKey, Heartbeat, MAX_CHUNK_BYTES, MAX_OUTPUT_BYTES, Order, Orders, OutputChunk,
+    Printed, Report,
+};
+pub(crate) use applications::{
+    ApplicationView, ContainerRecord, Explanation, Finish, MoreRequests, WhichApplications,
+};
 pub(crate) use backtest::{Backtest, BacktestOptions};
+pub(crate) use cluster::{NodeChange, Overview, Reloaded};
 pub(crate) use config::Config;
 pub(crate) use error::Error;
 pub(crate) use estimates::{EstimateEntry, EstimateView};
 pub(crate) use history::{PipelineView, RunChange, RunView, ScheduleOptions};
 pub(crate) use import::{ImportOptions, ImportReport, PipelineCount, Regroup, RegroupReport};
-pub(crate) use lock::DatabaseLock;
+pub(crate) use lock::{DatabaseLock, beside};
 pub(crate) use page::{Page, PageQuery};
-pub(crate) use reservations::{ReservationRequest, ReservationView};
+pub(crate) use reservations::{ReservationRequest, ReservationView, WhichReservations};
 
 use crate::engine::{Engine, Refusal};
 use crate::model::Millis;
 use crate::store::Store;
+pub(crate) use crate::store::{ApplicationFilter, Stream};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -84,8 +96,26 @@ impl Service {
         &self,
         command: impl FnOnce(&mut Engine) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T> {
+        self.command_then(command, |_, outcome| outcome)
+    }
+
+    /// Asks the engine something, once it is up to date.
+    fn query<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Engine) -> T + Send + 'static,
+    ) -> Result<T> {
+        self.command_then(|_| Ok(()), |engine, ()| read(engine))
+    }
+
+    /// Runs a command, and reads from the engine once that has started what it can.
+    fn command_then<C: 'static, T: Send + 'static>(
+        &self,
+        command: impl FnOnce(&mut Engine) -> Result<C, Refusal> + Send + 'static,
+        read: impl FnOnce(&Engine, C) -> T + Send + 'static,
+    ) -> Result<T> {
         let start = || driver::Driver::start(self.store.clone(), self.config.clone());
-        Ok(self.driver.get_or_init(start).run(command)??)
+        let read = |engine: &Engine, outcome: Result<C, _>| outcome.map(|done| read(engine, done));
+        Ok(self.driver.get_or_init(start).run(command, read)??)
     }
 }
 

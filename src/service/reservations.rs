@@ -1,7 +1,7 @@
 //! Books a pipeline's estimate, and lists and cancels reservations.
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 use super::{Error, Page, PageQuery, Result, Service, now};
 use crate::engine::Refusal;
@@ -44,6 +44,18 @@ pub(crate) struct ReservationView {
     /// Counted from `start`.
     pub skyline: Skyline,
     pub container_sizes: Vec<Resources>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams, clap::Args)]
+#[into_params(parameter_in = Query)]
+#[serde(default)]
+pub(crate) struct WhichReservations {
+    /// Include those that have ended or were cancelled
+    #[arg(long)]
+    pub all: bool,
+    /// Only those of this pipeline
+    #[arg(long)]
+    pub pipeline: Option<String>,
 }
 
 impl From<Reservation> for ReservationView {
@@ -94,7 +106,7 @@ impl Service {
         let reservation = self.command(move |engine| {
             engine.reserve(Definition {
                 pipeline,
-                queue: queue.unwrap_or_else(|| engine.default_queue()),
+                queue: queue.unwrap_or_else(|| engine.scheduler().default_queue().into()),
                 user,
                 arrival_ms: arrival.0,
                 deadline_ms: deadline.0,
@@ -115,11 +127,16 @@ impl Service {
         Ok(found.ok_or(Refusal::UnknownReservation(id))?.into())
     }
 
-    /// Those that are still open, or with `all` the ended and cancelled ones too.
-    pub fn reservations(&self, all: bool, page: &PageQuery) -> Result<Page<ReservationView>> {
-        let open_at = (!all).then(now);
+    pub fn reservations(
+        &self,
+        which: &WhichReservations,
+        page: &PageQuery,
+    ) -> Result<Page<ReservationView>> {
+        let open_at = (!which.all).then(now);
         let fetch = |from, limit| {
-            Ok(self.store.read(|tx| tx.reservations(ReservationId(from), open_at, limit))?)
+            Ok(self.store.read(|tx| {
+                tx.reservations(ReservationId(from), open_at, which.pipeline.as_deref(), limit)
+            })?)
         };
         page.fetch(|reservation: &Reservation| reservation.id.0, fetch)?
             .try_map(|found| Ok(found.into()))

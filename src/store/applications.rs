@@ -1,72 +1,90 @@
-//! Applications, their requests and their containers.
+//! Applications and their requests.
+
+use std::ops::RangeInclusive;
 
 use rusqlite::{Params, params};
 
 use super::codec::{Json, Word};
 use super::{Result, Tx};
-use crate::model::{ApplicationId, ContainerId, Millis, ReservationId, Span};
-use crate::scheduler::{Application, Ask, Container, Event, Request};
+use crate::model::{ApplicationId, BookingId, Millis, ReservationId};
+use crate::scheduler::{Application, ApplicationState, Ask, Container, Event, Request};
+
+/// An application with its live containers.
+type Whole = (Application, Vec<Container>);
+
+/// Every part must match.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ApplicationFilter {
+    pub states: Option<Vec<ApplicationState>>,
+    pub user: Option<String>,
+    pub queue: Option<String>,
+    pub submitted: Option<RangeInclusive<Millis>>,
+    pub finished: Option<RangeInclusive<Millis>>,
+}
 
 impl Tx<'_> {
-    /// In order of id, from the first that is `from` or later, each with its live containers.
+    pub fn application(&self, id: ApplicationId) -> Result<Option<Whole>> {
+        Ok(self.applications_where("id = ?", [id.0])?.pop())
+    }
+
+    /// In order of id from the first that is `from` or later, or without `from` newest first.
     pub fn applications(
         &self,
-        from: ApplicationId,
+        filter: &ApplicationFilter,
+        from: Option<ApplicationId>,
         limit: usize,
-    ) -> Result<Vec<(Application, Vec<Container>)>> {
-        self.applications_where("id >= ? ORDER BY id LIMIT ?", [from.0, limit as i64])
-    }
-
-    pub(super) fn live_applications(&self) -> Result<Vec<(Application, Vec<Container>)>> {
-        self.applications_where("finish_ms IS NULL", [])
-    }
-
-    /// What an application's ended containers held.
-    pub fn spans_of(&self, application: &Application) -> Result<Vec<Span>> {
-        self.all(
-            "SELECT request, start_ms, end_ms, count(*) FROM containers
-             WHERE application_id = ? AND end_ms IS NOT NULL GROUP BY 1, 2, 3",
-            [application.id.0],
-            |row| {
-                let size =
-                    application.asks[row.get::<_, u32>(0)? as usize].request.resources.clone();
-                Ok(Span {
-                    when: row.get(1)?..row.get(2)?,
-                    size,
-                    count: row.get::<_, u32>(3)?.into(),
-                })
-            },
+    ) -> Result<Vec<Whole>> {
+        let ApplicationFilter { states, user, queue, submitted, finished } = filter;
+        let ends =
+            |range: &Option<RangeInclusive<Millis>>| range.clone().map(|r| r.into_inner()).unzip();
+        let (submitted, finished) = (ends(submitted), ends(finished));
+        self.applications_where(
+            &format!(
+                "id >= ?1
+                 AND (?2 IS NULL OR coalesce(outcome, iif(start_ms IS NULL, 'pending', 'running'))
+                      IN (SELECT value FROM json_each(?2)))
+                 AND (?3 IS NULL OR user = ?3) AND (?4 IS NULL OR queue = ?4)
+                 AND (?5 IS NULL OR submit_ms BETWEEN ?5 AND ?6)
+                 AND (?7 IS NULL OR finish_ms BETWEEN ?7 AND ?8)
+                 ORDER BY id {} LIMIT ?9",
+                if from.is_some() { "ASC" } else { "DESC" }
+            ),
+            params![
+                from.unwrap_or_default().0,
+                states.as_ref().map(Json),
+                user,
+                queue,
+                submitted.0,
+                submitted.1,
+                finished.0,
+                finished.1,
+                limit as i64,
+            ],
         )
     }
 
-    /// For each of an application's asks, how long the containers that it gave back were held.
-    pub fn lengths_of(&self, application: &Application) -> Result<Vec<Vec<Millis>>> {
-        let sql = "SELECT end_ms - start_ms FROM containers
-                   WHERE application_id = ? AND request = ? AND exit = 'released' ORDER BY id";
-        (0..application.asks.len() as i64)
-            .map(|ask| self.all(sql, [application.id.0, ask], |row| row.get(0)))
-            .collect()
+    pub(super) fn live_applications(&self) -> Result<Vec<Whole>> {
+        self.applications_where("finish_ms IS NULL", [])
     }
 
-    fn applications_where(
-        &self,
-        clause: &str,
-        params: impl Params,
-    ) -> Result<Vec<(Application, Vec<Container>)>> {
+    fn applications_where(&self, clause: &str, params: impl Params) -> Result<Vec<Whole>> {
         let heads =
             self.all(&format!("SELECT * FROM applications WHERE {clause}"), params, |row| {
                 let outcome = row.get::<_, Option<Word<_>>>("outcome")?.map(|word| word.0);
+                let reservation = row.get::<_, Option<_>>("reservation_id")?.map(ReservationId);
+                let occurrence = row.get("occurrence")?;
                 Ok(Application {
                     id: ApplicationId(row.get("id")?),
                     name: row.get("name")?,
                     queue: row.get("queue")?,
                     user: row.get("user")?,
                     pipeline: row.get("pipeline")?,
-                    reservation: row.get::<_, Option<_>>("reservation_id")?.map(ReservationId),
+                    booking: reservation.map(|reservation| BookingId { reservation, occurrence }),
                     priority: row.get("priority")?,
                     submit_ms: row.get("submit_ms")?,
                     start_ms: row.get("start_ms")?,
                     finish: row.get::<_, Option<_>>("finish_ms")?.zip(outcome),
+                    failure: row.get::<_, Option<Json<_>>>("failure")?.map(|json| json.0),
                     throttled: row.get("throttled")?,
                     asks: Vec::new(),
                 })
@@ -79,36 +97,27 @@ impl Tx<'_> {
         heads.into_iter().map(whole).collect()
     }
 
+    /// A request's progress follows from its containers. Each number that was given out is served,
+    /// unless every container that had it was taken away.
     fn asks(&self, id: ApplicationId) -> Result<Vec<Ask>> {
         self.all(
-            "SELECT body, asked_ms, (
-                 SELECT count(*) FROM containers
-                 WHERE application_id = ?1 AND request = position AND (exit IS NULL OR exit = 'released'))
+            "SELECT body, asked_ms,
+                 (SELECT coalesce(max(number) + 1, 0) FROM containers
+                  WHERE application_id = ?1 AND request = position),
+                 (SELECT json_group_array(number) FROM (
+                      SELECT number FROM containers WHERE application_id = ?1 AND request = position
+                      GROUP BY number HAVING min(coalesce(exit, '') IN ('preempted', 'lost'))))
              FROM requests WHERE application_id = ?1 ORDER BY position",
             [id.0],
             |row| {
-                let Json::<Request>(request) = row.get(0)?;
-                let waiting = request.containers.saturating_sub(row.get::<_, u32>(2)?.into());
-                Ok(Ask { request, asked_ms: row.get(1)?, waiting })
-            },
-        )
-    }
-
-    fn live_containers(&self, application: &Application) -> Result<Vec<Container>> {
-        self.all(
-            "SELECT id, request, node, start_ms FROM containers
-             WHERE application_id = ? AND exit IS NULL ORDER BY id",
-            [application.id.0],
-            |row| {
-                let ask = row.get::<_, u32>(1)? as usize;
-                Ok(Container {
-                    id: ContainerId(row.get(0)?),
-                    application: application.id,
-                    ask,
-                    node: row.get(2)?,
-                    resources: application.asks[ask].request.resources.clone(),
-                    start_ms: row.get(3)?,
-                })
+                let (Json(request), asked_ms, given, Json(again)): (
+                    Json<Request>,
+                    _,
+                    u32,
+                    Json<Vec<u64>>,
+                ) = row.try_into()?;
+                let waiting = request.containers.saturating_sub(given.into()) + again.len() as u64;
+                Ok(Ask { request: request.into(), asked_ms, waiting, again })
             },
         )
     }
@@ -117,31 +126,38 @@ impl Tx<'_> {
         match event {
             Event::Application(app) => self.execute(
                 "INSERT INTO applications
-                     (id, name, queue, user, pipeline, reservation_id, priority, submit_ms, start_ms,
-                      finish_ms, outcome, throttled)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
+                     (id, name, queue, user, pipeline, reservation_id, occurrence, priority,
+                      submit_ms, start_ms, finish_ms, outcome, failure, throttled)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)
                  ON CONFLICT (id) DO UPDATE
-                 SET (start_ms, finish_ms, outcome, throttled) = (?9, ?10, ?11, ?12)",
+                 SET (start_ms, finish_ms, outcome, failure, throttled) = (?10, ?11, ?12, ?13, ?14)",
                 params![
                     app.id.0, app.name, app.queue, app.user, app.pipeline,
-                    app.reservation.map(|id| id.0), app.priority, app.submit_ms, app.start_ms,
+                    app.booking.map(|id| id.reservation.0), app.booking.unwrap_or_default().occurrence,
+                    app.priority, app.submit_ms, app.start_ms,
                     app.finish.map(|(at, _)| at), app.finish.map(|(_, outcome)| Word(outcome)),
-                    app.throttled,
+                    app.failure.as_ref().map(Json), app.throttled,
                 ],
             ),
             Event::Asked { application, index, ask } => self.execute(
                 "INSERT INTO requests VALUES (?, ?, ?, ?)",
                 params![application.0, *index as i64, ask.asked_ms, Json(&ask.request)],
             ),
-            Event::Started(Container { id, application, ask, node, start_ms, .. }) => self.execute(
-                "INSERT INTO containers (id, application_id, request, node, start_ms)
-                 VALUES (?, ?, ?, ?, ?)",
-                params![id.0, application.0, *ask as i64, node, start_ms],
+            Event::Started(Container { id, application, ask, index, node, start_ms, .. }) => self.execute(
+                "INSERT INTO containers (id, application_id, request, number, node, start_ms)
+                 VALUES (?, ?, ?, ?, ?, ?)",
+                params![id.0, application.0, *ask as i64, *index as i64, node, start_ms],
+            ),
+            Event::Noticed { container, preempt_ms } => self.execute(
+                "UPDATE containers SET preempt_ms = ? WHERE id = ?",
+                params![preempt_ms, container.0],
             ),
             Event::Ended { container, at, exit } => self.execute(
                 "UPDATE containers SET end_ms = max(?, start_ms), exit = ? WHERE id = ?",
                 params![at, Word(exit), container.0],
             ),
+            Event::Node(node) => self.save_node(node),
+            Event::NodeRemoved(name) => self.execute("DELETE FROM nodes WHERE name = ?", [name]),
         }
         .map(drop)
     }

@@ -27,10 +27,7 @@ pub(super) struct Word<T>(pub T);
 
 impl<T: Serialize> ToSql for Word<T> {
     fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        match serde_json::to_value(&self.0) {
-            Ok(serde_json::Value::String(word)) => Ok(word.into()),
-            _ => Err(rusqlite::Error::ToSqlConversionFailure("not a plain enum".into())),
-        }
+        Ok(crate::model::word(&self.0).into())
     }
 }
 

@@ -1,14 +1,20 @@
 //! Loads the engine's state, and stores its changes.
 
+use rusqlite::params;
+
 use super::codec::Json;
 use super::{Result, Tx};
 use crate::engine::{Changes, Snapshot};
 use crate::model::{ApplicationId, ContainerId, Millis, ReservationId};
-use crate::scheduler::Cluster;
+use crate::scheduler::{Cluster, NodeRecord, NodeSpec};
 
 impl Tx<'_> {
     pub fn engine_revision(&self) -> Result<i64> {
         self.value("SELECT engine_revision FROM state", [])
+    }
+
+    pub fn created_ms(&self) -> Result<Millis> {
+        self.value("SELECT created_ms FROM state", [])
     }
 
     /// The cluster that the engine last ran with.
@@ -25,6 +31,7 @@ impl Tx<'_> {
             self.value("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = ?", [table])
         };
         Ok(Snapshot {
+            nodes: self.nodes()?,
             reservations: self.open_reservations(now)?,
             applications: self.live_applications()?,
             last_reservation: ReservationId(last_id("reservations")?),
@@ -37,9 +44,35 @@ impl Tx<'_> {
     pub fn save_changes(&self, changes: &Changes) -> Result<i64> {
         changes.reservations.iter().try_for_each(|changed| self.save_reservation(changed))?;
         changes.events.iter().try_for_each(|event| self.save_event(event))?;
-        if !(changes.reservations.is_empty() && changes.events.is_empty()) {
+        changes.cluster.iter().try_for_each(|cluster| self.set_cluster(cluster))?;
+        if *changes != Changes::default() {
             self.execute("UPDATE state SET engine_revision = engine_revision + 1", [])?;
         }
         self.engine_revision()
+    }
+
+    fn nodes(&self) -> Result<Vec<NodeRecord>> {
+        self.all(
+            "SELECT name, rack, label, capacity, agent, draining, lost FROM nodes",
+            [],
+            |row| {
+                let (name, rack, label, Json(capacity), agent, draining, lost) = row.try_into()?;
+                Ok(NodeRecord {
+                    spec: NodeSpec { name, rack, label, capacity },
+                    agent,
+                    draining,
+                    lost,
+                })
+            },
+        )
+    }
+
+    pub(super) fn save_node(&self, node: &NodeRecord) -> Result<usize> {
+        let NodeRecord { spec: NodeSpec { name, rack, label, capacity }, agent, draining, lost } =
+            node;
+        self.execute(
+            "INSERT OR REPLACE INTO nodes VALUES (?, ?, ?, ?, ?, ?, ?)",
+            params![name, rack, label, Json(capacity), agent, draining, lost],
+        )
     }
 }

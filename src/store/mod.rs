@@ -5,11 +5,13 @@
 
 mod applications;
 mod codec;
+mod containers;
 mod engine;
 mod estimates;
 mod history;
 mod history_edit;
 mod reservations;
+mod tokens;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -19,6 +21,8 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, Params, Row, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
 
+pub(crate) use applications::ApplicationFilter;
+pub(crate) use containers::{Chunk, ContainerRow, Stream};
 pub(crate) use history::{PipelineRow, RunCursor};
 pub(crate) use history_edit::{HistoryEdit, StoredJob};
 

@@ -17,11 +17,13 @@ impl Tx<'_> {
         &self,
         from: ReservationId,
         open_at: Option<Millis>,
+        pipeline: Option<&str>,
         limit: usize,
     ) -> Result<Vec<Reservation>> {
         self.reservations_where(
-            "id >= ?1 AND (?2 IS NULL OR closes_ms > ?2 AND NOT cancelled) ORDER BY id LIMIT ?3",
-            params![from.0, open_at, limit as i64],
+            "id >= ?1 AND (?2 IS NULL OR closes_ms > ?2 AND NOT cancelled)
+             AND (?4 IS NULL OR pipeline = ?4) ORDER BY id LIMIT ?3",
+            params![from.0, open_at, limit as i64, pipeline],
         )
     }
 

@@ -3,7 +3,10 @@
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -48,6 +51,16 @@ pub fn each(list: &Value, field: &str) -> Value {
     list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
 }
 
+/// Waits for something that other processes do. The limit only keeps a failure from hanging.
+#[track_caller]
+pub fn eventually(what: &str, mut done: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !done() {
+        assert!(started.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
 pub struct Site(TempDir);
 
 impl Site {
@@ -68,7 +81,7 @@ impl Site {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_skyline"));
-        for variable in ["SKYLINE_DB", "SKYLINE_SERVER", "SKYLINE_CONFIG"] {
+        for variable in ["SKYLINE_DB", "SKYLINE_SERVER", "SKYLINE_CONFIG", "SKYLINE_TOKEN"] {
             command.env_remove(variable);
         }
         command.current_dir(self.0.path()).args(arguments);
@@ -99,6 +112,12 @@ impl Site {
         String::from_utf8(output.stderr).unwrap()
     }
 
+    pub fn spawn(&self, arguments: &[&str]) -> Process {
+        Process(
+            self.command(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap(),
+        )
+    }
+
     pub fn serve(&self, more: &[&str]) -> Server {
         self.start(&[&["serve", "--config", "cluster.toml"], more].concat())
     }
@@ -109,9 +128,10 @@ impl Site {
         command.args(["--listen", "127.0.0.1:0"]).stdout(Stdio::null()).stderr(Stdio::piped());
         let agent =
             ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
-        let mut server = Server { process: command.spawn().unwrap(), url: String::new(), agent };
+        let mut server =
+            Server { process: Process(command.spawn().unwrap()), url: String::new(), agent };
         let mut lines =
-            BufReader::new(server.process.stderr.take().unwrap()).lines().map_while(Result::ok);
+            BufReader::new(server.process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
         let first = lines.next().unwrap_or_default();
         server.url = first.strip_prefix("Serving on ").expect(&first).into();
         std::thread::spawn(move || lines.count());
@@ -120,8 +140,31 @@ impl Site {
 }
 
 /// Dropping it kills the process without warning, as `kill -9` does.
+pub struct Process(Child);
+
+impl Process {
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
+    }
+
+    /// Waits for its status and its standard output, which must be short.
+    #[track_caller]
+    pub fn output(mut self) -> (i32, String) {
+        eventually("it ends", || self.0.try_wait().unwrap().is_some());
+        let stdout = std::io::read_to_string(self.0.stdout.take().unwrap()).unwrap();
+        (self.0.wait().unwrap().code().unwrap(), stdout)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        drop(self.0.kill());
+        drop(self.0.wait());
+    }
+}
+
 pub struct Server {
-    process: Child,
+    pub process: Process,
     pub url: String,
     agent: ureq::Agent,
 }
@@ -145,7 +188,7 @@ impl Server {
             [] => self.agent.run(request.body(()).unwrap()).unwrap(),
             _ => self.agent.run(request.body(body).unwrap()).unwrap(),
         };
-        if response.status().as_u16() >= 400 {
+        if response.status().as_u16() >= 400 && !path.starts_with("/ws/") {
             assert_eq!(
                 response.headers()["content-type"],
                 "application/problem+json",
@@ -160,6 +203,16 @@ impl Server {
         let (status, body) = self.send("GET", path, &[], b"");
         assert_eq!(status, 200, "{path}: {body}");
         body
+    }
+
+    pub fn text(&self, path: &str) -> String {
+        self.agent
+            .get(format!("{}{path}", self.url))
+            .call()
+            .unwrap()
+            .body_mut()
+            .read_to_string()
+            .unwrap()
     }
 
     pub fn post(&self, path: &str, body: &Value) -> (u16, Value) {
@@ -193,12 +246,5 @@ impl Server {
     /// How many containers an application holds.
     pub fn held(&self, application: &Value) -> usize {
         self.get(&format!("applications/{application}"))["containers"].as_array().unwrap().len()
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        drop(self.process.kill());
-        drop(self.process.wait());
     }
 }

@@ -1,6 +1,8 @@
 //! Drives the real binary, as a user would: by its command line and over HTTP.
 
+mod agents;
 mod api;
+mod cluster;
 mod commands;
 mod estimates;
 mod hadoop;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Site, booking, each, fixture, history, slots};
+use crate::harness::{CLUSTER, Site, booking, each, fixture, history, slots};
 
 const PAST: &str = "2020-01-01T00:00:00Z";
 const FUTURE: &str = "2999-01-01T00:00:00Z";
@@ -10,6 +10,7 @@ const FUTURE: &str = "2999-01-01T00:00:00Z";
 #[test]
 fn logs_become_a_booking_that_outlives_a_kill_and_then_a_run() {
     let site = Site::new();
+    site.write("cluster.toml", format!("scheduler.preemption_grace = '0s'\n{CLUSTER}"));
     assert_eq!(site.json(&["import", &fixture("logs/native.txt")])["added"], 3);
     let server = site.serve(&[]);
     assert_eq!(server.upload(std::fs::read(fixture("logs/wrapped-rm.txt")).unwrap())["added"], 1);
@@ -116,18 +117,17 @@ fn racing_commands_on_one_database_never_overbook() {
 }
 
 #[test]
-fn a_smaller_cluster_is_refused_until_its_reservations_are_cancelled() {
+fn a_config_without_a_queue_is_refused_until_its_reservations_are_cancelled() {
     let site = Site::new();
     let server = site.serve(&[]);
     server.upload(history("etl", 6));
     server.create("reservations", &booking("etl", PAST, FUTURE));
     drop(server);
 
-    site.write("cluster.toml", crate::harness::CLUSTER.replace("count = 2", "count = 1"));
-    let error = site.error(&["serve", "--config", "cluster.toml", "--listen", "127.0.0.1:0"]);
-    assert!(error.contains("cannot honour reservation 1"), "{error}");
+    let error = site.error(&["serve", "--listen", "127.0.0.1:0"]);
+    assert!(error.contains("no place for reservation 1"), "{error}");
     site.json(&["cancel", "1"]);
-    assert_eq!(each(&site.serve(&[]).get("nodes")["items"], "name"), json!(["worker-1"]));
+    assert_eq!(each(&site.start(&["serve"]).get("nodes")["items"], "name"), json!(["local"]));
 }
 
 #[test]

@@ -1,0 +1,63 @@
+//! The engine alone, with no database or HTTP: `cargo bench --bench engine [-- placements]`.
+//!
+//! The engine is not part of the library's public surface, so its modules are compiled in here.
+
+#![allow(dead_code, unused_imports, reason = "the benchmark uses only part of these modules")]
+
+#[path = "../../src/engine/mod.rs"]
+mod engine;
+#[path = "../../src/estimate/mod.rs"]
+mod estimate;
+#[path = "../../src/model/mod.rs"]
+mod model;
+#[path = "../../src/plan/mod.rs"]
+mod plan;
+#[path = "../../src/scheduler/mod.rs"]
+mod scheduler;
+#[path = "../../src/testing.rs"]
+mod testing;
+
+mod placements;
+
+use std::process::ExitCode;
+
+use engine::{Engine, Snapshot};
+use model::{Resource, Resources};
+use scheduler::{Cluster, NodeGroup, Queue};
+
+fn main() -> ExitCode {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let benchmarks: [(&str, fn() -> bool); _] = [("placements", placements::run)];
+    let chosen = benchmarks
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.contains(&name.to_string()));
+    let missed = chosen.filter(|(_, run)| !run()).count();
+    ExitCode::from(u8::from(missed > 0))
+}
+
+/// Equal nodes, and one reservable queue.
+fn engine(nodes: u32, each: Resources) -> Engine {
+    let nodes = NodeGroup {
+        name: "node".into(),
+        count: Some(nodes),
+        resources: each,
+        ..NodeGroup::default()
+    };
+    let queue = Queue { capacity: 100.0, reservable: true, ..Queue::default() };
+    let cluster = Cluster {
+        nodes: vec![nodes],
+        queues: [("default".into(), queue)].into(),
+        ..Cluster::default()
+    };
+    Engine::restore(cluster, Snapshot::default(), 0).unwrap()
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+fn report(line: String, holds: bool) -> bool {
+    println!("{} {line}", if holds { "ok    " } else { "MISSED" });
+    holds
+}

@@ -1,0 +1,160 @@
+//! The process that stands between an agent and one command.
+//!
+//! It is the command's parent, so the exit is recorded even while the agent is down. It stops the
+//! command when asked, when its duration is up, and when the agent has been gone for so long that
+//! the server has given the work to another node.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::signal::{Signal, killpg};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+
+use super::folder::{ContainerFolder, Exited, Process, Stop, age};
+use super::watchdog::start_time;
+use crate::model::time::SECOND;
+use crate::model::{Millis, Resource};
+use crate::scheduler::Exit;
+use crate::service::{Order, Stream, now};
+
+const TICK: Duration = Duration::from_millis(25);
+
+/// How long a command may overrun its duration, and how long it then has between the two signals.
+pub(super) const COURTESY: Millis = SECOND;
+
+/// Starts a supervisor for a folder that has just been claimed.
+pub(super) fn launch(folder: &ContainerFolder, order: &Order) -> io::Result<std::process::Child> {
+    // The lock is taken here and inherited, so there is no moment at which the container is about
+    // to start but seems abandoned.
+    let locked = folder.write(order)?;
+    locked.lock()?;
+    let output = |stream| File::options().create(true).append(true).open(folder.output(stream));
+    // Linux keeps this path good when the program is replaced by an upgrade.
+    let own = Some(PathBuf::from("/proc/self/exe")).filter(|path| path.exists());
+    Command::new(own.map_or_else(std::env::current_exe, Ok)?)
+        .arg0("skyline")
+        .arg("supervise")
+        .arg(&folder.0)
+        .env_remove("SKYLINE_TOKEN")
+        .stdin(locked)
+        .stdout(output(Stream::Stdout)?)
+        .stderr(output(Stream::Stderr)?)
+        .process_group(0)
+        .spawn()
+}
+
+/// Runs the command that a container's folder describes, to its end.
+pub(crate) fn supervise(path: PathBuf) -> Result<()> {
+    let folder = ContainerFolder(path);
+    let order: Order = folder.read().context("this is not the folder of a container")?;
+    // What the command orphans comes to us, to be reaped and counted.
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_child_subreaper(true)?;
+
+    let (exit, code) = match spawn(&folder, &order) {
+        Ok(leader) => watch(&folder, &order, leader),
+        Err(error) => {
+            eprintln!("skyline: cannot run {:?}: {error}", order.command[0]);
+            (Exit::Failed, if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+        }
+    };
+    // This is exact for the largest single process, however briefly it lived.
+    let unit = if cfg!(target_os = "macos") { 1 << 20 } else { 1 << 10 };
+    let peak_memory_mb = (getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() / unit) as u32;
+    folder.write(&Exited { exit, code: Some(code), peak_memory_mb, at_ms: now() })?.sync_all()?;
+    Ok(())
+}
+
+fn spawn(folder: &ContainerFolder, order: &Order) -> io::Result<Pid> {
+    let directory = match order.directory.as_deref().map(Path::new) {
+        Some(asked) if asked.is_dir() => asked.into(),
+        asked => {
+            if let Some(asked) = asked {
+                eprintln!(
+                    "skyline: this node has no {}; running in an empty folder",
+                    asked.display()
+                );
+            }
+            std::fs::create_dir(folder.0.join("work"))?;
+            folder.0.join("work")
+        }
+    };
+    let amount =
+        |resource: Resource| resource.to_number(order.resources.get(&resource)).to_string();
+    let child = Command::new(&order.command[0])
+        .args(&order.command[1..])
+        .current_dir(&directory)
+        .env("PWD", &directory)
+        .env("SKYLINE_APPLICATION", order.application.to_string())
+        .env("SKYLINE_CONTAINER", order.key.container.to_string())
+        .env("SKYLINE_INDEX", order.index.to_string())
+        .env("SKYLINE_MEMORY_MB", amount(Resource::Memory))
+        .env("SKYLINE_VCORES", amount(Resource::Vcores))
+        .envs(&order.env)
+        .stdin(Stdio::null())
+        .process_group(0)
+        .spawn()?;
+    let leader = Pid::from_raw(child.id() as i32);
+    let process = Process { group: leader.as_raw(), started: start_time(leader).unwrap_or(0) };
+    folder.write(&process).inspect_err(|_| _ = killpg(leader, Signal::SIGKILL))?;
+    Ok(leader)
+}
+
+/// Returns once the whole process group is gone.
+fn watch(folder: &ContainerFolder, order: &Order, leader: Pid) -> (Exit, i32) {
+    let limit_ms = order.duration_ms.map(|duration| now() + duration + COURTESY);
+    let (mut stopping, mut code) = (None::<Stop>, None);
+    loop {
+        while let Ok(status) = waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            match status {
+                WaitStatus::Exited(pid, status) if pid == leader => code = Some(status),
+                WaitStatus::Signaled(pid, signal, _) if pid == leader => {
+                    code = Some(128 + signal as i32)
+                }
+                WaitStatus::StillAlive => break,
+                _ => {}
+            }
+        }
+        let wish = reason_to_stop(folder, order, limit_ms);
+        match (&mut stopping, wish) {
+            (Some(stop), Some(wish)) => stop.kill_ms = stop.kill_ms.min(wish.kill_ms),
+            (None, Some(wish)) if code.is_none() => {
+                stopping = Some(wish);
+                _ = killpg(leader, Signal::SIGTERM);
+            }
+            _ => {}
+        }
+        // A shell dies of the first signal, but its children may use the whole grace period.
+        let over = stopping.map_or(code.is_some(), |stop| now() >= stop.kill_ms);
+        let gone = killpg(leader, over.then_some(Signal::SIGKILL)).is_err();
+        if let Some(code) = code.filter(|_| over || gone) {
+            let own = if code == 0 { Exit::Released } else { Exit::Failed };
+            return (stopping.map_or(own, |stop| stop.exit), code);
+        }
+        std::thread::sleep(TICK);
+    }
+}
+
+fn reason_to_stop(
+    folder: &ContainerFolder,
+    order: &Order,
+    limit_ms: Option<Millis>,
+) -> Option<Stop> {
+    let silence = age(&folder.work_folder().agent_file());
+    let abandoned =
+        silence.is_none_or(|silence| silence.as_millis() as Millis > order.node_timeout_ms);
+    let overdue = limit_ms.filter(|limit| now() >= *limit);
+    let wishes = [
+        folder.read(),
+        abandoned.then(|| Stop { exit: Exit::Lost, kill_ms: now() }),
+        overdue.map(|limit| Stop { exit: Exit::TimedOut, kill_ms: limit + COURTESY }),
+    ];
+    wishes.into_iter().flatten().min_by_key(|stop| stop.kill_ms)
+}

@@ -1,0 +1,57 @@
+//! Runs an agent until it is stopped, through any outage of the server.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::arguments::Global;
+use super::client::Route;
+use super::link::Link;
+use super::output::printable;
+use crate::agent::{Agent, CapacityRules};
+use crate::machine::Machine;
+use crate::scheduler::{DEFAULT_RACK, NodeSpec};
+use crate::service::beside;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The node's name (default: this machine's). It replaces a declared node of the same name
+    #[arg(long)]
+    name: Option<String>,
+    /// The node's rack
+    #[arg(long, default_value = DEFAULT_RACK)]
+    rack: String,
+    /// Take only the requests with this label
+    #[arg(long)]
+    label: Option<String>,
+    /// Where to keep state and output (default: <database>.work/<name>)
+    #[arg(long, value_name = "DIR")]
+    work_dir: Option<PathBuf>,
+    #[command(flatten)]
+    capacity: CapacityRules,
+}
+
+pub(super) fn run(global: &Global, arguments: Arguments) -> Result<()> {
+    let Arguments { name, rack, label, work_dir, capacity } = arguments;
+    let name = name.or(sysinfo::System::host_name().ok()).context("give the node a --name")?;
+    let capacity = capacity.capacity(Machine::detect()).map_err(|error| anyhow!(error))?;
+    let folder = work_dir.unwrap_or_else(|| {
+        let name = utf8_percent_encode(&name, &const { NON_ALPHANUMERIC.remove(b'-') }).to_string();
+        beside(&global.database(), "work").join(name)
+    });
+    let mut greeting = Some(printable(&format!("Node {name} offers {capacity}.")));
+    let node = NodeSpec { name, rack, label, capacity };
+    node.check().map_err(|error| anyhow!(error))?;
+
+    let mut agent = Agent::open(node, folder)?;
+    let mut link = Link::new(global);
+    loop {
+        let round = link.attempt(|client| {
+            agent.round(|heartbeat| client.send("POST", Route::new(["heartbeats"]), heartbeat))
+        });
+        if let Some(greeting) = round?.and_then(|()| greeting.take()) {
+            eprintln!("{greeting}");
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Scenarios on a virtual clock. The books are recounted from the events after every step.
+
+mod bookings;
+mod feedback;
+mod nodes;
+mod placement;
+mod queues;
+mod random;
+mod recount;
+mod world;
+
+use self::world::{World, request};
+use super::*;
+use crate::model::time::SECOND;
+use crate::plan::Placement;
+use crate::scheduler::{Exit, Outcome, Reason, Request, Submission, Unfit};
+use crate::testing::{shape, slots};

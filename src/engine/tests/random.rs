@@ -1,0 +1,219 @@
+//! Seeded random scenarios. [`World::recount`] checks the books after every step, and
+//! [`Promises`] checks that reservations are served and that nobody is preempted without notice.
+
+use fastrand::Rng;
+
+use super::world::cluster;
+use super::*;
+use crate::model::{BookingId, Resource};
+use crate::scheduler::{NodeState, NodeView};
+
+const GRACE: Millis = 2 * SECOND;
+
+fn config(batch: u32) -> String {
+    let rest = 100 - batch;
+    format!(
+        "timing = {{ preemption_grace = '2s', starvation_timeout = '3s', node_timeout = '20s' }}
+         nodes = [
+            {{ name = 'n', count = 2, rack = '/1', resources = {{ memory_mb = 4096, vcores = 4 }} }},
+            {{ name = 'g', rack = '/2', resources = {{ memory_mb = 6144, vcores = 4, gpu = 2 }} }},
+            {{ name = 's', label = 'ssd', resources = {{ memory_mb = 4096, vcores = 4 }} }},
+         ]
+         [queues]
+         batch = {{ capacity = {batch}, reservable = true }}
+         rest = {{ capacity = {rest}, max_capacity = 75 }}
+         fair = {{ parent = 'rest', capacity = 50, order = 'fair', min_user_percent = 30 }}
+         capped = {{ parent = 'rest', capacity = 50, max_capacity = 80, user_limit_factor = 2 }}"
+    )
+}
+
+fn any_request(random: &mut Rng, mixed: bool) -> Request {
+    let mut request = request(random.u64(1..=6));
+    request.duration_ms = random.bool().then(|| random.i64(1..30) * 700);
+    if mixed {
+        request.resources = Resources::new(random.u64(1..=3) * 1024, random.u64(1..=4) * 500);
+        match random.u8(..12) {
+            0 => request.resources = request.resources.with(&Resource::from_key("gpu"), 1),
+            1 => request.label = Some("ssd".into()),
+            2 | 3 => request.gang = true,
+            4 | 5 => {
+                request.hosts = [random.choice(["n-1", "g", "agent-0"]).unwrap().into()].into()
+            }
+            6 => request.racks = ["/1".into()].into(),
+            7 => request.command = Some(vec!["work".into()]),
+            _ => {}
+        }
+        request.relax_locality = Some(random.bool());
+    }
+    request
+}
+
+/// Any command may be refused.
+fn act(world: &mut World, random: &mut Rng, mixed: bool) {
+    let second = world.engine.now / SECOND;
+    let live = world.applications.values().filter(|live| live.finish.is_none());
+    let application =
+        random.choice(live.map(|live| live.id).collect::<Vec<_>>()).unwrap_or_default();
+    let container = random.choice(world.containers.values()).cloned();
+    let reservation = world.reservations.keys().rev().nth(random.usize(..3)).copied();
+    let user = random.choice([None, Some("ann"), Some("bob")]).flatten().map(String::from);
+    let who = Submission { user, priority: random.i32(0..2), ..Submission::default() };
+    let node = random.choice(["n-1", "g", "agent-0", "agent-1"]).unwrap();
+    match (random.u8(..20), container) {
+        (0..=3, _) => {
+            let queue = random.choice(["batch", "fair", "capped"]).map(String::from);
+            _ = world.try_submit(Submission { queue, ..who }, any_request(random, mixed));
+        }
+        (4..=6, _) => {
+            _ = world.try_submit(Submission { reservation, ..who }, any_request(random, mixed))
+        }
+        (7 | 8, _) => {
+            let steps = [(); 3].map(|()| (random.i64(1..15), random.u64(1..=5)));
+            let window = (second + random.i64(0..8), second + 60);
+            _ = world.try_reserve(shape(&steps), slots(1), window, Placement::LowestCost);
+        }
+        (9, _) => _ = world.engine.ask(application, vec![any_request(random, mixed)]),
+        (10 | 11, _) => _ = world.engine.finish(application, Outcome::Killed),
+        (12, Some(held)) => _ = world.engine.release(held.application, held.id),
+        (13, _) if random.u8(..4) == 0 => _ = world.engine.cancel(reservation.unwrap_or_default()),
+        (14, Some(held)) if held.node.starts_with("agent") => {
+            let exit = random.choice([Exit::Released, Exit::Failed, Exit::Lost]).unwrap();
+            world.heartbeat(&held.node, &[(held.id, exit)]);
+        }
+        (14 | 15, _) if mixed => world.heartbeat(&format!("agent-{}", random.u8(..2)), &[]),
+        (16, _) if mixed => _ = world.engine.drain(node, random.u8(..3) == 0),
+        (17, _) if mixed => match random.u8(..4) {
+            0 => world.restart(),
+            1 => _ = world.engine.remove_node(node),
+            _ => world.engine.reconfigure(cluster(&config(random.u32(50..=70)))).unwrap(),
+        },
+        _ => {}
+    }
+    world.settle();
+}
+
+#[derive(Default)]
+struct Promises {
+    /// Since when each booking has been short, with no container started for it.
+    short: BTreeMap<BookingId, (Millis, Option<ContainerId>)>,
+    noticed_ms: BTreeMap<ContainerId, Millis>,
+    /// How often a booking was seen to be short, and a container to be preempted.
+    seen: [usize; 2],
+}
+
+impl Promises {
+    fn check(&mut self, world: &World, longest_wait: Millis) {
+        let now = world.engine.now;
+        for (container, at, _) in world.ended.iter().filter(|(.., exit)| *exit == Exit::Preempted) {
+            let noticed = self.noticed_ms.get(&container.id);
+            assert!(noticed.is_some_and(|noticed| at - noticed >= GRACE - 250), "{container:?}");
+            self.seen[1] += usize::from(*at == now);
+        }
+        for container in world.containers.values().filter(|held| held.preempt_ms.is_some()) {
+            self.noticed_ms.entry(container.id).or_insert(now);
+        }
+
+        let before = std::mem::take(&mut self.short);
+        for id in world.engine.scheduler.bookings().filter(|id| is_short(world, *id)) {
+            let newest = members(world, id).map(|held| held.id).max();
+            let (since, _) = before
+                .get(&id)
+                .filter(|(_, seen)| newest <= *seen)
+                .unwrap_or(&(now, None))
+                .to_owned();
+            let own = world.applications.values().filter(|own| own.booking == Some(id));
+            let why = own.filter_map(|own| Some((world.engine.explain(own.id).ok()?, &own.asks)));
+            assert!(
+                now - since <= longest_wait,
+                "{id:?} is short: {:?}\n{:?}\n{:?}",
+                why.collect::<Vec<_>>(),
+                world.engine.scheduler.nodes("").collect::<Vec<_>>(),
+                world
+                    .containers
+                    .values()
+                    .map(|c| format!(
+                        "{} a{} {:?} {} {}",
+                        c.node,
+                        c.application,
+                        world.applications[&c.application]
+                            .booking
+                            .map(|b| (b.reservation.0, world.booked(b).to_string())),
+                        c.resources,
+                        c.start_ms
+                    ))
+                    .collect::<Vec<_>>()
+            );
+            self.short.insert(id, (since, newest));
+            self.seen[0] += 1;
+        }
+    }
+}
+
+fn members(world: &World, id: BookingId) -> impl Iterator<Item = &Container> {
+    let containers = world.containers.values();
+    containers.filter(move |held| world.applications[&held.application].booking == Some(id))
+}
+
+/// Whether a booking covers a waiting container that the nodes could hold beside reserved work.
+fn is_short(world: &World, id: BookingId) -> bool {
+    let covered =
+        members(world, id).fold(world.booked(id), |room, held| room.minus(&held.resources));
+    let room = |node: &NodeView, request: &Request| {
+        let named =
+            request.hosts.contains(&node.spec.name) || request.racks.contains(&node.spec.rack);
+        let usable = node.state == NodeState::Active
+            && node.spec.label == request.label
+            && (named || !request.is_strict())
+            && (node.heard.is_some() || request.command.is_none());
+        let reserved = world.containers.values().filter(|held| {
+            let booking = world.applications[&held.application].booking;
+            *held.node == node.spec.name && booking.is_some_and(|id| world.booked(id) != slots(0))
+        });
+        let room =
+            reserved.fold(node.spec.capacity.clone(), |room, held| room.minus(&held.resources));
+        if usable { request.resources.count_in(&room) } else { 0 }
+    };
+    // With one size and a steady cluster, the plan itself promises that there is room.
+    let uniform =
+        world.records.is_empty() && world.containers.values().all(|c| c.resources == slots(1));
+    let own =
+        world.applications.values().filter(|own| own.booking == Some(id) && own.finish.is_none());
+    own.flat_map(|application| &application.asks).filter(|ask| ask.waiting > 0).any(|ask| {
+        let nodes = world.engine.scheduler.nodes("");
+        let simple =
+            uniform && ask.request.resources == slots(1) && ask.request.relax_locality.is_none();
+        ask.request.resources.count_in(&covered) >= ask.least()
+            && (simple || nodes.map(|node| room(&node, &ask.request)).sum::<u64>() >= ask.least())
+    })
+}
+
+/// `SKYLINE_SEEDS` asks for a longer search.
+fn scenarios(mixed: bool, longest_wait: Millis) {
+    let seeds = std::env::var("SKYLINE_SEEDS").map_or(6, |seeds| seeds.parse().unwrap());
+    let mut seen = [0; 2];
+    for seed in std::env::var("FROM").map_or(0, |s| s.parse().unwrap())..seeds {
+        println!("seed {seed}");
+        let (mut world, mut random) = (World::with(&config(60)), Rng::with_seed(seed));
+        let mut promises = Promises::default();
+        for tick in 1..400 {
+            world.until_ms(tick * 250);
+            if random.u8(..3) == 0 {
+                act(&mut world, &mut random, mixed);
+            }
+            promises.check(&world, longest_wait);
+        }
+        seen = [0, 1].map(|kind| seen[kind] + promises.seen[kind]);
+    }
+    assert!(seen.iter().all(|count| *count > 20), "the scenarios are too tame: {seen:?}");
+}
+
+#[test]
+fn with_one_size_a_booking_is_served_within_the_grace_period() {
+    scenarios(false, GRACE);
+}
+
+/// A restart, or a node that goes, makes a grace period begin again.
+#[test]
+fn with_every_feature_at_once_the_books_balance_and_bookings_are_served() {
+    scenarios(true, 4 * GRACE);
+}

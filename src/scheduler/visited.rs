@@ -1,0 +1,79 @@
+//! Counts demand once when it is stated at a host, at that host's rack, and anywhere.
+//!
+//! This is YARN's `VisitedResourceRequestTracker`, for one request.
+
+use std::collections::BTreeSet;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Place<'a> {
+    Host { rack: &'a str },
+    Rack(&'a str),
+    Anywhere,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Visited<'a> {
+    anywhere: bool,
+    racks: BTreeSet<&'a str>,
+    racks_of_hosts: BTreeSet<&'a str>,
+}
+
+impl<'a> Visited<'a> {
+    /// Whether the demand at `place` is still to be counted, which it is unless a wider or a
+    /// narrower place that overlaps it has been. A place that is turned down changes nothing.
+    pub fn visit(&mut self, place: Place<'a>) -> bool {
+        match place {
+            Place::Anywhere if self.racks.is_empty() && self.racks_of_hosts.is_empty() => {
+                self.anywhere = true;
+            }
+            Place::Rack(rack) if !self.anywhere && !self.racks_of_hosts.contains(rack) => {
+                self.racks.insert(rack);
+            }
+            Place::Host { rack } if !self.anywhere && !self.racks.contains(rack) => {
+                self.racks_of_hosts.insert(rack);
+            }
+            _ => return false,
+        }
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Hosts a1 and a2 are in rack A, and b1 in rack B.
+    fn place(name: &str) -> Place<'_> {
+        match name {
+            "ANY" => Place::Anywhere,
+            "A" | "B" => Place::Rack(name),
+            "a1" | "a2" => Place::Host { rack: "A" },
+            _ => Place::Host { rack: "B" },
+        }
+    }
+
+    #[test]
+    fn overlapping_places_count_once() {
+        for (accepted, expected) in [
+            (&[][..], "TTTTTT"),
+            (&["ANY"], "TFFFFF"),
+            (&["A"], "FTTFFT"),
+            (&["a1"], "FFTTTT"),
+            (&["a1", "B"], "FFTTTF"),
+        ] {
+            let answers = ["ANY", "A", "B", "a1", "a2", "b1"].map(|name| {
+                let mut visited = Visited::default();
+                assert!(accepted.iter().all(|name| visited.visit(place(name))));
+                if visited.visit(place(name)) { "T" } else { "F" }
+            });
+            assert_eq!(answers.concat(), expected, "after {accepted:?}");
+        }
+    }
+
+    #[test]
+    fn a_refused_place_changes_nothing() {
+        let mut visited = Visited::default();
+        let answers = ["a1", "A", "ANY", "a2"].map(|name| visited.visit(place(name)));
+        assert_eq!(answers, [true, false, false, true]);
+    }
+}
