@@ -121,6 +121,8 @@ struct Waits {
     locality: Option<Millis>,
     rise: Option<Millis>,
     overtaken: Option<Millis>,
+    /// When room that it is owed last could not be cleared.
+    clearing: Option<Millis>,
 }
 
 /// A live container.

@@ -11,7 +11,7 @@ use super::nodes::Locality;
 use super::offer::total;
 use super::preemption::Cause;
 use super::victims::Survey;
-use super::{Application, AskId, PartitionIx, Scheduler};
+use super::{Application, AskId, PartitionIx, Progress, Scheduler};
 use crate::model::time::SECOND;
 use crate::model::{ApplicationId, BookingId, Millis, Resources, Skyline};
 
@@ -27,7 +27,6 @@ pub(super) struct Booked {
     /// What preemption is making room for.
     pub promised: Resources,
     applications: BTreeSet<(Reverse<i32>, ApplicationId)>,
-    retry_ms: Millis,
 }
 
 impl Scheduler {
@@ -102,7 +101,8 @@ impl Scheduler {
         let mut survey = None;
         for (booking, id) in self.reserved_asks(now + grace) {
             let owed = self.owed_by_booking(id, booking, now + grace);
-            let Booked { partition, retry_ms, .. } = self.bookings[&booking];
+            let Progress { partition, waits, .. } = *self.ask_of(id).1;
+            let retry_ms = waits.clearing.map_or(now, |failed| failed + RETRY);
             if owed > 0 && now < retry_ms {
                 self.pass_at(retry_ms);
             } else if owed > 0 {
@@ -110,7 +110,7 @@ impl Scheduler {
                 let survey = survey.get_or_insert_with(|| Survey::new(self, now + grace));
                 if self.clear(survey, id, Cause::Booking(booking), owed) < owed {
                     self.pass_at(now + RETRY);
-                    self.bookings.entry(booking).or_default().retry_ms = now + RETRY;
+                    self.progress(id).waits.clearing = Some(now);
                 }
             }
         }

@@ -121,28 +121,7 @@ impl Promises {
                 .filter(|(_, seen)| newest <= *seen)
                 .unwrap_or(&(now, None))
                 .to_owned();
-            let own = world.applications.values().filter(|own| own.booking == Some(id));
-            let why = own.filter_map(|own| Some((world.engine.explain(own.id).ok()?, &own.asks)));
-            assert!(
-                now - since <= longest_wait,
-                "{id:?} is short: {:?}\n{:?}\n{:?}",
-                why.collect::<Vec<_>>(),
-                world.engine.scheduler.nodes("").collect::<Vec<_>>(),
-                world
-                    .containers
-                    .values()
-                    .map(|c| format!(
-                        "{} a{} {:?} {} {}",
-                        c.node,
-                        c.application,
-                        world.applications[&c.application]
-                            .booking
-                            .map(|b| (b.reservation.0, world.booked(b).to_string())),
-                        c.resources,
-                        c.start_ms
-                    ))
-                    .collect::<Vec<_>>()
-            );
+            assert!(now - since <= longest_wait, "{id:?} has been short since {since}, at {now}");
             self.short.insert(id, (since, newest));
             self.seen[0] += 1;
         }
@@ -191,7 +170,7 @@ fn is_short(world: &World, id: BookingId) -> bool {
 fn scenarios(mixed: bool, longest_wait: Millis) {
     let seeds = std::env::var("SKYLINE_SEEDS").map_or(6, |seeds| seeds.parse().unwrap());
     let mut seen = [0; 2];
-    for seed in std::env::var("FROM").map_or(0, |s| s.parse().unwrap())..seeds {
+    for seed in 0..seeds {
         println!("seed {seed}");
         let (mut world, mut random) = (World::with(&config(60)), Rng::with_seed(seed));
         let mut promises = Promises::default();
