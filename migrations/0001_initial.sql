@@ -9,9 +9,11 @@ CREATE TABLE state (
     -- JSON: the nodes and queues that the reservations were made against.
     cluster          TEXT,
     -- Stands for the ResourceManager's start in the ids of YARN's routes.
-    created_ms       INTEGER NOT NULL
+    created_ms       INTEGER NOT NULL,
+    -- How many reservation ids those routes have issued.
+    yarn_ids         INTEGER NOT NULL
 ) STRICT;
-INSERT INTO state VALUES (0, 0, NULL, unixepoch() * 1000);
+INSERT INTO state VALUES (0, 0, NULL, unixepoch() * 1000, 0);
 
 -- History ---------------------------------------------------------------------------------------
 
@@ -109,25 +111,22 @@ CREATE TABLE estimates (
 -- What was asked for. It names its pipeline as text, since it outlives the pipeline's history.
 CREATE TABLE reservations (
     id              INTEGER PRIMARY KEY AUTOINCREMENT,
-    -- A caller's own key, such as a YARN reservation id, which makes a retry harmless.
-    request_key     TEXT UNIQUE,
-    name            TEXT,
+    -- JSON. The next four columns repeat parts of it, so that they can be searched.
+    definition      TEXT NOT NULL,
+    request_key     TEXT,
     pipeline        TEXT,
     queue           TEXT NOT NULL,
-    user            TEXT,
-    priority        INTEGER NOT NULL DEFAULT 0,
-    placement       TEXT NOT NULL,
-    -- JSON: stages and their interpreter, where it was not asked for as one skyline.
-    stages          TEXT,
-    -- JSON: a period, or a cron line and its zone.
-    recurrence      TEXT,
-    -- JSON: the options of the estimate that future bookings follow.
-    follows         TEXT,
-    -- JSON
-    container_sizes TEXT NOT NULL,
+    follows         INTEGER NOT NULL,
+    -- The revision of its pipeline whose estimate it was last given.
+    followed        INTEGER,
     accepted_ms     INTEGER NOT NULL,
-    cancelled       INTEGER NOT NULL
+    cancelled       INTEGER NOT NULL,
+    last_occurrence INTEGER NOT NULL,
+    -- The first arrival that is beyond the horizon, and so has no booking yet.
+    next_arrival_ms INTEGER
 ) STRICT;
+CREATE INDEX reservations_by_key ON reservations (request_key) WHERE request_key IS NOT NULL;
+CREATE INDEX following_reservations ON reservations (pipeline, followed) WHERE follows;
 
 -- Where it was placed: one row for each occurrence, and so one for a one-off reservation.
 CREATE TABLE bookings (
@@ -135,26 +134,31 @@ CREATE TABLE bookings (
     occurrence     INTEGER NOT NULL,
     arrival_ms     INTEGER NOT NULL,
     deadline_ms    INTEGER NOT NULL,
+    status         TEXT NOT NULL,
     start_ms       INTEGER NOT NULL,
-    -- When it stops mattering to the plan.
-    closes_ms      INTEGER NOT NULL,
-    -- JSON, counted from start_ms.
-    skyline        TEXT NOT NULL,
+    -- JSON: a skyline and its containers, counted from start_ms.
+    shape          TEXT NOT NULL,
+    undersized     INTEGER NOT NULL,
     claimed        INTEGER NOT NULL,
-    -- Why it holds no capacity, if it was skipped or dropped.
-    withdrawn      TEXT,
+    jobs_done      INTEGER NOT NULL,
+    extended       INTEGER NOT NULL,
+    at_risk        INTEGER NOT NULL,
+    closed         INTEGER NOT NULL,
+    late           INTEGER NOT NULL,
+    -- Of the last of its applications to end.
+    finish_ms      INTEGER,
+    outcome        TEXT,
+    -- JSON: what its ended applications held, as amount times seconds by resource.
+    used           TEXT NOT NULL DEFAULT '{}',
     PRIMARY KEY (reservation_id, occurrence)
-) STRICT;
-CREATE INDEX bookings_by_close ON bookings (closes_ms);
+) STRICT, WITHOUT ROWID;
+CREATE INDEX bookings_by_deadline ON bookings (closed, deadline_ms);
 
 CREATE TABLE maintenance_windows (
-    id        INTEGER PRIMARY KEY AUTOINCREMENT,
-    queue     TEXT NOT NULL,
-    start_ms  INTEGER NOT NULL,
-    end_ms    INTEGER NOT NULL,
-    -- JSON: what is taken out.
-    resources TEXT NOT NULL,
-    reason    TEXT
+    id     INTEGER PRIMARY KEY AUTOINCREMENT,
+    end_ms INTEGER NOT NULL,
+    -- JSON
+    body   TEXT NOT NULL
 ) STRICT;
 
 -- Live work -------------------------------------------------------------------------------------
@@ -232,14 +236,17 @@ CREATE INDEX output_by_application ON output (application_id, id);
 
 -- Operations ------------------------------------------------------------------------------------
 
--- The event feed and the audit log: who changed what, and what is at risk.
+-- What has happened to reservations.
 CREATE TABLE events (
-    id    INTEGER PRIMARY KEY AUTOINCREMENT,
-    at_ms INTEGER NOT NULL,
-    kind  TEXT NOT NULL,
-    user  TEXT,
-    body  TEXT NOT NULL
+    id             INTEGER PRIMARY KEY AUTOINCREMENT,
+    at_ms          INTEGER NOT NULL,
+    kind           TEXT NOT NULL,
+    reservation_id INTEGER NOT NULL,
+    -- JSON
+    occurrences    TEXT NOT NULL,
+    detail         TEXT NOT NULL
 ) STRICT;
+CREATE INDEX events_by_reservation ON events (reservation_id);
 
 CREATE TABLE tokens (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -1,9 +1,14 @@
 //! Builders that unit tests share.
 
+use std::ops::Range;
+
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::model::time::{SECOND, Timestamp};
-use crate::model::{Job, Millis, Resources, Run, RunId, Skyline, Span};
+use crate::model::time::{Duration, SECOND, Timestamp};
+use crate::model::{
+    Job, Millis, Pattern, Recurrence, Resources, Run, RunId, Skyline, Span, Window,
+};
+use crate::plan::{Definition, Demand, Placement, Timing};
 
 /// The same cases on every machine.
 pub fn seeded(cases: u32) -> Config {
@@ -32,6 +37,38 @@ pub fn run(start_ms: Millis, steps: &[(Millis, u64)]) -> Run {
         excluded: false,
         jobs: vec![job.holding(stages(start_ms, steps)).unwrap()],
     }
+}
+
+/// A reservation for pipeline `etl` in queue `batch`, as early as it fits in a window of seconds.
+pub fn once(demand: Demand, window: Range<Millis>) -> Definition {
+    Definition {
+        name: None,
+        pipeline: Some("etl".into()),
+        queue: "batch".into(),
+        label: None,
+        user: None,
+        priority: 0,
+        placement: Placement::Earliest,
+        timing: Timing::Once {
+            arrival_ms: window.start * SECOND,
+            deadline_ms: window.end * SECOND,
+        },
+        need: demand.into(),
+        follows: None,
+        key: None,
+    }
+}
+
+/// The same, on a cron line.
+pub fn repeating(demand: Demand, cron: &str, zone: &str, within_ms: Millis) -> Definition {
+    let recurrence = Recurrence {
+        pattern: Pattern::Cron(cron.parse().unwrap()),
+        timezone: zone.parse().unwrap(),
+        window: Some(Window::Within(Duration(within_ms))),
+        from: Timestamp(0),
+        until: None,
+    };
+    Definition { timing: Timing::Repeats(recurrence), ..once(demand, 0..0) }
 }
 
 fn stages(start_ms: Millis, steps: &[(Millis, u64)]) -> impl Iterator<Item = Span> {

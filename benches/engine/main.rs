@@ -1,4 +1,4 @@
-//! The engine alone, with no database or HTTP: `cargo bench --bench engine [-- placements]`.
+//! The engine alone, with no database or HTTP: `cargo bench --bench engine [-- NAME...]`.
 //!
 //! The engine is not part of the library's public surface, so its modules are compiled in here.
 
@@ -17,7 +17,9 @@ mod scheduler;
 #[path = "../../src/testing.rs"]
 mod testing;
 
+mod peaks;
 mod placements;
+mod reservations;
 
 use std::process::ExitCode;
 
@@ -25,9 +27,16 @@ use engine::{Engine, Snapshot};
 use model::{Resource, Resources};
 use scheduler::{Cluster, NodeGroup, Queue};
 
+type Benchmark = (&'static str, fn() -> bool);
+
 fn main() -> ExitCode {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let benchmarks: [(&str, fn() -> bool); _] = [("placements", placements::run)];
+    let benchmarks: [Benchmark; _] = [
+        ("placements", placements::run),
+        ("reservations", reservations::run),
+        ("peaks", peaks::run),
+        ("large", reservations::run_large),
+    ];
     let chosen = benchmarks
         .iter()
         .filter(|(name, _)| wanted.is_empty() || wanted.contains(&name.to_string()));
@@ -46,7 +55,7 @@ fn engine(nodes: u32, each: Resources) -> Engine {
     let queue = Queue { capacity: 100.0, reservable: true, ..Queue::default() };
     let cluster = Cluster {
         nodes: vec![nodes],
-        queues: [("default".into(), queue)].into(),
+        queues: [("batch".into(), queue)].into(),
         ..Cluster::default()
     };
     Engine::restore(cluster, Snapshot::default(), 0).unwrap()

@@ -42,8 +42,10 @@ fn rate(nodes: u32, placed: usize) -> f64 {
 /// Placements a second on a full cluster, where each follows the end of another container.
 fn rate_behind(waiting: usize) -> f64 {
     let mut engine = engine(100, NODE);
-    (0..4000 + waiting + TIMED).for_each(|number| submit(&mut engine, Some(1000 + number as i64)));
-    settle(&mut engine);
+    for number in 0..4000 + waiting + TIMED {
+        submit(&mut engine, Some(1000 + number as i64));
+        settle(&mut engine);
+    }
     let started = Instant::now();
     for now in 1000..1000 + TIMED as i64 {
         engine.advance(now);

@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 use super::work::Work;
-use super::{agent, run};
+use super::{agent, reserve, run};
 use crate::estimate;
 use crate::ingest::ReadOptions;
-use crate::model::time::{Duration, Timestamp};
-use crate::model::{ApplicationId, ReservationId};
-use crate::plan::Placement;
+use crate::model::time::{Duration, Timestamp, Zone};
+use crate::model::{ApplicationId, MaintenanceId, ReservationId};
+
 use crate::scheduler::Outcome;
 use crate::service::{
-    BacktestOptions, ReservationRequest, ScheduleOptions, WhichApplications, WhichReservations, now,
+    BacktestOptions, ScheduleOptions, WhichApplications, WhichEvents, WhichOccurrences,
+    WhichReservations, now,
 };
 
 #[derive(Parser)]
@@ -152,15 +153,70 @@ pub(super) enum Command {
         #[command(flatten)]
         options: estimate::Options,
     },
-    /// Book a pipeline's estimate between an arrival and a deadline
+    /// Book a pipeline's estimate between an arrival and a deadline, once or on a schedule
     #[command(after_help = "Examples:
   skyline reserve nightly-etl --deadline 4h
-  skyline reserve nightly-etl --arrival 2030-01-31T02:00:00Z --deadline 2030-01-31T06:00:00Z")]
-    Reserve(Reserve),
-    /// List reservations
+  skyline reserve nightly-etl --cron '0 2 * * *' --timezone Europe/London --by 06:00
+  skyline reserve nightly-etl --repeat --within 4h --dry-run
+  skyline reserve --name training --deadline 1d --stage containers=4,duration=2h,memory_mb=8192,gpu=1")]
+    Reserve(Box<reserve::Arguments>),
+    /// List reservations, or show one with its record
     Reservations {
+        id: Option<ReservationId>,
         #[command(flatten)]
         which: WhichReservations,
+    },
+    /// List a reservation's occurrences
+    Occurrences {
+        id: ReservationId,
+        #[command(flatten)]
+        which: WhichOccurrences,
+    },
+    /// Give up one occurrence of a reservation
+    Skip {
+        id: ReservationId,
+        occurrence: u32,
+        /// Book it again
+        #[arg(long)]
+        undo: bool,
+    },
+    /// Give one occurrence of a reservation another window
+    Move {
+        id: ReservationId,
+        occurrence: u32,
+        /// An RFC 3339 time, or a time from now like 30m
+        #[arg(long, value_name = "TIME", value_parser = time)]
+        arrival: Timestamp,
+        /// An RFC 3339 time, or a time from now like 4h
+        #[arg(long, value_name = "TIME", value_parser = time)]
+        deadline: Timestamp,
+    },
+    /// Draw a queue's calendar
+    Plan {
+        /// (default: the only queue, or the one named default)
+        queue: Option<String>,
+        /// Show the nodes with this label
+        #[arg(long)]
+        label: Option<String>,
+        /// An RFC 3339 time, or a time from now like 2d (default: now)
+        #[arg(long, value_name = "TIME", value_parser = time)]
+        from: Option<Timestamp>,
+        /// An RFC 3339 time, or a time from now like 7d (default: a day after --from)
+        #[arg(long, value_name = "TIME", value_parser = time)]
+        to: Option<Timestamp>,
+        /// The zone to show times in
+        #[arg(long, value_name = "ZONE", default_value = "UTC")]
+        timezone: Zone,
+    },
+    /// List what has happened to reservations
+    Events {
+        #[command(flatten)]
+        which: WhichEvents,
+    },
+    /// List maintenance windows, or add or remove one
+    Maintenance {
+        #[command(subcommand)]
+        command: Option<MaintenanceCommand>,
     },
     /// Cancel a reservation
     Cancel { id: ReservationId },
@@ -223,40 +279,31 @@ pub(super) enum Command {
     Supervise { folder: PathBuf },
 }
 
-#[derive(Args)]
-pub(super) struct Reserve {
-    pipeline: String,
-    /// The earliest start: an RFC 3339 time, or a time from now like 30m
-    #[arg(long, value_name = "TIME", default_value = "now", value_parser = time)]
-    arrival: Timestamp,
-    /// The latest end: an RFC 3339 time, or a time from now like 4h
-    #[arg(long, value_name = "TIME", value_parser = time)]
-    deadline: Timestamp,
-    /// (default: the only queue, or the one named default)
-    #[arg(long)]
-    queue: Option<String>,
-    #[arg(long, value_enum, default_value_t)]
-    placement: Placement,
-    #[command(flatten)]
-    estimate: estimate::Options,
+#[derive(Subcommand)]
+pub(super) enum MaintenanceCommand {
+    /// Take nodes out of the plans for a time. Bookings that this leaves no room for move or drop
+    Add {
+        /// An RFC 3339 time, or a time from now like 30m
+        #[arg(long, value_name = "TIME", default_value = "now", value_parser = time)]
+        start: Timestamp,
+        /// An RFC 3339 time, or a time from now like 4h
+        #[arg(long, value_name = "TIME", value_parser = time)]
+        end: Timestamp,
+        /// A node to take out; may be repeated (default: all, unless there is a --rack)
+        #[arg(long)]
+        node: Vec<String>,
+        /// A rack to take out; may be repeated
+        #[arg(long)]
+        rack: Vec<String>,
+        /// A note for whoever lists the windows
+        #[arg(long)]
+        reason: Option<String>,
+    },
+    /// Call a window off, or end it early
+    Remove { id: MaintenanceId },
 }
 
-impl Reserve {
-    pub fn into_request(self) -> ReservationRequest {
-        let Self { pipeline, arrival, deadline, queue, placement, estimate } = self;
-        ReservationRequest {
-            pipeline,
-            queue,
-            arrival,
-            deadline,
-            placement: Some(placement),
-            user: None,
-            estimate,
-        }
-    }
-}
-
-fn time(text: &str) -> Result<Timestamp, String> {
+pub(super) fn time(text: &str) -> Result<Timestamp, String> {
     match text.trim_start_matches('+').parse::<Duration>() {
         Ok(from_now) => Ok(Timestamp(now() + from_now.0)),
         Err(_) if text == "now" => Ok(Timestamp(now())),

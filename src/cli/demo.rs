@@ -8,7 +8,7 @@ use serde_json::json;
 use super::arguments::Global;
 use super::output::Output;
 use super::serve::{DEFAULT_ADDRESS, Server};
-use super::{cluster, estimates, tables};
+use super::{cluster, estimates, reservations, tables};
 use crate::estimate::Options;
 use crate::ingest::Input;
 use crate::model::time::{HOUR, Timestamp};
@@ -33,20 +33,17 @@ pub(super) fn run(global: &Global, listen: Option<String>, out: Output) -> Resul
         &|_| {},
     )?;
     let estimate = service.estimate(PIPELINE, &Options::default())?;
-    let reservation = service.reserve(ReservationRequest {
-        pipeline: PIPELINE.into(),
-        queue: None,
-        arrival: Timestamp(now()),
-        deadline: Timestamp(now() + HOUR),
-        placement: None,
-        user: None,
-        estimate: Options::default(),
-    })?;
+    let request = ReservationRequest {
+        pipeline: Some(PIPELINE.into()),
+        deadline: Some(Timestamp(now() + HOUR)),
+        ..ReservationRequest::default()
+    };
+    let (reservation, _) = service.reserve(None, request, false)?;
     let past = service.runs(Some(PIPELINE), &PageQuery::default())?.items;
     let past = past.first().context("the bundled history has no runs")?;
     let application = service.submit(Submission {
         name: PIPELINE.into(),
-        reservation: Some(reservation.id),
+        reservation: reservation.id,
         requests: like(past),
         ..Submission::default()
     })?;
@@ -71,12 +68,13 @@ pub(super) fn run(global: &Global, listen: Option<String>, out: Output) -> Resul
              {program} applications {}\n  \
              {program} pipelines\n  \
              {program} estimate nightly-etl\n  \
-             {program} reserve nightly-etl --deadline 4h\n  \
+             {program} reserve nightly-etl --repeat --by 06:00\n  \
+             {program} plan\n  \
              curl {url}/api/v1/pipelines/model-training/estimate\n\n\
              Ctrl-C stops the server.",
             tables::imported(&imported),
             estimates::estimate(&estimate),
-            tables::reserved(&reservation),
+            reservations::reserved(&reservation, false),
             cluster::application(&application),
             tables::length(past.skyline.span().end),
             application.id,

@@ -10,23 +10,30 @@ mod demo;
 mod estimates;
 mod link;
 mod output;
+mod plan;
+mod reservations;
+mod reserve;
 mod run;
 mod serve;
 mod tables;
 mod work;
 
+use std::cell::OnceCell;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 use serde_json::json;
 
-use self::arguments::{Cli, Command};
+use self::arguments::{Cli, Command, MaintenanceCommand};
 use self::backend::Backend;
 use self::output::{Output, printable};
 use crate::ingest::Input;
 use crate::model::RunId;
-use crate::service::{Config, Finish, ImportOptions, NodeChange, Regroup, RunChange};
+use crate::plan::Maintenance;
+use crate::service::{
+    Config, Finish, ImportOptions, NodeChange, OccurrenceChange, Regroup, RunChange, WhichPlan,
+};
 
 /// Runs the `skyline` command line on this process's arguments.
 pub fn main() -> ExitCode {
@@ -49,7 +56,11 @@ pub fn main() -> ExitCode {
 
 fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
     let out = Output { json: global.json };
-    let backend = || Backend::open(&global);
+    let opened = OnceCell::new();
+    let backend = || match opened.get() {
+        Some(backend) => Ok(backend),
+        None => Backend::open(&global).map(|backend| opened.get_or_init(|| backend)),
+    };
     let done = match command {
         Command::Demo { listen } => demo::run(&global, listen, out),
         Command::Serve { listen, log_root } => {
@@ -90,20 +101,13 @@ fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
             let rules = (no_rules || !rule.is_empty()).then_some(rule);
             out.one(&backend()?.regroup(Regroup { rules, dry_run })?, tables::regrouped)
         }
-        Command::Pipelines { options } => {
-            let backend = backend()?;
-            out.list(|page| backend.pipelines(&options, page))
-        }
-        Command::Runs { pipeline } => {
-            let backend = backend()?;
-            out.list(|page| backend.runs(pipeline.as_deref(), page))
-        }
+        Command::Pipelines { options } => out.list(|page| backend()?.pipelines(&options, page)),
+        Command::Runs { pipeline } => out.list(|page| backend()?.runs(pipeline.as_deref(), page)),
         Command::Estimate { pipeline: Some(pipeline), options, .. } => {
             out.one(&backend()?.estimate(&pipeline, &options)?, estimates::estimate)
         }
         Command::Estimate { pipeline: None, options, .. } => {
-            let backend = backend()?;
-            out.list(|page| backend.estimates(&options, page))
+            out.list(|page| backend()?.estimates(&options, page))
         }
         Command::Pin { pipeline, undo: false, options } => {
             out.one(&backend()?.pin(&pipeline, &options)?, estimates::estimate)
@@ -118,11 +122,59 @@ fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
             out.one(&backend()?.backtest(&which, &options)?, estimates::backtest)
         }
         Command::Reserve(arguments) => {
-            out.one(&backend()?.reserve(arguments.into_request())?, tables::reserved)
+            let (replaces, dry_run) = (arguments.replace, arguments.dry_run);
+            let booked = backend()?.reserve(replaces, arguments.into_request()?, dry_run)?;
+            out.one(&booked, |booked| reservations::reserved(booked, dry_run))
         }
-        Command::Reservations { which } => {
-            let backend = backend()?;
-            out.list(|page| backend.reservations(&which, page))
+        Command::Reservations { id: Some(id), .. } => {
+            out.one(&backend()?.reservation(id)?, reservations::reservation)
+        }
+        Command::Reservations { id: None, which } => {
+            out.list(|page| backend()?.reservations(&which, page))
+        }
+        Command::Occurrences { id, which } => {
+            out.list(|page| backend()?.occurrences(id, &which, page))
+        }
+        Command::Skip { id, occurrence, undo } => {
+            let change = OccurrenceChange { skipped: Some(!undo), ..OccurrenceChange::default() };
+            out.one(
+                &backend()?.change_occurrence(id, occurrence, change)?,
+                reservations::occurrence,
+            )
+        }
+        Command::Move { id, occurrence, arrival, deadline } => {
+            let change = OccurrenceChange {
+                skipped: None,
+                arrival: Some(arrival),
+                deadline: Some(deadline),
+            };
+            out.one(
+                &backend()?.change_occurrence(id, occurrence, change)?,
+                reservations::occurrence,
+            )
+        }
+        Command::Plan { queue, label, from, to, timezone } => {
+            let found = backend()?.plan(WhichPlan { queue, label, from, to })?;
+            out.one(&found, |found| plan::plan(found, &timezone))
+        }
+        Command::Events { which } => out.list(|page| backend()?.events(&which, page)),
+        Command::Maintenance { command: None } => out.list(|page| backend()?.maintenance(page)),
+        Command::Maintenance {
+            command: Some(MaintenanceCommand::Add { start, end, node, rack, reason }),
+        } => {
+            let (nodes, racks) = (node.into_iter().collect(), rack.into_iter().collect());
+            let added =
+                backend()?.add_maintenance(Maintenance { start, end, nodes, racks, reason })?;
+            out.one(&added, |added| {
+                format!(
+                    "Added window {}. `skyline events` shows what it moved or dropped.",
+                    added.id
+                )
+            })
+        }
+        Command::Maintenance { command: Some(MaintenanceCommand::Remove { id }) } => {
+            backend()?.remove_maintenance(id)?;
+            out.one(&json!({"removed": id}), |_| format!("Removed window {id}."))
         }
         Command::Cancel { id } => {
             backend()?.cancel(id)?;
@@ -138,32 +190,22 @@ fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
             out.one(&backend()?.application(id)?, cluster::application)
         }
         Command::Applications { id: None, which } => {
-            let backend = backend()?;
-            out.list(|page| backend.applications(&which, page))
+            out.list(|page| backend()?.applications(&which, page))
         }
         Command::Finish { id, status } => {
             out.one(&backend()?.finish(id, Finish { status })?, cluster::application)
         }
         Command::Explain { id } => out.one(&backend()?.explain(id)?, cluster::explanation),
-        Command::Containers { id } => {
-            let backend = backend()?;
-            out.list(|page| backend.containers(id, page))
-        }
+        Command::Containers { id } => out.list(|page| backend()?.containers(id, page)),
         Command::Output { id, follow } => run::output(&global, id, follow, out),
         Command::Queues { queue: Some(name) } => out.one(&backend()?.queue(name)?, cluster::queue),
-        Command::Queues { queue: None } => {
-            let backend = backend()?;
-            out.list(|page| backend.queues(page))
-        }
+        Command::Queues { queue: None } => out.list(|page| backend()?.queues(page)),
         Command::Reload => out.one(&backend()?.reload()?, |now| {
             let (queues, nodes) =
                 (tables::count(now.queues, "queue"), tables::count(now.nodes, "node"));
             format!("The cluster has {queues} and {nodes}.")
         }),
-        Command::Nodes => {
-            let backend = backend()?;
-            out.list(|page| backend.nodes(page))
-        }
+        Command::Nodes => out.list(|page| backend()?.nodes(page)),
         Command::Drain { node, undo } => {
             out.one(&backend()?.change_node(node, NodeChange { draining: !undo })?, cluster::node)
         }
@@ -174,5 +216,6 @@ fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
         Command::Agent(arguments) => agent::run(&global, arguments),
         Command::Supervise { folder } => crate::agent::supervise(folder),
     };
+    opened.get().into_iter().for_each(Backend::follow_estimates);
     done.map(|()| ExitCode::SUCCESS)
 }

@@ -5,9 +5,7 @@ use comfy_table::{Table, presets};
 use super::output::printable;
 use crate::model::time::{Duration, HOUR, MINUTE, SECOND, Timestamp};
 use crate::model::{Millis, word};
-use crate::service::{
-    ImportReport, PipelineCount, PipelineView, RegroupReport, ReservationView, RunView,
-};
+use crate::service::{ImportReport, PipelineCount, PipelineView, RegroupReport, RunView};
 
 /// Something that is listed one to a row.
 pub(super) trait Listed {
@@ -82,24 +80,6 @@ impl Listed for RunView {
     }
 }
 
-impl Listed for ReservationView {
-    const HEADER: &[&str] = &["ID", "PIPELINE", "QUEUE", "STATE", "START", "END", "PEAK"];
-    const NONE: &str =
-        "There are no reservations. Make one with `skyline reserve PIPELINE --deadline 4h`.";
-
-    fn row(&self) -> Vec<String> {
-        vec![
-            self.id.to_string(),
-            self.pipeline.clone(),
-            self.queue.clone(),
-            word(self.state),
-            time(self.start.0),
-            time(self.end.0),
-            self.skyline.peak().to_string(),
-        ]
-    }
-}
-
 /// A dry run is for looking at, so it lists more.
 fn pipeline_counts(pipelines: &[PipelineCount], dry_run: bool) -> String {
     let shown = pipelines.len().min(if dry_run { usize::MAX } else { 10 });
@@ -140,13 +120,4 @@ pub(super) fn rules(rules: &[String]) -> String {
         [] => "There are no rules, so jobs are grouped by their names.".into(),
         _ => rules.iter().map(|rule| printable(rule)).collect::<Vec<_>>().join("\n"),
     }
-}
-
-pub(super) fn reserved(reservation: &ReservationView) -> String {
-    let ReservationView { id, pipeline, queue, start, end, .. } = reservation;
-    printable(&format!(
-        "Reservation {id} holds {pipeline} in queue {queue} from {} to {}.",
-        time(start.0),
-        time(end.0)
-    ))
 }

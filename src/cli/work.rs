@@ -66,7 +66,7 @@ impl Work {
             }
             (None, None) => None,
         };
-        let sizes = reservation.map(|booked| booked.container_sizes).unwrap_or_default();
+        let sizes = reservation.map(|booked| booked.current.container_sizes).unwrap_or_default();
         self.resources = <[_; 1]>::try_from(sizes).ok().map(|[size]| size);
         Ok(())
     }

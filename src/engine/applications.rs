@@ -1,6 +1,6 @@
 //! Commands about applications.
 
-use super::{Engine, Refusal, rises};
+use super::{Engine, Refusal};
 use crate::model::{ApplicationId, BookingId, ContainerId};
 use crate::scheduler::{Application, Outcome, Request, Submission, Waiting};
 
@@ -9,14 +9,14 @@ impl Engine {
         submission.check().map_err(Refusal::Invalid)?;
         Request::check_all(&submission.requests, &[]).map_err(Refusal::Invalid)?;
         let booking = self.booking_for(&submission)?;
-        let Submission { name, mut queue, user, mut pipeline, priority, requests, .. } = submission;
-        if let Some(id) = booking {
-            let booked = &self.reservations[&id.reservation].definition;
+        let Submission { name, mut queue, user, mut pipeline, priority, mut requests, .. } =
+            submission;
+        if let Some((booked, _)) = booking.and_then(|id| self.calendar.booking(id)) {
             queue = Some(booked.queue.clone());
-            pipeline.get_or_insert_with(|| booked.pipeline.clone());
+            pipeline = pipeline.or(booked.pipeline.clone());
         }
         let queue = queue.unwrap_or_else(|| self.scheduler.default_queue().into());
-        self.check_fit(&queue, booking, &requests)?;
+        self.fit(&queue, booking, &mut requests)?;
 
         self.last_application.0 += 1;
         let id = self.last_application;
@@ -36,15 +36,16 @@ impl Engine {
             asks: Vec::new(),
         };
         self.scheduler.submit(application, requests);
-        booking.into_iter().for_each(|booking| self.claim(booking));
+        booking.into_iter().for_each(|booking| self.join(booking));
         Ok(id)
     }
 
     /// Asks for more containers.
-    pub fn ask(&mut self, id: ApplicationId, requests: Vec<Request>) -> Result<(), Refusal> {
+    pub fn ask(&mut self, id: ApplicationId, mut requests: Vec<Request>) -> Result<(), Refusal> {
         let Application { queue, booking, asks, .. } = self.live(id)?;
         Request::check_all(&requests, asks).map_err(Refusal::Invalid)?;
-        self.check_fit(queue, *booking, &requests)?;
+        self.fit(queue, *booking, &mut requests)?;
+        self.reviews.extend(booking.map(|id| (id, self.now)));
         self.scheduler.ask(id, requests);
         Ok(())
     }
@@ -67,15 +68,15 @@ impl Engine {
     /// Why each of an application's requests waits. Ask only when the engine is settled.
     pub fn explain(&self, id: ApplicationId) -> Result<Vec<Waiting>, Refusal> {
         self.live(id)?;
-        Ok(self.scheduler.explain(id, &|label, window| rises(&self.plans, label, window)))
+        Ok(self.scheduler.explain(id, &|label, window| self.calendar.rises(label, window)))
     }
 
     /// How many of a request's containers an empty cluster could give a queue's reservations, or
     /// any work if the queue has no plan.
     pub fn width(&self, queue: &str, request: &Request) -> u64 {
         let on_nodes = self.scheduler.width(request);
-        let plan = self.plans.get(queue).filter(|_| request.label.is_none());
-        plan.map_or(on_nodes, |plan| on_nodes.min(request.resources.count_in(plan.capacity())))
+        let plan = self.calendar.capacity(queue, &request.label);
+        plan.map_or(on_nodes, |capacity| on_nodes.min(request.resources.count_in(capacity)))
     }
 
     pub fn live(&self, id: ApplicationId) -> Result<&Application, Refusal> {
@@ -84,16 +85,26 @@ impl Engine {
         self.scheduler.application(id).ok_or(missing(id))
     }
 
-    fn check_fit(
+    /// Puts requests in their booking's partition, and checks that they could ever start.
+    fn fit(
         &self,
         queue: &str,
         booking: Option<BookingId>,
-        requests: &[Request],
+        requests: &mut [Request],
     ) -> Result<(), Refusal> {
         self.scheduler.check_queue(queue, None)?;
-        if booking.is_some() && requests.iter().any(|request| request.label.is_some()) {
-            return Err(Refusal::Invalid("its reservation is for nodes without a label".into()));
+        let booked = booking.and_then(|id| self.calendar.booking(id));
+        for request in requests {
+            if let Some((booked, _)) = booked {
+                if request.label.is_some() && request.label != booked.label {
+                    return Err(Refusal::Invalid(
+                        "a request's label is not its reservation's".into(),
+                    ));
+                }
+                request.label.clone_from(&booked.label);
+            }
+            self.scheduler.check(queue, request)?;
         }
-        Ok(requests.iter().try_for_each(|request| self.scheduler.check(queue, request))?)
+        Ok(())
     }
 }

@@ -1,20 +1,21 @@
-//! Commands about nodes and queues.
+//! Commands about nodes and queues, and the capacity that they give the calendar.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Engine, Refusal};
-use crate::model::{ContainerId, Millis, check_name};
-use crate::scheduler::{Cluster, Ending, NodeSpec};
+use crate::model::{ContainerId, MaintenanceId, Millis, Steps, check_name};
+use crate::plan::{Maintenance, Supply};
+use crate::scheduler::{Cluster, Ending, NodeSpec, NodeState};
+
+const MAX_WINDOWS: usize = 1000;
 
 impl Engine {
     /// Replaces the queues, the declared nodes and the timing.
     pub fn reconfigure(&mut self, cluster: Cluster) -> Result<(), Refusal> {
-        let reservable = |queue| cluster.queues.get(queue).is_some_and(|queue| queue.reservable);
-        if let Some(open) = self.reservations.values().find(|r| !reservable(&r.definition.queue)) {
-            let refusal = Refusal::NotReservable(open.definition.queue.clone());
-            return Err(Refusal::InUse(format!("reservation {}: {refusal}", open.id)));
-        }
+        self.check_reservable(&cluster).map_err(Refusal::InUse)?;
         self.scheduler.reconfigure(cluster.clone()).map_err(Refusal::InUse)?;
         self.changes.cluster = Some(cluster);
-        self.resize_plans();
+        self.update_supply();
         Ok(())
     }
 
@@ -35,7 +36,7 @@ impl Engine {
                 self.scheduler.report(id, ending);
             }
         }
-        self.resize_plans();
+        self.update_supply();
         Ok(())
     }
 
@@ -46,7 +47,7 @@ impl Engine {
 
     pub fn drain(&mut self, name: &str, draining: bool) -> Result<(), Refusal> {
         let found = self.scheduler.drain(name, draining);
-        self.resize_plans();
+        self.update_supply();
         found.then_some(()).ok_or_else(|| Refusal::UnknownNode(name.into()))
     }
 
@@ -58,7 +59,89 @@ impl Engine {
             return Err(Refusal::Invalid(message));
         }
         self.scheduler.remove_node(name);
-        self.resize_plans();
+        self.update_supply();
         Ok(())
+    }
+
+    pub fn maintenance(&self) -> &BTreeMap<MaintenanceId, Maintenance> {
+        &self.maintenance
+    }
+
+    pub fn add_maintenance(&mut self, window: Maintenance) -> Result<MaintenanceId, Refusal> {
+        window.check(self.now).map_err(Refusal::Invalid)?;
+        let racks: BTreeSet<_> = self.scheduler.nodes("").map(|node| node.spec.rack).collect();
+        if let Some(name) = window.nodes.iter().find(|name| self.scheduler.node(name).is_none()) {
+            return Err(Refusal::UnknownNode(name.clone()));
+        } else if let Some(rack) = window.racks.difference(&racks).next() {
+            return Err(Refusal::Invalid(format!("no node is in rack {rack:?}")));
+        } else if self.maintenance.len() >= MAX_WINDOWS {
+            return Err(Refusal::Invalid(format!(
+                "there may be {MAX_WINDOWS} maintenance windows"
+            )));
+        }
+        self.last_maintenance.0 += 1;
+        self.maintenance.insert(self.last_maintenance, window.clone());
+        self.changes.maintenance.push((self.last_maintenance, Some(window)));
+        self.supply_changes_ms = Some(self.now);
+        self.update_supply();
+        Ok(self.last_maintenance)
+    }
+
+    pub fn remove_maintenance(&mut self, id: MaintenanceId) -> Result<(), Refusal> {
+        self.maintenance.remove(&id).ok_or(Refusal::UnknownMaintenance(id))?;
+        self.changes.maintenance.push((id, None));
+        self.supply_changes_ms = Some(self.now);
+        self.update_supply();
+        Ok(())
+    }
+
+    pub(super) fn check_reservable(&self, cluster: &Cluster) -> Result<(), String> {
+        let reservable = |queue| cluster.queues.get(queue).is_some_and(|queue| queue.reservable);
+        let mut open = self.calendar.reservations();
+        open.find(|open| !reservable(&open.definition.queue)).map_or(Ok(()), |open| {
+            Err(format!(
+                "reservation {}: queue {:?} is not reservable",
+                open.id, open.definition.queue
+            ))
+        })
+    }
+
+    /// Tells the calendar what there is to book, if that may have changed. A node that is down
+    /// during its maintenance window is expected back at the end of it.
+    pub(super) fn update_supply(&mut self) {
+        let now = self.now;
+        if !self.scheduler.take_resized() && self.supply_changes_ms.is_none_or(|at| at > now) {
+            return;
+        }
+        self.maintenance.retain(|_, window| window.end.0 > now);
+        let edges = self.maintenance.values().flat_map(|window| [window.start.0, window.end.0]);
+        self.supply_changes_ms = edges.filter(|at| *at > now).min();
+        let away = |NodeSpec { name, rack, .. }: &NodeSpec| {
+            let own = self.maintenance.values().filter(|window| window.covers(name, rack));
+            let windows =
+                Steps::from_intervals(own.map(|window| (window.start.0..window.end.0, 1)));
+            windows.unwrap_or_default().map(|windows: &u64| (*windows).min(1))
+        };
+        self.scheduler.close_nodes(|node| away(node).at(now) > 0);
+        self.scheduler.take_resized();
+
+        let mut supplies = BTreeMap::<_, Supply>::new();
+        for (queue, label, fraction, settings) in self.scheduler.reservable() {
+            let supply = supplies.entry(label.clone()).or_default();
+            supply.queues.insert(queue.into(), (fraction, settings.booking_limits));
+        }
+        for node in self.scheduler.nodes("") {
+            let away = away(&node.spec);
+            let counts = node.state == NodeState::Active || away.at(now) > 0;
+            let Some(supply) = supplies.get_mut(&node.spec.label).filter(|_| counts) else {
+                continue;
+            };
+            *supply.nodes.entry(node.spec.capacity.clone()).or_default() += 1;
+            if !away.is_empty() {
+                let all = supply.away.entry(node.spec.capacity).or_default();
+                all.add_steps(&away).expect("there are few nodes");
+            }
+        }
+        self.calendar.set_supply(supplies);
     }
 }

@@ -1,4 +1,4 @@
-//! Joins the plans to the scheduler: commands in, events out.
+//! Joins the calendar to the scheduler: commands in, events out.
 //!
 //! The engine reads no clock and does no I/O. Its driver calls [`Engine::advance`] with the time,
 //! gives commands, stores what [`Engine::settle`] returns, and only then replies. A refused command
@@ -9,47 +9,51 @@ mod cluster;
 mod refusal;
 mod reservations;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::collections::BTreeMap;
 
 pub(crate) use refusal::Refusal;
 
-use crate::model::{ApplicationId, ContainerId, Millis, ReservationId, Resources, Skyline};
-use crate::plan::{Plan, Reservation};
-use crate::scheduler::{Application, Cluster, Container, Event, NodeRecord, Scheduler};
+use crate::model::{ApplicationId, BookingId, ContainerId, MaintenanceId, Millis, ReservationId};
+use crate::plan::{Calendar, Entries, Maintenance};
+use crate::scheduler::{Application, Cluster, Container, Event, NodeRecord, Outcome, Scheduler};
 
 /// What the engine needs to go on after a restart.
 #[derive(Debug, Default)]
 pub(crate) struct Snapshot {
     pub nodes: Vec<NodeRecord>,
-    /// Those that are neither cancelled nor closed.
-    pub reservations: Vec<Reservation>,
+    pub maintenance: BTreeMap<MaintenanceId, Maintenance>,
+    /// The reservations that are not over, and those whose past bookings count towards averages.
+    pub calendar: Entries,
     /// Those that have not ended, each with its live containers.
     pub applications: Vec<(Application, Vec<Container>)>,
     pub last_reservation: ReservationId,
+    pub last_maintenance: MaintenanceId,
     pub last_application: ApplicationId,
     pub last_container: ContainerId,
 }
 
-/// What has happened since the last call, in order.
+/// What has happened since the last call.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Changes {
     pub cluster: Option<Cluster>,
-    pub reservations: Vec<Reservation>,
+    /// `None` for a window that was removed.
+    pub maintenance: Vec<(MaintenanceId, Option<Maintenance>)>,
+    pub calendar: Entries,
+    /// In order.
     pub events: Vec<Event>,
 }
-
-type Plans = BTreeMap<String, Plan>;
 
 #[derive(Debug)]
 pub(crate) struct Engine {
     now: Millis,
-    plans: Plans,
-    /// The open reservations. Each is booked in its queue's plan.
-    reservations: BTreeMap<ReservationId, Reservation>,
-    closing: BTreeSet<(Millis, ReservationId)>,
+    calendar: Calendar,
     scheduler: Scheduler,
-    last_reservation: ReservationId,
+    /// The windows that have not ended, and when the next of them begins or ends.
+    maintenance: BTreeMap<MaintenanceId, Maintenance>,
+    supply_changes_ms: Option<Millis>,
+    /// When to see next whether a booking keeps up with its live applications.
+    reviews: BTreeMap<BookingId, Millis>,
+    last_maintenance: MaintenanceId,
     last_application: ApplicationId,
     changes: Changes,
 }
@@ -58,21 +62,21 @@ impl Engine {
     /// Fails, rather than drop anything, if `cluster` lacks a queue that is in use.
     pub fn restore(cluster: Cluster, snapshot: Snapshot, now: Millis) -> Result<Self, String> {
         let Snapshot { nodes, applications, last_container, .. } = snapshot;
+        let joined: Vec<_> = applications.iter().filter_map(|(live, _)| live.booking).collect();
         let mut engine = Self {
             now,
-            plans: BTreeMap::new(),
-            reservations: BTreeMap::new(),
-            closing: BTreeSet::new(),
+            calendar: Calendar::restore(snapshot.calendar, snapshot.last_reservation, now),
             scheduler: Scheduler::restore(cluster, nodes, applications, last_container, now)?,
-            last_reservation: snapshot.last_reservation,
+            maintenance: snapshot.maintenance,
+            supply_changes_ms: None,
+            reviews: BTreeMap::new(),
+            last_maintenance: snapshot.last_maintenance,
             last_application: snapshot.last_application,
             changes: Changes::default(),
         };
-        engine.resize_plans();
-        for reservation in snapshot.reservations {
-            let id = reservation.id;
-            engine.open(reservation).map_err(|refusal| format!("reservation {id}: {refusal}"))?;
-        }
+        engine.check_reservable(engine.scheduler.cluster())?;
+        engine.update_supply();
+        joined.into_iter().for_each(|booking| engine.join(booking));
         engine.advance(now);
         Ok(engine)
     }
@@ -81,22 +85,33 @@ impl Engine {
     pub fn advance(&mut self, now: Millis) {
         self.now = self.now.max(now);
         self.scheduler.advance(self.now);
-        while let Some(&(_, id)) = self.closing.first().filter(|(at, _)| *at <= self.now) {
-            self.close(id);
-        }
+        // A run that ends at its deadline has met it.
+        self.calendar.set_time(self.now);
+        self.collect_events();
+        self.calendar.close_and_roll();
+        self.update_supply();
     }
 
     /// Starts whatever the commands so far allow, and returns all that has changed.
     pub fn settle(&mut self) -> Changes {
         self.scheduler.lose_silent_nodes();
-        self.resize_plans();
-        self.scheduler.schedule(&|label, window| rises(&self.plans, label, window));
-        Changes { events: self.scheduler.take_events(), ..std::mem::take(&mut self.changes) }
+        self.update_supply();
+        self.collect_events();
+        self.calendar.close_and_roll();
+        self.calendar.use_freed_room();
+        self.review_bookings();
+        for id in self.calendar.changed().collect::<Vec<_>>() {
+            self.guarantee(id);
+        }
+        self.scheduler.schedule(&|label, window| self.calendar.rises(label, window));
+        self.collect_events();
+        Changes { calendar: self.calendar.take_changes(), ..std::mem::take(&mut self.changes) }
     }
 
     /// When to advance and settle next, if no command comes first.
     pub fn next_wake(&self) -> Option<Millis> {
-        self.scheduler.next_wake()
+        let wakes = [self.scheduler.next_wake(), self.calendar.next_wake(), self.supply_changes_ms];
+        wakes.into_iter().flatten().chain(self.reviews.values().copied()).min()
     }
 
     pub fn now(&self) -> Millis {
@@ -107,19 +122,30 @@ impl Engine {
     pub fn scheduler(&self) -> &Scheduler {
         &self.scheduler
     }
-}
 
-fn rises(plans: &Plans, label: Option<&str>, window: Range<Millis>) -> Vec<(Millis, Resources)> {
-    let loads = || plans.values().filter(|_| label.is_none()).map(Plan::load);
-    let starts = |load: &Skyline| -> Vec<_> {
-        load.overlapping(window.clone())
-            .map(|(when, _)| when.start)
-            .filter(|at| window.contains(at) && !load.at(*at).fits_in(&load.at(at - 1)))
-            .collect()
-    };
-    let moments: BTreeSet<_> = loads().flat_map(starts).collect();
-    let booked = |at| loads().fold(Resources::default(), |sum, load| sum.plus(&load.at(at)));
-    moments.into_iter().map(|at| (at, booked(at))).collect()
+    /// For questions too.
+    pub fn calendar(&self) -> &Calendar {
+        &self.calendar
+    }
+
+    /// Takes the scheduler's events, and tells the calendar of the applications that have ended.
+    fn collect_events(&mut self) {
+        let events = self.scheduler.take_events();
+        for event in &events {
+            if let Event::Application(Application {
+                booking: Some(id),
+                finish: Some((_, outcome)),
+                ..
+            }) = event
+            {
+                self.calendar.leave(*id, *outcome == Outcome::Succeeded);
+            }
+        }
+        match &mut self.changes.events {
+            none if none.is_empty() => *none = events,
+            earlier => earlier.extend(events),
+        }
+    }
 }
 
 #[cfg(test)]

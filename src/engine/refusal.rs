@@ -1,7 +1,7 @@
 //! Why the engine turned a command down.
 
-use crate::model::{ApplicationId, ContainerId, ReservationId};
-use crate::plan::NoRoom;
+use crate::model::{ApplicationId, ContainerId, MaintenanceId};
+use crate::plan::Denial;
 use crate::scheduler::{JoinError, Unfit};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -16,14 +16,10 @@ pub(crate) enum Refusal {
     UnknownNode(String),
     #[error("these queues leave no place for {0}")]
     InUse(String),
-    #[error("queue {0:?} is not reservable")]
-    NotReservable(String),
-    #[error("no room in queue {queue:?}: {cause}")]
-    NoRoom { queue: String, cause: NoRoom },
-    #[error("there is no reservation {0}")]
-    UnknownReservation(ReservationId),
-    #[error("reservation {0} has ended or was cancelled")]
-    ReservationOver(ReservationId),
+    #[error(transparent)]
+    Denied(#[from] Denial),
+    #[error("there is no maintenance window {0} that has not ended")]
+    UnknownMaintenance(MaintenanceId),
     #[error("there is no application {0}")]
     UnknownApplication(ApplicationId),
     #[error("application {0} has ended")]

@@ -6,6 +6,7 @@
 
 mod applications;
 mod bearer;
+mod calendar;
 mod cluster;
 mod estimates;
 mod hadoop;
@@ -68,12 +69,13 @@ pub(crate) fn serve(
 ) -> std::io::Result<()> {
     let (calls, started_ms) = (Semaphore::new(MAX_CALLS), service::now());
     let state = web::Data::new(State { service, log_root, calls, started_ms });
+    let follower = state.clone();
+    std::thread::spawn(move || follower.service.keep_following());
     let reloads = reload_on_hangup(state.clone());
     let app = move || {
-        let json = web::JsonConfig::default().limit(MAX_JSON_BYTES).content_type_required(false);
         App::new()
             .app_data(state.clone())
-            .app_data(json.error_handler(|error, _| Problem::from(error).into()))
+            .app_data(json_config().error_handler(|error, _| Problem::from(error).into()))
             .app_data(
                 web::QueryConfig::default()
                     .error_handler(|error, _| Problem::invalid(error).into()),
@@ -95,6 +97,7 @@ pub(crate) fn serve(
                     .configure(estimates::routes)
                     .configure(reservations::routes)
                     .configure(applications::routes)
+                    .configure(calendar::routes)
                     .configure(cluster::routes),
             )
             .service(prometheus::scrape)
@@ -119,6 +122,10 @@ async fn reload_on_hangup(state: Shared) -> std::io::Result<()> {
         }
     }
     Ok(())
+}
+
+fn json_config() -> web::JsonConfig {
+    web::JsonConfig::default().limit(MAX_JSON_BYTES).content_type_required(false)
 }
 
 fn no_route(request: &HttpRequest) -> Problem {

@@ -6,7 +6,7 @@ use utoipa::openapi::{Content, Ref, ResponseBuilder, Server};
 use utoipa::{Modify, OpenApi};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use super::{Problem, applications, cluster, estimates, history, logs, reservations};
+use super::{Problem, applications, calendar, cluster, estimates, history, logs, reservations};
 use crate::scheduler::ApplicationState;
 
 #[derive(OpenApi)]
@@ -32,7 +32,15 @@ use crate::scheduler::ApplicationState;
         reservations::reserve,
         reservations::list_reservations,
         reservations::get_reservation,
+        reservations::update,
         reservations::cancel,
+        reservations::list_occurrences,
+        reservations::change_occurrence,
+        calendar::get_plan,
+        calendar::list_events,
+        calendar::add_maintenance,
+        calendar::list_maintenance,
+        calendar::remove_maintenance,
         applications::submit,
         applications::list_applications,
         applications::get_application,

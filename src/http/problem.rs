@@ -10,7 +10,8 @@ use utoipa::ToSchema;
 
 use crate::engine::Refusal;
 use crate::estimate::EstimateError;
-use crate::plan::{NoRoom, Shortfall};
+use crate::model::time::Timestamp;
+use crate::plan::{Competitor, Denial, Miss, NoRoom, Shortfall};
 use crate::scheduler::{JoinError, Unfit};
 use crate::service::Error;
 
@@ -23,9 +24,31 @@ pub(crate) struct Problem {
     pub code: String,
     /// For people.
     pub detail: String,
-    /// With `no_room`: which resource is short, when, and by how much.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub shortfall: Option<Box<Shortfall>>,
+    #[serde(flatten)]
+    pub no_room: Option<Box<RoomReport>>,
+}
+
+/// What comes with `no_room`.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct RoomReport {
+    /// Which resource is short, when, and by how much. Null if the window is simply too short.
+    pub shortfall: Option<Shortfall>,
+    /// Up to ten bookings that hold it then, the largest first.
+    #[serde(default)]
+    pub competing: Vec<Competitor>,
+    /// The first start that would work, with a deadline of `earliest_end` or later.
+    pub earliest_start: Option<Timestamp>,
+    pub earliest_end: Option<Timestamp>,
+    /// For a recurring reservation, the arrival of the occurrence that does not fit.
+    pub arrival: Option<Timestamp>,
+}
+
+impl From<NoRoom> for RoomReport {
+    fn from(NoRoom { miss, competing, earliest, arrival, .. }: NoRoom) -> Self {
+        let (earliest_start, earliest_end) = earliest.map(|when| (when.start, when.end)).unzip();
+        let shortfall = if let Miss::Short(short) = miss { Some(*short) } else { None };
+        Self { shortfall, competing, earliest_start, earliest_end, arrival }
+    }
 }
 
 impl Problem {
@@ -36,7 +59,7 @@ impl Problem {
             status: status.as_u16(),
             code: code.into(),
             detail: detail.to_string(),
-            shortfall: None,
+            no_room: None,
         }
     }
 
@@ -93,21 +116,27 @@ impl From<Error> for Problem {
             Error::Refused(Refusal::Join(JoinError::Full)) => (S::CONFLICT, "cluster_full"),
             Error::Refused(Refusal::InUse(_)) => (S::CONFLICT, "queue_in_use"),
             Error::Refused(Refusal::UnknownNode(_)) => (S::NOT_FOUND, "unknown_node"),
-            Error::Refused(Refusal::UnknownReservation(_)) => (S::NOT_FOUND, "unknown_reservation"),
+            Error::Refused(Refusal::Denied(denial)) => match denial {
+                Denial::Invalid(_) => (S::BAD_REQUEST, "invalid_request"),
+                Denial::Unknown(_) => (S::NOT_FOUND, "unknown_reservation"),
+                Denial::UnknownOccurrence(_) => (S::NOT_FOUND, "unknown_occurrence"),
+                Denial::NotReservable(_) => (S::CONFLICT, "not_reservable"),
+                Denial::NoRoom(_) => (S::CONFLICT, "no_room"),
+                Denial::Over(_) => (S::CONFLICT, "reservation_over"),
+                Denial::KeyReused(_) => (S::CONFLICT, "key_reused"),
+            },
+            Error::Refused(Refusal::UnknownMaintenance(_)) => (S::NOT_FOUND, "unknown_maintenance"),
             Error::Refused(Refusal::UnknownApplication(_)) => (S::NOT_FOUND, "unknown_application"),
             Error::Refused(Refusal::UnknownContainer(..)) => (S::NOT_FOUND, "unknown_container"),
-            Error::Refused(Refusal::NotReservable(_)) => (S::CONFLICT, "not_reservable"),
-            Error::Refused(Refusal::NoRoom { .. }) => (S::CONFLICT, "no_room"),
 
-            Error::Refused(Refusal::ReservationOver(_)) => (S::CONFLICT, "reservation_over"),
             Error::Refused(Refusal::ApplicationOver(_)) => (S::CONFLICT, "application_over"),
             Error::Busy => (S::SERVICE_UNAVAILABLE, "busy"),
             Error::QueueInUse(_) | Error::Storage(_) => (S::INTERNAL_SERVER_ERROR, "storage"),
         };
         let problem = Self::new(status, code, &error);
         match error {
-            Error::Refused(Refusal::NoRoom { cause: NoRoom::Short(shortfall), .. }) => {
-                Self { shortfall: Some(shortfall), ..problem }
+            Error::Refused(Refusal::Denied(Denial::NoRoom(why))) => {
+                Self { no_room: Some(Box::new((*why).into())), ..problem }
             }
             _ => problem,
         }

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use actix_web::{HttpResponse, get};
+use clap::ValueEnum;
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 use prometheus::{TEXT_FORMAT, TextEncoder};
 
 use super::{Problem, Shared, call};
 use crate::model::{Resource, Resources, word};
+use crate::plan::NoticeKind;
 use crate::scheduler::{Metrics, NodeState};
 use crate::service::Overview;
 
@@ -40,9 +42,27 @@ fn encode(overview: &Overview) -> prometheus::Result<String> {
         }
     }
     let mut series = Series { families: &mut families, scope: "cluster", labels: &[] };
-    for state in [NodeState::Active, NodeState::Draining, NodeState::Drained, NodeState::Lost] {
+    for state in [
+        NodeState::Active,
+        NodeState::Draining,
+        NodeState::Drained,
+        NodeState::Maintenance,
+        NodeState::Lost,
+    ] {
         let count = overview.nodes.iter().filter(|node| node.state == state).count();
         series.add("nodes", "Nodes, by state.", &[("state", &word(state))], count as f64);
+    }
+    for (queue, counts) in &overview.reservations.bookings {
+        let states: Vec<_> =
+            ["placed", "undersized", "at_risk", "dropped"].into_iter().zip(*counts).collect();
+        let mut series =
+            Series { families: &mut families, scope: "queue", labels: &[("queue", queue)] };
+        series.split("bookings", "Bookings whose run is not over.", "state", &states);
+    }
+    let mut series = Series { families: &mut families, scope: "reservation", labels: &[] };
+    for kind in NoticeKind::value_variants() {
+        let count = overview.reservations.notices.get(kind).copied().unwrap_or(0) as f64;
+        series.add("events_total", "What happened to bookings.", &[("kind", &word(kind))], count);
     }
     TextEncoder.encode_to_string(&families.into_values().collect::<Vec<_>>())
 }

@@ -1,30 +1,61 @@
-//! Reservations.
+//! Reservations and their occurrences.
 
 use actix_web::http::header::LOCATION;
 use actix_web::web::{Json, Path, Query, ServiceConfig};
-use actix_web::{HttpResponse, delete, get, post};
+use actix_web::{HttpRequest, HttpResponse, delete, get, patch, post, put};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::{Problem, Reply, Shared, call};
-use crate::model::ReservationId;
-use crate::service::{Page, PageQuery, ReservationRequest, ReservationView, WhichReservations};
+use crate::model::{BookingId, ReservationId};
+use crate::service::{
+    OccurrenceChange, OccurrenceView, Page, PageQuery, ReservationRequest, ReservationView,
+    WhichOccurrences, WhichReservations,
+};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
-    config.service((reserve, list_reservations, get_reservation, cancel));
+    config.service((reserve, list_reservations, get_reservation, update, cancel));
+    config.service((list_occurrences, change_occurrence));
 }
 
-/// Reserve a pipeline's estimate
+#[derive(Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default, deny_unknown_fields)]
+struct Mode {
+    /// Answer as if it were booked, and book nothing.
+    dry_run: bool,
+}
+
+/// Make a reservation
 ///
-/// If there is no room, the reply is 409 with a `shortfall`.
+/// If there is no room, the reply is 409 with a `shortfall`, the `competing` reservations and the
+/// `earliest_start` that would work.
 #[utoipa::path(
     tag = "reservations",
-    responses((status = 201, description = "Booked", body = ReservationView)),
+    params(Mode, ("Idempotency-Key" = Option<String>, Header, description = "Stands for `key`")),
+    responses(
+        (status = 201, description = "Booked", body = ReservationView),
+        (status = 200, description = "A dry run, or a key sent again", body = ReservationView),
+    ),
 )]
 #[post("/reservations")]
-async fn reserve(state: Shared, body: Json<ReservationRequest>) -> Result<HttpResponse, Problem> {
-    let booked = call(&state, move |service| service.reserve(body.0)).await?;
-    Ok(HttpResponse::Created()
-        .insert_header((LOCATION, format!("/api/v1/reservations/{}", booked.id)))
-        .json(booked))
+async fn reserve(
+    state: Shared,
+    request: HttpRequest,
+    mode: Query<Mode>,
+    Json(mut body): Json<ReservationRequest>,
+) -> Result<HttpResponse, Problem> {
+    if let Some(key) = request.headers().get("idempotency-key") {
+        body.key.get_or_insert(key.to_str().map_err(Problem::invalid)?.into());
+    }
+    let (booked, is_new) =
+        call(&state, move |service| service.reserve(None, body, mode.dry_run)).await?;
+    Ok(match booked.id.filter(|_| is_new) {
+        Some(id) => HttpResponse::Created()
+            .insert_header((LOCATION, format!("/api/v1/reservations/{id}")))
+            .json(booked),
+        None => HttpResponse::Ok().json(booked),
+    })
 }
 
 /// List reservations
@@ -46,11 +77,30 @@ async fn list_reservations(
 #[utoipa::path(
     tag = "reservations",
     params(("id" = ReservationId, Path)),
-    responses((status = 200, description = "The reservation", body = ReservationView)),
+    responses((status = 200, description = "With its record", body = ReservationView)),
 )]
 #[get("/reservations/{id}")]
 async fn get_reservation(state: Shared, id: Path<ReservationId>) -> Reply<ReservationView> {
     call(&state, move |service| service.reservation(*id)).await.map(Json)
+}
+
+/// Update a reservation
+///
+/// The body replaces what it asks for. If that does not fit, the old bookings stay.
+#[utoipa::path(
+    tag = "reservations",
+    params(("id" = ReservationId, Path), Mode),
+    responses((status = 200, description = "As it is now", body = ReservationView)),
+)]
+#[put("/reservations/{id}")]
+async fn update(
+    state: Shared,
+    id: Path<ReservationId>,
+    mode: Query<Mode>,
+    body: Json<ReservationRequest>,
+) -> Reply<ReservationView> {
+    let updated = call(&state, move |service| service.reserve(Some(*id), body.0, mode.dry_run));
+    Ok(Json(updated.await?.0))
 }
 
 /// Cancel a reservation
@@ -65,4 +115,36 @@ async fn get_reservation(state: Shared, id: Path<ReservationId>) -> Reply<Reserv
 async fn cancel(state: Shared, id: Path<ReservationId>) -> Result<HttpResponse, Problem> {
     call(&state, move |service| service.cancel(*id)).await?;
     Ok(HttpResponse::NoContent().finish())
+}
+
+/// List a reservation's occurrences
+#[utoipa::path(
+    tag = "reservations",
+    params(("id" = ReservationId, Path), WhichOccurrences, PageQuery),
+    responses((status = 200, description = "Up to the horizon", body = Page<OccurrenceView>)),
+)]
+#[get("/reservations/{id}/occurrences")]
+async fn list_occurrences(
+    state: Shared,
+    id: Path<ReservationId>,
+    which: Query<WhichOccurrences>,
+    page: Query<PageQuery>,
+) -> Reply<Page<OccurrenceView>> {
+    call(&state, move |service| service.occurrences(*id, &which, &page)).await.map(Json)
+}
+
+/// Skip or move one occurrence
+#[utoipa::path(
+    tag = "reservations",
+    params(("id" = ReservationId, Path), ("occurrence" = u32, Path)),
+    responses((status = 200, description = "As it is now", body = OccurrenceView)),
+)]
+#[patch("/reservations/{id}/occurrences/{occurrence}")]
+async fn change_occurrence(
+    state: Shared,
+    path: Path<(ReservationId, u32)>,
+    body: Json<OccurrenceChange>,
+) -> Reply<OccurrenceView> {
+    let id = BookingId { reservation: path.0, occurrence: path.1 };
+    call(&state, move |service| service.change_occurrence(id, body.0)).await.map(Json)
 }

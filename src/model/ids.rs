@@ -41,7 +41,12 @@ id! {
     ContainerId
 }
 
-/// One occurrence of a reservation. A one-off reservation has only occurrence 0.
+id! {
+    /// Counts up from 1, and is never reused.
+    MaintenanceId
+}
+
+/// One occurrence of a reservation. They count from 1, and a one-off reservation's is 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct BookingId {
     pub reservation: ReservationId,

@@ -4,14 +4,20 @@
 
 mod ids;
 mod job;
+mod limits;
+mod recurrence;
 mod resources;
 mod run;
 mod schedule;
 mod skyline;
 pub(crate) mod time;
 
-pub(crate) use ids::{ApplicationId, BookingId, ContainerId, ReservationId, check_name};
-pub(crate) use job::{Job, JobError, Source, Span, Status};
+pub(crate) use ids::{
+    ApplicationId, BookingId, ContainerId, MaintenanceId, ReservationId, check_name,
+};
+pub(crate) use job::{Containers, Job, JobError, Source, Span, Status};
+pub(crate) use limits::BookingLimits;
+pub(crate) use recurrence::{Clock, Cron, Pattern, Recurrence, Window};
 pub use resources::{Resource, Resources};
 pub(crate) use run::{Run, RunId};
 pub(crate) use schedule::Schedule;

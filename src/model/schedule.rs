@@ -7,8 +7,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Millis;
 use super::time::{DAY, Duration, HOUR, MINUTE, SECOND, Timestamp, Zone, weekday};
+use super::{Millis, Pattern};
 
 const MIN_RUNS: usize = 5;
 /// How far a gap may be from a whole number of periods, as a share of one period.
@@ -95,6 +95,31 @@ impl Schedule {
             next: due_after(newest),
             upcoming: due_after(newest.max(zone.wall(now))),
         })
+    }
+
+    /// The same as a pattern to book by, with the time of its first arrival. Arrivals come early by
+    /// the jitter. A cron line is used wherever one can say it, since that follows the zone's clock.
+    pub fn pattern(&self, zone: &Zone) -> (Pattern, Millis) {
+        let wall = zone.wall(self.upcoming.0);
+        let early = (wall - self.jitter_ms).max(wall - wall % DAY);
+        let (period, minute) = (self.period_ms, early % DAY / MINUTE);
+        let list = |step: Millis, first: Millis, end| {
+            (first % step..end)
+                .step_by(step as usize)
+                .map(|at| at.to_string())
+                .collect::<Vec<_>>()
+                .join(",")
+        };
+        let times = if period % MINUTE == 0 && HOUR % period == 0 {
+            format!("{} *", list(period / MINUTE, minute, 60))
+        } else if (period % HOUR == 0 && DAY % period == 0) || period == 7 * DAY {
+            format!("{} {}", minute % 60, list(period / HOUR, minute / 60, 24))
+        } else {
+            return (Pattern::Every(Duration(period)), self.upcoming.0 - self.jitter_ms);
+        };
+        let days = if self.days.len() == 7 { "*".into() } else { self.days.join(",") };
+        let cron = format!("{times} * * {days}").parse().expect("this is a cron line");
+        (Pattern::Cron(cron), self.upcoming.0 - (wall - early) - early % MINUTE)
     }
 }
 
@@ -233,6 +258,20 @@ mod tests {
 
     fn detect(times: &[Millis]) -> Option<Schedule> {
         Schedule::detect(times, &Zone::UTC, at("2025-06-07T12:00:00Z"))
+    }
+
+    #[test]
+    fn a_schedule_becomes_a_cron_line_where_one_can_say_it() {
+        for (period, expected) in [
+            (15 * MINUTE, r#"{"cron":"0,15,30,45 * * * *"}"#),
+            (6 * HOUR, r#"{"cron":"0 2,8,14,20 * * *"}"#),
+            (DAY, r#"{"cron":"0 2 * * *"}"#),
+            (7 * DAY, r#"{"cron":"0 2 * * MON"}"#),
+            (90 * MINUTE, r#"{"every":"1h 30m"}"#),
+        ] {
+            let (pattern, _) = detect(&every(period, 12, 0)).unwrap().pattern(&Zone::UTC);
+            assert_eq!(serde_json::to_string(&pattern).unwrap(), expected);
+        }
     }
 
     #[test]

@@ -232,6 +232,41 @@ impl<A: Amount> Steps<A> {
         Ok(Self { points: points.collect::<Option<_>>().ok_or(SkylineError::Overflow)? })
     }
 
+    /// The same within `window`, and zero outside it.
+    pub(crate) fn clipped(&self, window: Range<Millis>) -> Self {
+        let inside = self
+            .overlapping(window.clone())
+            .map(|(when, value)| (when.start.max(window.start), value.clone()));
+        let end = (self.span().end.min(window.end), A::default());
+        Self::from_points(inside.chain([end])).expect("steps stay in order")
+    }
+
+    /// The same function with time running backwards from zero.
+    pub(crate) fn mirrored(&self) -> Self {
+        let steps = self.steps().rev().map(|(when, value)| (-when.end, value.clone()));
+        Self {
+            points: steps.chain(self.points.first().map(|(at, _)| (-at, A::default()))).collect(),
+        }
+    }
+
+    /// Applies `change` to each value. It must leave zero as zero.
+    pub(crate) fn map<B: Amount>(&self, change: impl Fn(&A) -> B) -> Steps<B> {
+        Steps::from_points(self.points.iter().map(|(at, value)| (*at, change(value))))
+            .expect("zero stays zero")
+    }
+
+    /// One amount throughout an interval.
+    pub(crate) fn constant(when: Range<Millis>, amount: A) -> Self {
+        let nothing = when.is_empty() || amount == A::default();
+        Self {
+            points: if nothing {
+                Vec::new()
+            } else {
+                vec![(when.start, amount), (when.end, A::default())]
+            },
+        }
+    }
+
     /// The number of change points at or before `time`.
     fn after(&self, time: Millis) -> usize {
         self.points.partition_point(|(at, _)| *at <= time)

@@ -1,4 +1,4 @@
-//! Instants and durations as text, and the one place that knows about time zones.
+//! Instants, durations and time zones, and how they are written.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -6,8 +6,6 @@ use std::str::FromStr;
 
 use chrono::{DateTime, SecondsFormat};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::Millis;
@@ -31,19 +29,21 @@ pub(crate) fn weekday(time: Millis) -> usize {
 /// Implements serde through `Display` and `FromStr`.
 macro_rules! serde_as_text {
     ($name:ident) => {
-        impl Serialize for $name {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
             }
         }
 
-        impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
             }
         }
     };
 }
+
+pub(super) use serde_as_text;
 
 /// An instant, written in RFC 3339.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ToSchema)]
@@ -90,10 +90,17 @@ impl FromStr for Duration {
     fn from_str(text: &str) -> Result<Self, String> {
         let duration = humantime::parse_duration(text)
             .map_err(|_| format!("{text:?} is not a duration, like 5s or 1h30m"))?;
-        (Millis::try_from(duration.as_millis()).ok())
-            .filter(|millis| (1..=MAX_DURATION).contains(millis))
-            .map(Self)
-            .ok_or_else(|| format!("{text:?} is not between 1ms and 10 years"))
+        Self::try_from(Millis::try_from(duration.as_millis()).unwrap_or(Millis::MAX))
+            .map_err(|_| format!("{text:?} is not between 1ms and 10 years"))
+    }
+}
+
+impl TryFrom<Millis> for Duration {
+    type Error = String;
+
+    fn try_from(millis: Millis) -> Result<Self, String> {
+        let within = (1..=MAX_DURATION).contains(&millis).then_some(Self(millis));
+        within.ok_or_else(|| format!("{millis} ms is not between 1ms and 10 years"))
     }
 }
 
@@ -127,7 +134,7 @@ serde_as_text!(Delay);
 /// A *wall* time is a reading of the zone's clock, counted as if that clock showed UTC.
 #[derive(Clone, Debug, PartialEq, ToSchema)]
 #[schema(value_type = String, example = "Europe/London")]
-pub(crate) struct Zone(TimeZone);
+pub(crate) struct Zone(pub(super) TimeZone);
 
 impl Zone {
     pub const UTC: Self = Self(TimeZone::UTC);

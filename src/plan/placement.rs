@@ -1,14 +1,16 @@
-//! Searches for the start of a skyline, which is placed as one piece.
+//! Finds where a demand goes on top of a load.
 //!
-//! A clash between a step of the shape and a step of the load rules out every start until the two
-//! have passed each other, so the searches jump from clash to clash and never visit single times.
+//! There is one search: for the earliest arrangement under a ceiling. The latest is the same search
+//! with time running backwards, and the lowest cost is a bisection over the ceiling.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::{Millis, Resources, Skyline};
+use super::{Demand, Interpreter, Shape, Stage, stages};
+use crate::model::{Amount, Millis, Resources, Skyline, Span};
 
 /// Where in its window a reservation goes.
 #[derive(
@@ -16,79 +18,196 @@ use crate::model::{Millis, Resources, Skyline};
 )]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Placement {
+    /// The first start that fits
     Earliest,
+    /// The last start that fits
     Latest,
     /// The earliest of the starts that keep the plan's peak lowest, which leaves room for more
     #[default]
     LowestCost,
 }
 
-/// Peaks are compared in this many parts of the capacity.
-const LEVELS: u64 = 4096;
+/// A shape, and the time that it is counted from.
+pub(super) type Placed = (Millis, Arc<Shape>);
 
-pub(super) struct Search<'a> {
-    pub load: &'a Skyline,
-    pub shape: &'a Skyline,
-    pub starts: RangeInclusive<Millis>,
+/// The most halvings in one bisection.
+const PRECISION: u32 = 12;
+
+/// A demand with no choice left among stages.
+#[derive(Clone, Copy)]
+pub(super) enum Work<'a> {
+    Whole(&'a Arc<Shape>),
+    Stages(Interpreter, &'a [Stage]),
 }
 
-impl Search<'_> {
-    /// The first start at which load and shape together stay within `ceiling`.
-    pub fn earliest(&self, ceiling: &Resources) -> Option<Millis> {
-        self.jump(*self.starts.start(), ceiling, |step, clashes| {
-            clashes.next_back().map(|clash| clash.end - step.start)
-        })
+/// What a search finds. Making a [`Shape`] of it is left until it is known to be the best.
+enum Found {
+    Start(Millis),
+    Spans(Vec<Span>),
+}
+
+impl<'a> Work<'a> {
+    /// The alternatives, in order of preference.
+    pub fn choices(demand: &'a Demand) -> Vec<Self> {
+        match demand {
+            Demand::Whole(shape) => vec![Self::Whole(shape)],
+            Demand::Stages(Interpreter::Any, stages) => {
+                stages.chunks(1).map(|one| Self::Stages(Interpreter::All, one)).collect()
+            }
+            Demand::Stages(interpreter, stages) => vec![Self::Stages(*interpreter, stages)],
+        }
     }
 
-    /// The last start at which load and shape together stay within `ceiling`.
-    pub fn latest(&self, ceiling: &Resources) -> Option<Millis> {
-        self.jump(*self.starts.end(), ceiling, |step, clashes| {
-            clashes.next().map(|clash| clash.start - step.end)
-        })
+    pub fn place(
+        self,
+        load: &Skyline,
+        window: Range<Millis>,
+        capacity: &Resources,
+        placement: Placement,
+    ) -> Option<Placed> {
+        let found = match placement {
+            Placement::Earliest => self.earliest(load, window, capacity)?,
+            Placement::Latest => self.latest(load, window, capacity)?,
+            Placement::LowestCost => {
+                let first = self.earliest(load, window.clone(), capacity)?;
+                self.lowest(load, window, capacity, 1.0).unwrap_or(first)
+            }
+        };
+        Some(self.placed(found))
     }
 
-    /// The start under the lowest ceiling that admits one, found by bisection.
-    ///
-    /// The ceiling may pass the capacity, which finds the nearest miss when nothing fits.
-    pub fn lowest_peak(&self, capacity: &Resources) -> Millis {
-        let (mut low, mut high) = (0, 2 * LEVELS);
-        let mut best = *self.starts.start();
-        while low < high {
-            let level = low.midpoint(high);
-            match self.earliest(&capacity.map(|amount| amount * level / LEVELS)) {
-                Some(start) => (best, high) = (start, level),
-                None => low = level + 1,
+    /// The arrangement that goes least over the capacity, if the window is long enough for any.
+    pub fn nearest_miss(
+        self,
+        load: &Skyline,
+        window: Range<Millis>,
+        capacity: &Resources,
+    ) -> Option<Placed> {
+        let unlimited = load.peak().plus(&self.extent().1);
+        let first = self.earliest(load, window.clone(), &unlimited)?;
+        Some(self.placed(self.lowest(load, window, capacity, f64::MAX).unwrap_or(first)))
+    }
+
+    fn earliest(self, load: &Skyline, window: Range<Millis>, ceiling: &Resources) -> Option<Found> {
+        match self {
+            Self::Whole(shape) => {
+                first_fit(load, &shape.skyline, window, ceiling).map(Found::Start)
+            }
+            Self::Stages(interpreter, all) => {
+                stages::arrange(interpreter, all, load, window, ceiling).map(Found::Spans)
+            }
+        }
+    }
+
+    fn latest(self, load: &Skyline, window: Range<Millis>, ceiling: &Resources) -> Option<Found> {
+        let mirror = |when: Range<Millis>| -when.end..-when.start;
+        let (load, window) = (&load.mirrored(), mirror(window));
+        match self {
+            Self::Whole(shape) => first_fit(load, &shape.skyline.mirrored(), window, ceiling)
+                .map(|at| Found::Start(-at)),
+            Self::Stages(interpreter, all) => {
+                let backwards: Vec<_> = all.iter().rev().cloned().collect();
+                let spans = stages::arrange(interpreter, &backwards, load, window, ceiling)?;
+                Some(Found::Spans(
+                    spans
+                        .into_iter()
+                        .map(|span| Span { when: mirror(span.when), ..span })
+                        .collect(),
+                ))
+            }
+        }
+    }
+
+    /// The arrangement under the lowest ceiling that admits one, to within half a container.
+    /// Ceilings are multiples of the capacity, up to `most`. `None` means that `most` is the lowest.
+    fn lowest(
+        self,
+        load: &Skyline,
+        window: Range<Millis>,
+        capacity: &Resources,
+        most: f64,
+    ) -> Option<Found> {
+        let (least, widest, unit) = self.extent();
+        let level = |amount: Resources| amount.dominant_share(capacity);
+        let tolerance = level(unit) / 2.0;
+        let mut low = level(load.window_min(window.clone()).plus(&least)) - tolerance;
+        let mut high = level(load.peak().plus(&widest)).min(most);
+        let mut best = None;
+        for _ in 0..PRECISION {
+            if high - low <= tolerance * 1.01 {
+                break;
+            }
+            let middle = low.midpoint(high);
+            match self.earliest(load, window.clone(), &capacity.scaled(middle)) {
+                Some(found) => (best, high) = (Some(found), middle),
+                None => low = middle,
             }
         }
         best
     }
 
-    /// Moves `start` to wherever `past` says, until no step has a clash left.
-    fn jump(
-        &self,
-        mut start: Millis,
-        ceiling: &Resources,
-        past: impl Fn(
-            &Range<Millis>,
-            &mut dyn DoubleEndedIterator<Item = Range<Millis>>,
-        ) -> Option<Millis>,
-    ) -> Option<Millis> {
-        if !self.shape.peak().fits_in(ceiling) {
-            return None;
-        }
-        while self.starts.contains(&start) {
-            let moved = self.shape.steps().find_map(|(step, needed)| {
-                let room = ceiling.minus(needed);
-                let mut clashes = (self.load.overlapping(start + step.start..start + step.end))
-                    .filter(|(_, load)| *needed != Resources::default() && !load.fits_in(&room))
-                    .map(|(when, _)| when);
-                past(&step, &mut clashes)
-            });
-            match moved {
-                Some(next) => start = next,
-                None => return Some(start),
+    /// The least and the most that its peak can be, and the smallest difference that matters.
+    fn extent(self) -> (Resources, Resources, Resources) {
+        let smallest =
+            |sizes: &mut dyn Iterator<Item = &Resources>| sizes.cloned().reduce(|a, b| a.lower(&b));
+        match self {
+            Self::Whole(shape) => {
+                let unit =
+                    smallest(&mut shape.containers.iter().map(|containers| &containers.size));
+                (shape.skyline.peak(), shape.skyline.peak(), unit.unwrap_or_default())
+            }
+            Self::Stages(_, all) => {
+                let nothing = Resources::default;
+                let least = all.iter().fold(nothing(), |most, stage| most.upper(&stage.gang()));
+                let widest = all.iter().fold(nothing(), |sum, stage| {
+                    sum.plus(&stage.resources.map(|each| each * stage.containers))
+                });
+                (
+                    least,
+                    widest,
+                    smallest(&mut all.iter().map(|stage| &stage.resources)).unwrap_or_default(),
+                )
             }
         }
-        None
     }
+
+    fn placed(self, found: Found) -> Placed {
+        match (found, self) {
+            (Found::Start(start), Self::Whole(shape)) => (start, shape.clone()),
+            (Found::Spans(spans), _) => {
+                let (start, shape) = Shape::of(&spans);
+                (start, shape.into())
+            }
+            (Found::Start(_), Self::Stages(..)) => unreachable!("stages are arranged as spans"),
+        }
+    }
+}
+
+/// The first time from which `shape` lies within `window` and, with `load`, within `ceiling`.
+///
+/// A clash between a step of the shape and a step of the load rules out every start until the two
+/// have passed each other, so the search jumps from clash to clash and never visits single times.
+pub(super) fn first_fit(
+    load: &Skyline,
+    shape: &Skyline,
+    window: Range<Millis>,
+    ceiling: &Resources,
+) -> Option<Millis> {
+    let steps = || shape.steps().filter(|(_, needed)| **needed != Resources::default());
+    if !steps().all(|(_, needed)| needed.fits_in(ceiling)) {
+        return None;
+    }
+    let mut start = window.start - shape.span().start;
+    while start + shape.span().end <= window.end {
+        let past_clash = steps().find_map(|(step, needed)| {
+            let room = ceiling.minus(needed);
+            let mut below = load.overlapping(start + step.start..start + step.end);
+            below.rfind(|(_, load)| !load.fits_in(&room)).map(|(clash, _)| clash.end - step.start)
+        });
+        match past_clash {
+            Some(later) => start = later,
+            None => return Some(start),
+        }
+    }
+    None
 }

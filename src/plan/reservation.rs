@@ -1,66 +1,182 @@
-//! Capacity booked in a queue's plan.
+//! A reservation is what was asked for. A booking is where one of its occurrences went.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
-use super::Placement;
-use crate::model::{Millis, ReservationId, Resources, Skyline};
+use super::{Demand, Placement, Shape};
+use crate::model::time::{Timestamp, weekday};
+use crate::model::{BookingId, Millis, Recurrence, ReservationId, Skyline, check_name};
 
-/// What was asked for.
-#[derive(Clone, Debug, PartialEq)]
+/// A caller's own name for a request, which makes sending it again harmless.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Key {
+    pub name: String,
+    /// Tells a retry from another request under the same name.
+    pub digest: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Timing {
+    Once { arrival_ms: Millis, deadline_ms: Millis },
+    Repeats(Recurrence),
+}
+
+/// What a run needs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Need {
+    pub usual: Demand,
+    /// Where it differs, by the day of the arrival in UTC, from 0 for Monday.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub on_days: BTreeMap<usize, Demand>,
+    /// Once this many applications have succeeded, the run is over.
+    pub jobs: u32,
+}
+
+impl Need {
+    pub fn at(&self, arrival_ms: Millis) -> &Demand {
+        self.on_days.get(&weekday(arrival_ms)).unwrap_or(&self.usual)
+    }
+}
+
+impl From<Demand> for Need {
+    fn from(usual: Demand) -> Self {
+        Self { usual, on_days: BTreeMap::new(), jobs: 1 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Definition {
-    pub pipeline: String,
+    pub name: Option<String>,
+    pub pipeline: Option<String>,
     pub queue: String,
+    pub label: Option<String>,
     pub user: Option<String>,
-    pub arrival_ms: Millis,
-    pub deadline_ms: Millis,
+    /// When capacity is lost, the lowest is dropped first.
+    pub priority: i32,
     pub placement: Placement,
-    /// Counted from the booking's start.
-    pub skyline: Skyline,
-    pub container_sizes: Vec<Resources>,
+    pub timing: Timing,
+    pub need: Need,
+    /// The options of the estimate that it follows. Only the service reads them.
+    pub follows: Option<serde_json::Value>,
+    pub key: Option<Key>,
+}
+
+impl Definition {
+    pub fn check(&self) -> Result<(), String> {
+        let key = self.key.as_ref().map(|key| key.name.clone());
+        for (what, name) in [
+            ("name", &self.name),
+            ("pipeline", &self.pipeline),
+            ("user", &self.user),
+            ("key", &key),
+        ] {
+            name.iter().try_for_each(|name| check_name(what, name))?;
+        }
+        match &self.timing {
+            _ if self.need.jobs == 0 => Err("jobs is 0; expected 1 or more".into()),
+            Timing::Once { .. } => Ok(()),
+            Timing::Repeats(recurrence) => recurrence.check(),
+        }
+    }
+
+    pub fn recurrence(&self) -> Option<&Recurrence> {
+        match &self.timing {
+            Timing::Once { .. } => None,
+            Timing::Repeats(recurrence) => Some(recurrence),
+        }
+    }
+
+    /// What to call it.
+    pub fn title(&self) -> &str {
+        self.name.as_deref().or(self.pipeline.as_deref()).unwrap_or("unnamed")
+    }
+
+    pub(super) fn user(&self) -> &str {
+        self.user.as_deref().unwrap_or_default()
+    }
+}
+
+pub(super) fn check_window(window: &Range<Millis>, now: Millis) -> Result<(), String> {
+    match Timestamp(window.end) {
+        deadline if window.is_empty() => {
+            Err(format!("the deadline, {deadline}, is not after the arrival"))
+        }
+        deadline if deadline.0 <= now => Err(format!("the deadline, {deadline}, has passed")),
+        _ => Ok(()),
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Reservation {
     pub id: ReservationId,
-    pub definition: Definition,
+    pub definition: Arc<Definition>,
     pub accepted_ms: Millis,
-    /// Where it is placed. The whole skyline lies between the arrival and the deadline.
-    pub start_ms: Millis,
-    /// An application has joined it, so it no longer moves.
-    pub claimed: bool,
     pub cancelled: bool,
+    /// The number of its newest occurrence.
+    pub last_occurrence: u32,
+    /// The arrival of the first occurrence that is still beyond the horizon.
+    pub next_arrival_ms: Option<Millis>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum ReservationState {
-    /// Not started yet, or passed unused while a late application could still claim it.
-    Booked,
-    Active,
-    Ended,
+pub(crate) enum Status {
+    Placed,
+    /// Its run is over, and the rest was freed.
+    Finished,
+    /// It has no room. It is placed again as soon as there is some.
+    #[default]
+    Dropped,
+    Skipped,
     Cancelled,
 }
 
-impl Reservation {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Booking {
+    pub id: BookingId,
+    /// From its arrival to its deadline. The whole shape lies within it.
+    pub window: Range<Millis>,
+    pub status: Status,
+    pub start_ms: Millis,
+    /// Counted from `start_ms`. It is in the plan while the status is placed or finished.
+    pub shape: Arc<Shape>,
+    /// It is still as large as an earlier estimate, because the present one does not fit.
+    pub undersized: bool,
+    /// An application has joined it, so it no longer moves once it has begun.
+    pub claimed: bool,
+    pub jobs_done: u32,
+    pub extended: bool,
+    /// Its run is behind, and there was no room to extend it.
+    pub at_risk: bool,
+    /// Its deadline has passed, and whether applications were still live then.
+    pub closed: bool,
+    pub late: bool,
+}
+
+impl Booking {
     pub fn end_ms(&self) -> Millis {
-        self.start_ms + self.definition.skyline.span().end
+        self.start_ms + self.shape.length()
     }
 
-    /// When it stops mattering. Until it is claimed, it can still move back towards its deadline.
-    pub fn closes_ms(&self) -> Millis {
-        if self.claimed { self.end_ms() } else { self.definition.deadline_ms }
+    pub fn in_plan(&self) -> bool {
+        matches!(self.status, Status::Placed | Status::Finished)
     }
 
-    pub fn state(&self, now: Millis) -> ReservationState {
-        if self.cancelled {
-            ReservationState::Cancelled
-        } else if now >= self.closes_ms() {
-            ReservationState::Ended
-        } else if (self.start_ms..self.end_ms()).contains(&now) {
-            ReservationState::Active
-        } else {
-            ReservationState::Booked
-        }
+    pub fn has_begun(&self, now: Millis) -> bool {
+        self.claimed && self.start_ms <= now
+    }
+
+    /// What it promises its applications, in absolute time.
+    pub fn guarantee(&self) -> Skyline {
+        self.shape
+            .skyline
+            .shifted(self.start_ms)
+            .ok()
+            .filter(|_| self.in_plan())
+            .unwrap_or_default()
     }
 }

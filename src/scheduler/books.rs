@@ -85,7 +85,7 @@ impl Scheduler {
 
     /// A container with the others of its gang, or none if it has ended.
     pub(super) fn gang_of(&self, id: ContainerId) -> Vec<ContainerId> {
-        match self.containers.get(&id) {
+        match self.containers.get(&id).map(Box::as_ref) {
             Some(Placed { container, request, .. }) if request.gang => {
                 let all = self.containers_of(container.application);
                 all.filter(|other| other.ask == container.ask).map(|other| other.id).collect()
@@ -191,7 +191,7 @@ impl Scheduler {
         let locality = self.nodes.locality(node, &placed.request);
         self.queues.accounts[placed.account].totals.count_allocated(locality);
         self.post(&placed, true);
-        self.containers.insert(placed.container.id, placed);
+        self.containers.insert(placed.container.id, Box::new(placed));
     }
 
     /// Returns the application of the container, if that was live.

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::NodeSpec;
 use crate::model::time::{Delay, Duration, SECOND};
-use crate::model::{Amount, Resources, check_name};
+use crate::model::{Amount, BookingLimits, Resources, check_name};
 
 pub(super) const MAX_NODES: usize = 100_000;
 const MAX_QUEUES: usize = 1000;
@@ -59,6 +59,8 @@ pub(crate) struct Queue {
     pub min_user_percent: Option<f64>,
     #[serde(default)]
     pub reservable: bool,
+    #[serde(default)]
+    pub booking_limits: BookingLimits,
 }
 
 impl Queue {
@@ -71,6 +73,8 @@ impl Queue {
             ("capacity", Some(self.capacity)),
             ("max_capacity", self.max_capacity),
             ("min_user_percent", self.min_user_percent),
+            ("booking_limits.instantaneous", self.booking_limits.instantaneous),
+            ("booking_limits.average", self.booking_limits.average),
         ];
         let labels = self.labels.iter().map(|(label, percent)| (label.as_str(), Some(*percent)));
         for (key, percent) in percents.into_iter().chain(labels) {
@@ -84,6 +88,9 @@ impl Queue {
         }
         if let Some(factor) = self.user_limit_factor.filter(|f| !(f.is_finite() && *f > 0.0)) {
             return Err(format!("user_limit_factor is {factor}; expected a number above 0"));
+        }
+        if self.booking_limits.window.0 > BookingLimits::MAX_WINDOW {
+            return Err("booking_limits.window may be 35 days at most".into());
         }
         let for_leaves = self.reservable
             || self.order != Order::default()

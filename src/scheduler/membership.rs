@@ -18,6 +18,8 @@ pub(crate) enum NodeState {
     /// It takes no new containers, and still has some.
     Draining,
     Drained,
+    /// It is in a maintenance window, and takes no new containers.
+    Maintenance,
     /// Its agent has gone silent.
     Lost,
 }
@@ -42,6 +44,7 @@ impl From<&Node> for NodeView {
     fn from(node: &Node) -> Self {
         let state = match node.record {
             NodeRecord { lost: true, .. } => NodeState::Lost,
+            _ if node.closed => NodeState::Maintenance,
             NodeRecord { draining: false, .. } => NodeState::Active,
             _ if node.containers.is_empty() => NodeState::Drained,
             _ => NodeState::Draining,
@@ -165,6 +168,16 @@ impl Scheduler {
         found.map(|at| self.change_node(at, |record| record.draining = draining)).is_some()
     }
 
+    /// Says which nodes are in a maintenance window.
+    pub fn close_nodes(&mut self, closed: impl Fn(&NodeSpec) -> bool) {
+        for at in 0..self.nodes.all().len() {
+            let closed = closed(&self.nodes[at].record.spec);
+            if closed != self.nodes[at].closed {
+                self.change_state(at, |node| node.closed = closed);
+            }
+        }
+    }
+
     /// Forgets an agent's node, whose containers are asked for again.
     pub fn remove_node(&mut self, name: &str) {
         self.events.push(Event::NodeRemoved(name.into()));
@@ -226,10 +239,14 @@ impl Scheduler {
 
     /// For changes that leave its spec as it is.
     fn change_node(&mut self, at: NodeIx, change: impl FnOnce(&mut NodeRecord)) {
+        self.change_state(at, |node| change(&mut node.record));
+        self.events.push(Event::Node(self.nodes[at].record.clone()));
+    }
+
+    fn change_state(&mut self, at: NodeIx, change: impl FnOnce(&mut Node)) {
         let was_active = self.nodes[at].is_active();
-        self.nodes.change(at, |node| change(&mut node.record));
+        self.nodes.change(at, change);
         let node = &self.nodes[at];
-        self.events.push(Event::Node(node.record.clone()));
         let total = &mut self.queues.partitions[node.partition].capacity;
         match (was_active, node.is_active()) {
             (false, true) => *total = total.plus(node.capacity()),

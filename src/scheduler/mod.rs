@@ -37,6 +37,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 pub(crate) use application::{
     Application, ApplicationState, Ask, Container, Exit, Failure, Outcome, Request, Submission,
 };
@@ -161,9 +163,11 @@ pub(crate) struct Scheduler {
     /// When each agent that is not lost was last heard.
     heard: BTreeSet<(Millis, NodeIx)>,
     queues: queues::Queues,
-    applications: BTreeMap<ApplicationId, Box<Live>>,
+    /// This and `containers` are looked up many times for each placement. No choice may depend on
+    /// their order.
+    applications: FxHashMap<ApplicationId, Box<Live>>,
     lines: BTreeMap<Arc<Kind>, BTreeSet<Turn>>,
-    containers: BTreeMap<ContainerId, Placed>,
+    containers: FxHashMap<ContainerId, Box<Placed>>,
     /// Containers with a duration, by when it is up: those without a command, and those with one.
     due: [BTreeSet<(Millis, ContainerId)>; 2],
     /// The bookings that have live applications.

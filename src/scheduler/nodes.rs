@@ -76,6 +76,8 @@ pub(super) struct Node {
     /// The sum of its holds, which may count on containers that have yet to leave.
     pub held: Resources,
     pub heard_ms: Millis,
+    /// It is in a maintenance window.
+    pub closed: bool,
     position: usize,
 }
 
@@ -89,13 +91,14 @@ impl Node {
             used: Resources::default(),
             held: Resources::default(),
             heard_ms: now,
+            closed: false,
             position: 0,
         }
     }
 
     /// Whether it takes new containers.
     pub fn is_active(&self) -> bool {
-        !(self.record.draining || self.record.lost)
+        !(self.record.draining || self.record.lost || self.closed)
     }
 
     pub fn capacity(&self) -> &Resources {

@@ -39,9 +39,17 @@ impl Scheduler {
         self.reconsider();
     }
 
-    /// The bookings that have live applications.
-    pub fn bookings(&self) -> impl Iterator<Item = BookingId> {
-        self.bookings.keys().copied()
+    /// What a booking's applications will hold or wait for at some time, as far as is known.
+    pub fn wanted(&self, id: BookingId, at: Millis) -> Resources {
+        let members = self.bookings.get(&id).into_iter().flat_map(|booked| &booked.applications);
+        members.map(|(_, id)| &self.applications[id]).fold(Resources::default(), |sum, live| {
+            let running = live.containers.iter().map(|id| &self.containers[id]);
+            let staying = running.filter(|placed| placed.due_ms().is_none_or(|due| due > at));
+            let sum = staying.fold(sum, |sum, placed| sum.plus(&placed.container.resources));
+            live.application.asks.iter().fold(sum, |sum, ask| {
+                sum.plus(&ask.request.resources.map(|each| each.saturating_mul(ask.waiting)))
+            })
+        })
     }
 
     pub(super) fn join_booking(&mut self, application: &Application) {

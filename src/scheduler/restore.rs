@@ -4,9 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::nodes::{Locality, Node};
-use super::queues::Queues;
+use super::queues::{Queues, Share};
 use super::{
-    Application, Ask, AskId, Cluster, Container, Event, Exit, NodeRecord, ROOT, Request, Scheduler,
+    Application, Ask, AskId, Cluster, Container, Event, Exit, NodeRecord, Queue, ROOT, Request,
+    Scheduler,
 };
 use crate::model::{ContainerId, Millis, Resources};
 
@@ -48,9 +49,9 @@ impl Scheduler {
 
     /// Fails, and changes nothing, if a live application's queue would be gone.
     pub fn reconfigure(&mut self, cluster: Cluster) -> Result<(), String> {
-        let mut live = self.applications.values().map(|live| &live.application);
-        let trial = Self::empty(cluster, self.records().collect(), live.clone(), self.now);
-        live.try_for_each(|application| trial.check_application(application))?;
+        let live = self.in_order();
+        let trial = Self::empty(cluster, self.records().collect(), live.iter().copied(), self.now);
+        live.into_iter().try_for_each(|application| trial.check_application(application))?;
         self.rebuild(trial.cluster, self.records().collect());
         Ok(())
     }
@@ -76,20 +77,34 @@ impl Scheduler {
     }
 
     /// Whether a request could start on the nodes that are known, were they all up and empty.
-    pub fn check(&self, queue: &str, request: &Request) -> Result<(), Unfit> {
-        let label = request.label.as_deref();
-        self.check_queue(queue, label)?;
-        let share = &self.queues.shares[self.queues.share(queue, label).unwrap_or_default()];
-        let (containers, size) = (request.least(), request.resources.clone());
+    pub fn check_nodes(&self, queue: &str, request: &Request) -> Result<(), Unfit> {
+        let (share, containers) = (self.share_for(queue, request)?, request.least());
         if !self.nodes.could_hold(share.partition, request, containers) {
             let any_size = Request { resources: Resources::default(), ..request.clone() };
             let mut agents = self.nodes.suitable(share.partition, &any_size, Locality::Anywhere);
             let no_agent = request.command.is_some() && agents.next().is_none();
-            return Err(if no_agent { Unfit::NoAgent } else { Unfit::Nodes { containers, size } });
+            return Err(if no_agent {
+                Unfit::NoAgent
+            } else {
+                Unfit::Nodes { containers, size: request.resources.clone() }
+            });
         }
+        Ok(())
+    }
+
+    /// The same, and within its queue's maximum.
+    pub fn check(&self, queue: &str, request: &Request) -> Result<(), Unfit> {
+        self.check_nodes(queue, request)?;
+        let (share, containers, size) =
+            (self.share_for(queue, request)?, request.least(), &request.resources);
         let maximum = self.queues.partitions[share.partition].potential.scaled(share.fractions.1);
         if size.count_in(&maximum) < containers {
-            return Err(Unfit::Maximum { containers, size, queue: queue.into(), maximum });
+            return Err(Unfit::Maximum {
+                containers,
+                size: size.clone(),
+                queue: queue.into(),
+                maximum,
+            });
         }
         Ok(())
     }
@@ -101,11 +116,11 @@ impl Scheduler {
         nodes.map(|at| request.resources.count_in(self.nodes[at].capacity())).sum()
     }
 
-    /// Each reservable queue, in each partition that it may use, with its guarantee there.
-    pub fn reservable(&self) -> impl Iterator<Item = (&str, Option<&str>, &Resources)> {
+    /// Each reservable queue, in each partition that it may use, with its fraction of that.
+    pub fn reservable(&self) -> impl Iterator<Item = (&str, &Option<String>, f64, &Queue)> {
         self.queues.shares.iter().filter(|share| share.settings.reservable).map(|share| {
-            let label = self.queues.partitions[share.partition].label.as_deref();
-            (share.queue.as_str(), label, &share.guaranteed)
+            let label = &self.queues.partitions[share.partition].label;
+            (share.queue.as_str(), label, share.fractions.0, &share.settings)
         })
     }
 
@@ -115,13 +130,11 @@ impl Scheduler {
 
     /// Moves all live work to new queues and nodes. The totals go on counting.
     pub(super) fn rebuild(&mut self, cluster: Cluster, records: Vec<NodeRecord>) {
-        let live = self.applications.values().map(|live| &live.application);
-        let new = Self::empty(cluster, records, live, self.now);
+        let new = Self::empty(cluster, records, self.in_order().into_iter(), self.now);
         let mut old = std::mem::replace(self, new);
         (self.last_container, self.events) = (old.last_container, old.take_events());
-        for live in old.applications.values() {
-            let held = old.containers_of(live.application.id).cloned().collect();
-            self.take_up(live.application.clone(), held);
+        for application in old.in_order() {
+            self.take_up(application.clone(), old.containers_of(application.id).cloned().collect());
         }
         for (id, booked) in std::mem::take(&mut old.bookings) {
             self.guarantee(
@@ -226,6 +239,18 @@ impl Scheduler {
             member.into_iter().for_each(|member| self.evict(member, Exit::Lost));
         }
         self.retake_turn(id);
+    }
+
+    fn share_for(&self, queue: &str, request: &Request) -> Result<&Share, Unfit> {
+        let label = request.label.as_deref();
+        self.check_queue(queue, label)?;
+        Ok(&self.queues.shares[self.queues.share(queue, label).unwrap_or_default()])
+    }
+
+    fn in_order(&self) -> Vec<&Application> {
+        let mut all: Vec<_> = self.applications.values().map(|live| &live.application).collect();
+        all.sort_unstable_by_key(|application| application.id);
+        all
     }
 
     fn leaves(&self) -> impl Iterator<Item = &str> {

@@ -236,7 +236,7 @@ impl Survey {
             if !self.leaving.contains(id) && self.may_take(need, among, placed, &losses) {
                 lose(&mut losses, scheduler, placed);
                 freed = freed.plus(&placed.container.resources);
-                chosen.push((*cost, placed));
+                chosen.push((*cost, &**placed));
             }
         }
         let count = fitting(&freed);

@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use super::{Config, Error, Page, PageQuery, Result, Service};
 use crate::engine::{Engine, Refusal};
 use crate::model::Millis;
+use crate::plan::Standing;
 use crate::scheduler::{NodeView, QueueMetrics, Unfit};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -26,6 +27,7 @@ pub(crate) struct Overview {
     /// `root` comes first.
     pub queues: Vec<QueueMetrics>,
     pub nodes: Vec<NodeView>,
+    pub reservations: Standing,
 }
 
 impl Service {
@@ -73,6 +75,7 @@ impl Service {
         self.query(|engine| Overview {
             queues: engine.scheduler().metrics(),
             nodes: engine.scheduler().nodes("").collect(),
+            reservations: engine.calendar().standing(),
         })
     }
 

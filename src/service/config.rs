@@ -37,7 +37,10 @@ impl Config {
     /// Reads files in order. Each overrides what it mentions.
     pub fn load(paths: &[PathBuf]) -> anyhow::Result<Self> {
         paths.iter().try_fold(Self::default(), |earlier, path| {
-            let later = Self::read(path).with_context(|| format!("config {}", path.display()))?;
+            let later = read_text(path)
+                .map_err(Into::into)
+                .and_then(|text| Self::parse(&text))
+                .with_context(|| format!("config {}", path.display()))?;
             Ok(Self {
                 listen: later.listen.or(earlier.listen),
                 nodes: if later.nodes.is_empty() { earlier.nodes } else { later.nodes },
@@ -48,18 +51,6 @@ impl Config {
                 decides_cluster: later.decides_cluster || earlier.decides_cluster,
             })
         })
-    }
-
-    fn read(path: &Path) -> anyhow::Result<Self> {
-        let mut text = String::new();
-        let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-        decoder
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(File::open(path)?)
-            .take(MAX_BYTES)
-            .read_to_string(&mut text)?;
-        Self::parse(&text)
     }
 
     pub fn parse(text: &str) -> anyhow::Result<Self> {
@@ -127,4 +118,11 @@ impl Config {
         }
         Cluster { nodes, stand_in, queues, timing: self.scheduler.unwrap_or_default() }
     }
+}
+
+/// Reads a file that a person may have saved, in the encoding that its byte order mark names.
+pub(crate) fn read_text(path: &Path) -> std::io::Result<String> {
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    let decoded = decoder.utf8_passthru(true).strip_bom(true).build(File::open(path)?);
+    std::io::read_to_string(decoded.take(MAX_BYTES))
 }

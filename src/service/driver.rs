@@ -124,5 +124,6 @@ fn load(tx: &Tx, config: &Config) -> Result<Engine> {
     let cluster = remembered.unwrap_or_else(|| config.cluster());
     let now = now();
     tx.set_cluster(&cluster)?;
-    Engine::restore(cluster, tx.snapshot(now)?, now).map_err(Error::QueueInUse)
+    let snapshot = tx.snapshot(&cluster, now)?;
+    Engine::restore(cluster, snapshot, now).map_err(Error::QueueInUse)
 }

@@ -3,6 +3,7 @@
 use crate::engine::Refusal;
 use crate::estimate::EstimateError;
 use crate::model::RunId;
+use crate::plan::Denial;
 use crate::store::StoreError;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -35,6 +36,12 @@ pub(crate) enum Error {
     /// Nothing was changed.
     #[error("{0}")]
     Storage(String),
+}
+
+impl From<Denial> for Error {
+    fn from(denial: Denial) -> Self {
+        Self::Refused(denial.into())
+    }
 }
 
 impl From<StoreError> for Error {

@@ -2,13 +2,25 @@
 
 use super::Result;
 use crate::engine::Engine;
-use crate::model::{Job, JobError, RunId, Source};
+use crate::model::{Job, JobError, RunId, Source, Span};
 use crate::scheduler::{Application, Event, unhindered};
-use crate::store::{StoredJob, Tx};
+use crate::store::{Areas, StoredJob, Tx};
 
-/// Adds the applications that have just ended to their pipelines' history. A booking is for one
-/// run, so its applications are that run's jobs.
+/// Adds the applications that have just ended to their bookings' record and their pipelines'
+/// history. A booking is for one run, so its applications are that run's jobs.
 pub(super) fn record_finished(tx: &Tx, engine: &Engine, events: &[Event]) -> Result<()> {
+    for event in events {
+        if let Event::Application(
+            application @ Application { booking: Some(booking), finish: Some(finish), .. },
+        ) = event
+        {
+            let mut used = Areas::default();
+            for Span { when, size, count } in tx.spans_of(application, finish.0)? {
+                used.add(&size, (when.end - when.start) as f64 * count as f64);
+            }
+            tx.save_job_of(*booking, *finish, used)?;
+        }
+    }
     tx.edit_history(|history| {
         for event in events {
             let Event::Application(

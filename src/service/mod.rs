@@ -6,6 +6,8 @@
 mod agents;
 mod applications;
 mod backtest;
+mod booking;
+mod calendar;
 mod calibration;
 mod cluster;
 mod config;
@@ -13,11 +15,13 @@ mod driver;
 mod error;
 mod estimates;
 mod feedback;
+mod following;
 mod history;
 mod import;
 mod lock;
 mod merge;
 mod page;
+mod records;
 mod reservations;
 mod tokens;
 
@@ -35,15 +39,20 @@ pub(crate) use applications::{
     ApplicationView, ContainerRecord, Explanation, Finish, MoreRequests, WhichApplications,
 };
 pub(crate) use backtest::{Backtest, BacktestOptions};
+pub(crate) use booking::{Repeat, ReservationRequest};
+pub(crate) use calendar::{EventView, MaintenanceView, PlanView, WhichEvents, WhichPlan};
 pub(crate) use cluster::{NodeChange, Overview, Reloaded};
-pub(crate) use config::Config;
+pub(crate) use config::{Config, read_text};
 pub(crate) use error::Error;
 pub(crate) use estimates::{EstimateEntry, EstimateView};
 pub(crate) use history::{PipelineView, RunChange, RunView, ScheduleOptions};
 pub(crate) use import::{ImportOptions, ImportReport, PipelineCount, Regroup, RegroupReport};
 pub(crate) use lock::{DatabaseLock, beside};
 pub(crate) use page::{Page, PageQuery};
-pub(crate) use reservations::{ReservationRequest, ReservationView, WhichReservations};
+pub(crate) use records::{OccurrenceState, OccurrenceView, Record};
+pub(crate) use reservations::{
+    OccurrenceChange, ReservationView, WhichOccurrences, WhichReservations,
+};
 
 use crate::engine::{Engine, Refusal};
 use crate::model::Millis;

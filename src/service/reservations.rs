@@ -1,49 +1,76 @@
-//! Books a pipeline's estimate, and lists and cancels reservations.
+//! Shows, cancels, skips and moves reservations.
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Error, Page, PageQuery, Result, Service, now};
+use super::{Error, OccurrenceView, Page, PageQuery, Record, Result, Service};
 use crate::engine::Refusal;
-use crate::estimate::{Estimate, Options};
 use crate::model::time::Timestamp;
-use crate::model::{ReservationId, Resources, Skyline, check_name};
-use crate::plan::{Definition, Placement, Reservation, ReservationState};
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ReservationRequest {
-    pub pipeline: String,
-    /// By default the only queue, or the one named `default`.
-    pub queue: Option<String>,
-    /// The earliest that the run can start.
-    pub arrival: Timestamp,
-    /// The latest that it may end.
-    pub deadline: Timestamp,
-    pub placement: Option<Placement>,
-    pub user: Option<String>,
-    /// How to make the estimate that is booked.
-    #[serde(default)]
-    pub estimate: Options,
-}
+use crate::model::{BookingId, Recurrence, ReservationId};
+use crate::plan::{Demand, Denial, Interpreter, Placement, Reservation, Stage};
+use crate::store::{BookingRow, ReservationFilter, Tx};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[schema(as = Reservation)]
 pub(crate) struct ReservationView {
-    pub id: ReservationId,
-    pub pipeline: String,
+    /// Null after a dry run.
+    pub id: Option<ReservationId>,
+    pub name: Option<String>,
+    pub pipeline: Option<String>,
     pub queue: String,
+    pub label: Option<String>,
     pub user: Option<String>,
-    pub state: ReservationState,
-    pub arrival: Timestamp,
-    pub deadline: Timestamp,
+    pub priority: i32,
     pub placement: Placement,
-    /// Where it is placed. The first application to join it can move it within its window.
-    pub start: Timestamp,
-    pub end: Timestamp,
-    /// Counted from `start`.
-    pub skyline: Skyline,
-    pub container_sizes: Vec<Resources>,
+    pub accepted: Timestamp,
+    pub key: Option<String>,
+    pub stages: Option<Vec<Stage>>,
+    pub interpreter: Option<Interpreter>,
+    pub jobs: u32,
+    pub follows_estimate: bool,
+    pub repeat: Option<Recurrence>,
+    /// The first arrival that is beyond the horizon, and so is not booked yet.
+    pub booked_until: Option<Timestamp>,
+    /// The occurrence that is under way or next, or else the last.
+    #[serde(flatten)]
+    pub current: OccurrenceView,
+    /// Only where one reservation is asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<Record>,
+}
+
+impl ReservationView {
+    pub(super) fn new(reservation: &Reservation, current: &BookingRow) -> Self {
+        let definition = &reservation.definition;
+        let (interpreter, stages) = match &definition.need.usual {
+            Demand::Stages(interpreter, stages) => (Some(*interpreter), Some(stages.clone())),
+            Demand::Whole(_) => (None, None),
+        };
+        Self {
+            id: Some(reservation.id),
+            name: definition.name.clone(),
+            pipeline: definition.pipeline.clone(),
+            queue: definition.queue.clone(),
+            label: definition.label.clone(),
+            user: definition.user.clone(),
+            priority: definition.priority,
+            placement: definition.placement,
+            accepted: Timestamp(reservation.accepted_ms),
+            key: definition.key.as_ref().map(|key| key.name.clone()),
+            stages,
+            interpreter,
+            jobs: definition.need.jobs,
+            follows_estimate: definition.follows.is_some(),
+            repeat: definition.recurrence().cloned(),
+            booked_until: reservation.next_arrival_ms.map(Timestamp),
+            current: current.into(),
+            record: None,
+        }
+    }
+
+    pub fn title(&self) -> &str {
+        self.name.as_deref().or(self.pipeline.as_deref()).unwrap_or("unnamed")
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams, clap::Args)]
@@ -56,75 +83,74 @@ pub(crate) struct WhichReservations {
     /// Only those of this pipeline
     #[arg(long)]
     pub pipeline: Option<String>,
+    /// Only those in this queue
+    #[arg(long)]
+    pub queue: Option<String>,
 }
 
-impl From<Reservation> for ReservationView {
-    fn from(reservation: Reservation) -> Self {
-        let (state, end) = (reservation.state(now()), Timestamp(reservation.end_ms()));
-        let Definition {
-            pipeline,
-            queue,
-            user,
-            arrival_ms,
-            deadline_ms,
-            placement,
-            skyline,
-            container_sizes,
-        } = reservation.definition;
-        let [arrival, deadline, start] =
-            [arrival_ms, deadline_ms, reservation.start_ms].map(Timestamp);
-        Self {
-            id: reservation.id,
-            pipeline,
-            queue,
-            user,
-            state,
-            arrival,
-            deadline,
-            placement,
-            start,
-            end,
-            skyline,
-            container_sizes,
-        }
-    }
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams, clap::Args)]
+#[into_params(parameter_in = Query)]
+#[serde(default)]
+pub(crate) struct WhichOccurrences {
+    /// Include those whose deadline has passed
+    #[arg(long)]
+    pub all: bool,
+}
+
+/// Either `skipped`, or a new `arrival` and `deadline`.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OccurrenceChange {
+    pub skipped: Option<bool>,
+    pub arrival: Option<Timestamp>,
+    pub deadline: Option<Timestamp>,
 }
 
 impl Service {
-    pub fn reserve(&self, request: ReservationRequest) -> Result<ReservationView> {
-        let ReservationRequest { pipeline, queue, arrival, deadline, placement, user, estimate } =
-            request;
-        user.iter().try_for_each(|user| check_name("user", user)).map_err(Error::Invalid)?;
-        let at = estimate.at.or(Some(arrival.max(Timestamp(now()))));
-        let Estimate { skyline, container_sizes, .. } =
-            self.estimate(&pipeline, &Options { at, ..estimate })?.estimate;
-        if skyline.is_empty() {
-            return Err(Error::Invalid(
-                "with these options the estimate is zero, so there is nothing to book".into(),
-            ));
+    /// Cancelling one that is already over does nothing.
+    pub fn cancel(&self, id: ReservationId) -> Result<()> {
+        match self.cancel_open(id) {
+            Err(Error::Refused(Refusal::Denied(Denial::Over(_)))) => Ok(()),
+            outcome => outcome,
         }
-        let reservation = self.command(move |engine| {
-            engine.reserve(Definition {
-                pipeline,
-                queue: queue.unwrap_or_else(|| engine.scheduler().default_queue().into()),
-                user,
-                arrival_ms: arrival.0,
-                deadline_ms: deadline.0,
-                placement: placement.unwrap_or_default(),
-                skyline,
-                container_sizes,
-            })
-        });
-        reservation.map(Into::into)
     }
 
-    pub fn cancel(&self, id: ReservationId) -> Result<()> {
+    pub fn cancel_open(&self, id: ReservationId) -> Result<()> {
         self.command(move |engine| engine.cancel(id))
     }
 
+    pub fn change_occurrence(
+        &self,
+        id: BookingId,
+        change: OccurrenceChange,
+    ) -> Result<OccurrenceView> {
+        let window = match change {
+            OccurrenceChange { skipped: Some(_), arrival: None, deadline: None } => None,
+            OccurrenceChange { skipped: None, arrival: Some(from), deadline: Some(to) } => {
+                Some(from.0..to.0)
+            }
+            _ => {
+                return Err(Error::Invalid(
+                    "give either skipped, or an arrival and a deadline".into(),
+                ));
+            }
+        };
+        let skip = change.skipped == Some(true);
+        self.command(
+            move |engine| if skip { engine.skip(id) } else { engine.reschedule(id, window) },
+        )?;
+        let rows = self.store.read(|tx| tx.bookings(id.reservation, id.occurrence, true, 1))?;
+        Ok(rows.first().ok_or(Denial::UnknownOccurrence(id))?.into())
+    }
+
     pub fn reservation(&self, id: ReservationId) -> Result<ReservationView> {
-        let found = self.store.read(|tx| tx.reservation(id))?;
-        Ok(found.ok_or(Refusal::UnknownReservation(id))?.into())
+        self.start_engine()?;
+        self.store.read(|tx| {
+            let mut record = Record::default();
+            tx.bookings(id, 0, true, u32::MAX as usize)?.iter().for_each(|row| record.add(row));
+            let reservation = tx.reservation(id)?.ok_or(Denial::Unknown(id))?;
+            Ok(ReservationView { record: Some(record), ..view(tx, &reservation)? })
+        })
     }
 
     pub fn reservations(
@@ -132,13 +158,43 @@ impl Service {
         which: &WhichReservations,
         page: &PageQuery,
     ) -> Result<Page<ReservationView>> {
-        let open_at = (!which.all).then(now);
-        let fetch = |from, limit| {
-            Ok(self.store.read(|tx| {
-                tx.reservations(ReservationId(from), open_at, which.pipeline.as_deref(), limit)
-            })?)
-        };
-        page.fetch(|reservation: &Reservation| reservation.id.0, fetch)?
-            .try_map(|found| Ok(found.into()))
+        self.start_engine()?;
+        let WhichReservations { all, pipeline, queue } = which.clone();
+        let filter = ReservationFilter { open: !all, pipeline, queue };
+        self.store.read(|tx| {
+            let fetch = |from, limit| Ok(tx.reservations(&filter, from, limit)?);
+            page.fetch(|found: &Reservation| found.id, fetch)?.try_map(|found| view(tx, &found))
+        })
     }
+
+    pub fn occurrences(
+        &self,
+        id: ReservationId,
+        which: &WhichOccurrences,
+        page: &PageQuery,
+    ) -> Result<Page<OccurrenceView>> {
+        self.start_engine()?;
+        self.stored_reservation(id)?;
+        let fetch =
+            |from, limit| Ok(self.store.read(|tx| tx.bookings(id, from, which.all, limit))?);
+        page.fetch(|row: &BookingRow| row.booking.id.occurrence, fetch)?
+            .try_map(|row| Ok((&row).into()))
+    }
+
+    pub fn reservation_with_key(&self, key: &str) -> Result<Option<ReservationId>> {
+        Ok(self.store.read(|tx| tx.reservation_with_key(key))?.map(|found| found.id))
+    }
+
+    /// A number that has not been returned before.
+    pub fn next_yarn_id(&self) -> Result<i64> {
+        Ok(self.store.write(|tx| tx.next_yarn_id())?)
+    }
+
+    pub(super) fn stored_reservation(&self, id: ReservationId) -> Result<Reservation> {
+        Ok(self.store.read(|tx| tx.reservation(id))?.ok_or(Denial::Unknown(id))?)
+    }
+}
+
+fn view(tx: &Tx, reservation: &Reservation) -> Result<ReservationView> {
+    Ok(ReservationView::new(reservation, &tx.current_booking(reservation.id)?.unwrap_or_default()))
 }

@@ -1,11 +1,14 @@
 //! Loads the engine's state, and stores its changes.
 
+use std::collections::BTreeMap;
+
 use rusqlite::params;
 
 use super::codec::Json;
 use super::{Result, Tx};
 use crate::engine::{Changes, Snapshot};
-use crate::model::{ApplicationId, ContainerId, Millis, ReservationId};
+use crate::model::{ApplicationId, ContainerId, MaintenanceId, Millis, ReservationId};
+use crate::plan::Maintenance;
 use crate::scheduler::{Cluster, NodeRecord, NodeSpec};
 
 impl Tx<'_> {
@@ -17,6 +20,11 @@ impl Tx<'_> {
         self.value("SELECT created_ms FROM state", [])
     }
 
+    pub fn next_yarn_id(&self) -> Result<i64> {
+        self.execute("UPDATE state SET yarn_ids = yarn_ids + 1", [])?;
+        self.value("SELECT yarn_ids FROM state", [])
+    }
+
     /// The cluster that the engine last ran with.
     pub fn cluster(&self) -> Result<Option<Cluster>> {
         Ok(self.value::<Option<Json<_>>>("SELECT cluster FROM state", [])?.map(|json| json.0))
@@ -26,13 +34,17 @@ impl Tx<'_> {
         self.execute("UPDATE state SET cluster = ?", [Json(cluster)]).map(drop)
     }
 
-    pub fn snapshot(&self, now: Millis) -> Result<Snapshot> {
+    pub fn snapshot(&self, cluster: &Cluster, now: Millis) -> Result<Snapshot> {
+        let memory =
+            cluster.queues.values().map(|queue| queue.booking_limits.window.0).max().unwrap_or(0);
         let last_id = |table| {
             self.value("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = ?", [table])
         };
         Ok(Snapshot {
             nodes: self.nodes()?,
-            reservations: self.open_reservations(now)?,
+            maintenance: self.maintenance(now)?,
+            calendar: self.calendar(now - memory)?,
+            last_maintenance: MaintenanceId(last_id("maintenance_windows")?),
             applications: self.live_applications()?,
             last_reservation: ReservationId(last_id("reservations")?),
             last_application: ApplicationId(last_id("applications")?),
@@ -42,13 +54,31 @@ impl Tx<'_> {
 
     /// Returns the new engine revision.
     pub fn save_changes(&self, changes: &Changes) -> Result<i64> {
-        changes.reservations.iter().try_for_each(|changed| self.save_reservation(changed))?;
+        self.save_calendar(&changes.calendar)?;
+        for (id, window) in &changes.maintenance {
+            match window {
+                Some(window) => self.execute(
+                    "INSERT INTO maintenance_windows VALUES (?, ?, ?)",
+                    params![id.0, window.end.0, Json(window)],
+                ),
+                None => self.execute("DELETE FROM maintenance_windows WHERE id = ?", [id.0]),
+            }?;
+        }
         changes.events.iter().try_for_each(|event| self.save_event(event))?;
         changes.cluster.iter().try_for_each(|cluster| self.set_cluster(cluster))?;
         if *changes != Changes::default() {
             self.execute("UPDATE state SET engine_revision = engine_revision + 1", [])?;
         }
         self.engine_revision()
+    }
+
+    fn maintenance(&self, now: Millis) -> Result<BTreeMap<MaintenanceId, Maintenance>> {
+        let windows =
+            self.all("SELECT id, body FROM maintenance_windows WHERE end_ms > ?", [now], |row| {
+                let (id, Json(window)) = row.try_into()?;
+                Ok((MaintenanceId(id), window))
+            });
+        windows.map(BTreeMap::from_iter)
     }
 
     fn nodes(&self) -> Result<Vec<NodeRecord>> {

@@ -70,6 +70,10 @@ impl Tx<'_> {
 
     /// False if there is no such pipeline.
     pub fn set_pinned(&self, pipeline: &str, estimate: Option<&Estimate>) -> Result<bool> {
+        self.execute(
+            "UPDATE reservations SET followed = NULL WHERE follows AND pipeline = ?",
+            [pipeline],
+        )?;
         let sql = "UPDATE pipelines SET pinned = ?, pinned_revision = revision WHERE name = ?";
         Ok(self.execute(sql, params![estimate.map(Json), pipeline])? > 0)
     }

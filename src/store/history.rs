@@ -115,6 +115,17 @@ impl Tx<'_> {
         Ok(runs)
     }
 
+    /// The most jobs that any of a pipeline's newest whole runs has.
+    pub fn most_jobs(&self, pipeline: &str, runs: usize) -> Result<u32> {
+        self.value(
+            "SELECT coalesce(max((SELECT count(*) FROM jobs WHERE run_id = newest.id)), 0) FROM (
+                 SELECT runs.id FROM runs JOIN pipelines ON pipelines.id = pipeline_id
+                 WHERE pipelines.name = ? AND whole AND NOT excluded
+                 ORDER BY submit_ms DESC LIMIT ?) AS newest",
+            params![pipeline, runs as i64],
+        )
+    }
+
     /// The `last` runs that show their whole demand, and as many of the others, oldest first.
     /// Counting them apart keeps a string of failures from pushing the good runs out.
     ///

@@ -1,89 +1,259 @@
 //! Reservations and their bookings.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use rusqlite::{Params, params};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::codec::{Json, Word};
 use super::{Result, Tx};
-use crate::model::{Millis, ReservationId};
-use crate::plan::{Definition, Reservation};
+use crate::model::{BookingId, Millis, ReservationId, Resources};
+use crate::plan::{Booking, Entries, Reservation, Shape};
+use crate::scheduler::Outcome;
+
+/// Amount times seconds, by resource.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Areas(pub BTreeMap<String, f64>);
+
+impl Areas {
+    pub fn add(&mut self, amounts: &Resources, millis: f64) {
+        for (resource, amount) in amounts.iter() {
+            *self.0.entry(resource.key().into()).or_default() +=
+                resource.to_float(amount) * millis / 1000.0;
+        }
+    }
+
+    pub fn add_all(&mut self, more: &Self) {
+        more.0.iter().for_each(|(key, area)| *self.0.entry(key.clone()).or_default() += area);
+    }
+}
+
+/// A booking, with what its applications have done.
+#[derive(Default)]
+pub(crate) struct BookingRow {
+    pub booking: Booking,
+    pub finish: Option<(Millis, Outcome)>,
+    pub used: Areas,
+}
+
+#[derive(Default)]
+pub(crate) struct ReservationFilter {
+    /// Only those with a run still to come.
+    pub open: bool,
+    pub pipeline: Option<String>,
+    pub queue: Option<String>,
+}
 
 impl Tx<'_> {
     pub fn reservation(&self, id: ReservationId) -> Result<Option<Reservation>> {
         Ok(self.reservations_where("id = ?", [id.0])?.pop())
     }
 
-    /// In order of id, from the first that is `from` or later: all, or those open at some time.
+    pub fn reservation_with_key(&self, key: &str) -> Result<Option<Reservation>> {
+        Ok(self.reservations_where("request_key = ?", [key])?.pop())
+    }
+
+    /// In order of id, from the first that is `from` or later.
     pub fn reservations(
         &self,
+        filter: &ReservationFilter,
         from: ReservationId,
-        open_at: Option<Millis>,
-        pipeline: Option<&str>,
         limit: usize,
     ) -> Result<Vec<Reservation>> {
         self.reservations_where(
-            "id >= ?1 AND (?2 IS NULL OR closes_ms > ?2 AND NOT cancelled)
-             AND (?4 IS NULL OR pipeline = ?4) ORDER BY id LIMIT ?3",
-            params![from.0, open_at, limit as i64, pipeline],
+            "id >= ?1 AND (?2 IS NULL OR pipeline = ?2) AND (?3 IS NULL OR queue = ?3)
+             AND (NOT ?4 OR next_arrival_ms IS NOT NULL OR EXISTS (
+                 SELECT 1 FROM bookings
+                 WHERE reservation_id = id AND NOT closed AND status != 'finished'))
+             ORDER BY id LIMIT ?5",
+            params![from.0, filter.pipeline, filter.queue, filter.open, limit as i64],
         )
     }
 
-    pub(super) fn open_reservations(&self, now: Millis) -> Result<Vec<Reservation>> {
-        self.reservations_where("closes_ms > ? AND NOT cancelled", [now])
+    /// Those whose pipeline has changed since they were last given its estimate, with its revision.
+    pub fn stale_followers(&self) -> Result<Vec<(ReservationId, i64)>> {
+        self.all(
+            "SELECT reservations.id, revision FROM reservations JOIN pipelines ON name = pipeline
+             WHERE follows AND followed IS NOT revision",
+            [],
+            |row| Ok((ReservationId(row.get(0)?), row.get(1)?)),
+        )
+    }
+
+    /// With `None`, it is over and follows no more.
+    pub fn set_followed(&self, id: ReservationId, revision: Option<i64>) -> Result<()> {
+        let sql = "UPDATE reservations SET followed = ?1, follows = follows AND ?1 IS NOT NULL WHERE id = ?2";
+        self.execute(sql, params![revision, id.0]).map(drop)
+    }
+
+    /// In order of occurrence, from the first that is `from` or later.
+    pub fn bookings(
+        &self,
+        id: ReservationId,
+        from: u32,
+        closed_too: bool,
+        limit: usize,
+    ) -> Result<Vec<BookingRow>> {
+        self.bookings_where(
+            "reservation_id = ? AND occurrence >= ? AND (? OR NOT closed) ORDER BY occurrence LIMIT ?",
+            params![id.0, from, closed_too, limit as i64],
+        )
+    }
+
+    /// The next one whose run is to come or under way, or else the last.
+    pub fn current_booking(&self, id: ReservationId) -> Result<Option<BookingRow>> {
+        let open = "reservation_id = ? AND NOT closed AND status IN ('placed', 'dropped')";
+        match self.bookings_where(&format!("{open} ORDER BY occurrence LIMIT 1"), [id.0])?.pop() {
+            None => Ok(self
+                .bookings_where("reservation_id = ? ORDER BY occurrence DESC LIMIT 1", [id.0])?
+                .pop()),
+            found => Ok(found),
+        }
+    }
+
+    /// Adds an ended application to its booking's record.
+    pub fn save_job_of(
+        &self,
+        id: BookingId,
+        (at, outcome): (Millis, Outcome),
+        mut used: Areas,
+    ) -> Result<()> {
+        let key = params![id.reservation.0, id.occurrence];
+        let earlier = self.bookings_where("reservation_id = ? AND occurrence = ?", key)?;
+        earlier.iter().for_each(|row| used.add_all(&row.used));
+        self.execute(
+            "UPDATE bookings SET (finish_ms, outcome, used) = (?3, ?4, ?5)
+             WHERE reservation_id = ?1 AND occurrence = ?2",
+            params![id.reservation.0, id.occurrence, at, Word(outcome), Json(used)],
+        )
+        .map(drop)
+    }
+
+    /// The bookings that are not closed or were due after `since`, and their reservations.
+    pub(super) fn calendar(&self, since: Millis) -> Result<Entries> {
+        let wanted =
+            "closed = 0 OR (closed = 1 AND deadline_ms > ?1 AND status IN ('placed', 'finished'))";
+        let owners = format!("id IN (SELECT reservation_id FROM bookings WHERE {wanted})");
+        let reservations = self.reservations_where(&owners, [since])?;
+        let bookings =
+            self.bookings_where(&format!("{wanted} ORDER BY reservation_id, occurrence"), [since])?;
+        Ok(Entries {
+            reservations: reservations.into_iter().map(|open| (open.id, open)).collect(),
+            bookings: bookings.into_iter().map(|row| (row.booking.id, Some(row.booking))).collect(),
+            notices: Vec::new(),
+        })
+    }
+
+    pub(super) fn save_calendar(&self, changes: &Entries) -> Result<()> {
+        changes.reservations.values().try_for_each(|changed| self.save_reservation(changed))?;
+        for (id, booking) in &changes.bookings {
+            match booking {
+                Some(booking) => self.save_booking(booking),
+                None => self.execute(
+                    "DELETE FROM bookings WHERE reservation_id = ? AND occurrence = ?",
+                    params![id.reservation.0, id.occurrence],
+                ),
+            }?;
+        }
+        changes.notices.iter().try_for_each(|notice| self.save_notice(notice))
     }
 
     fn reservations_where(&self, clause: &str, params: impl Params) -> Result<Vec<Reservation>> {
         let sql = format!(
-            "SELECT * FROM reservations JOIN bookings ON reservation_id = id WHERE {clause}"
+            "SELECT id, definition, accepted_ms, cancelled, last_occurrence, next_arrival_ms
+             FROM reservations WHERE {clause}"
         );
         self.all(&sql, params, |row| {
+            let (id, Json(definition), accepted_ms, cancelled, last_occurrence, next_arrival_ms) =
+                row.try_into()?;
+            let id = ReservationId(id);
             Ok(Reservation {
-                id: ReservationId(row.get("id")?),
-                definition: Definition {
-                    pipeline: row.get("pipeline")?,
-                    queue: row.get("queue")?,
-                    user: row.get("user")?,
-                    arrival_ms: row.get("arrival_ms")?,
-                    deadline_ms: row.get("deadline_ms")?,
-                    placement: row.get::<_, Word<_>>("placement")?.0,
-                    skyline: row.get::<_, Json<_>>("skyline")?.0,
-                    container_sizes: row.get::<_, Json<_>>("container_sizes")?.0,
-                },
-                accepted_ms: row.get("accepted_ms")?,
-                start_ms: row.get("start_ms")?,
-                claimed: row.get("claimed")?,
-                cancelled: row.get("cancelled")?,
+                id,
+                definition,
+                accepted_ms,
+                cancelled,
+                last_occurrence,
+                next_arrival_ms,
             })
         })
     }
 
-    pub(super) fn save_reservation(&self, reservation: &Reservation) -> Result<()> {
-        let Reservation { id, definition: asked, accepted_ms, start_ms, claimed, cancelled } =
-            reservation;
+    fn bookings_where(&self, clause: &str, params: impl Params) -> Result<Vec<BookingRow>> {
+        // A reservation's occurrences mostly have one shape, which is parsed and kept once.
+        let mut last = (String::new(), Arc::<Shape>::default());
+        self.all(&format!("SELECT * FROM bookings WHERE {clause}"), params, |row| {
+            if row.get_ref(6)?.as_str()? != last.0 {
+                last = (row.get(6)?, row.get::<_, Json<_>>(6)?.0);
+            }
+            let booking = Booking {
+                id: BookingId { reservation: ReservationId(row.get(0)?), occurrence: row.get(1)? },
+                window: row.get(2)?..row.get(3)?,
+                status: row.get::<_, Word<_>>(4)?.0,
+                start_ms: row.get(5)?,
+                shape: last.1.clone(),
+                undersized: row.get(7)?,
+                claimed: row.get(8)?,
+                jobs_done: row.get(9)?,
+                extended: row.get(10)?,
+                at_risk: row.get(11)?,
+                closed: row.get(12)?,
+                late: row.get(13)?,
+            };
+            let outcome = row.get::<_, Option<Word<_>>>(15)?.map(|word| word.0);
+            let finish = row.get::<_, Option<_>>(14)?.zip(outcome);
+            Ok(BookingRow { booking, finish, used: row.get::<_, Json<_>>(16)?.0 })
+        })
+    }
+
+    fn save_reservation(&self, reservation: &Reservation) -> Result<()> {
+        let Reservation {
+            id,
+            definition,
+            accepted_ms,
+            cancelled,
+            last_occurrence,
+            next_arrival_ms,
+        } = reservation;
         self.execute(
-            "INSERT INTO reservations
-                 (id, pipeline, queue, user, placement, container_sizes, accepted_ms, cancelled)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?)
-             ON CONFLICT (id) DO UPDATE SET cancelled = excluded.cancelled",
+            "INSERT INTO reservations VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL, ?7, ?8, ?9, ?10)
+             ON CONFLICT (id) DO UPDATE
+             SET (definition, pipeline, follows, accepted_ms, cancelled, last_occurrence, next_arrival_ms)
+                 = (?2, ?4, ?6, ?7, ?8, ?9, ?10)",
             params![
-                id.0,
-                asked.pipeline,
-                asked.queue,
-                asked.user,
-                Word(asked.placement),
-                Json(&asked.container_sizes),
-                accepted_ms,
-                cancelled,
+                id.0, Json(definition), definition.key.as_ref().map(|key| &key.name), definition.pipeline,
+                definition.queue, definition.follows.is_some() && !cancelled, accepted_ms, cancelled,
+                last_occurrence, next_arrival_ms,
             ],
-        )?;
+        )
+        .map(drop)
+    }
+
+    fn save_booking(&self, booking: &Booking) -> Result<usize> {
         self.execute(
-            "INSERT OR REPLACE INTO bookings
-                 (reservation_id, occurrence, arrival_ms, deadline_ms, start_ms, closes_ms, skyline, claimed)
-             VALUES (?, 0, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO bookings
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, NULL, NULL, '{}')
+             ON CONFLICT DO UPDATE
+             SET (arrival_ms, deadline_ms, status, start_ms, shape, undersized, claimed, jobs_done,
+                  extended, at_risk, closed, late)
+                 = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)",
             params![
-                id.0, asked.arrival_ms, asked.deadline_ms, start_ms, reservation.closes_ms(),
-                Json(&asked.skyline), claimed,
+                booking.id.reservation.0,
+                booking.id.occurrence,
+                booking.window.start,
+                booking.window.end,
+                Word(booking.status),
+                booking.start_ms,
+                Json(&booking.shape),
+                booking.undersized,
+                booking.claimed,
+                booking.jobs_done,
+                booking.extended,
+                booking.at_risk,
+                booking.closed,
+                booking.late,
             ],
-        )?;
-        Ok(())
+        )
     }
 }

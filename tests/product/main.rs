@@ -9,3 +9,4 @@ mod hadoop;
 mod harness;
 mod imports;
 mod main_job;
+mod reservations;

@@ -61,9 +61,8 @@ fn logs_become_a_booking_that_outlives_a_kill_and_then_a_run() {
 
     assert_eq!(run["jobs"][0]["wanted"][0]["counts"][0], json!([0, 7]));
 
-    assert_eq!(server.delete(&format!("reservations/{reservation}")), 204);
     drop(server);
-    assert_eq!(each(&site.json(&["reservations", "--all"]), "state"), json!(["cancelled"]));
+    assert_eq!(each(&site.json(&["reservations", "--all"]), "result"), json!(["met"]));
     assert_eq!(site.json(&["runs", "etl"]).as_array().unwrap().len(), 4);
 }
 
@@ -86,7 +85,7 @@ fn racing_requests_never_overbook() {
     assert_eq!(
         refused[0].1["shortfall"],
         json!({"resource": "memory_mb", "from": "2998-01-01T00:00:00Z", "to": "2998-01-01T01:00:00Z",
-               "needed": 3072, "available": 2048, "short_by": 1024})
+               "needed": 3072, "available": 2048, "short_by": 1024, "limit": "capacity"})
     );
     assert_eq!(server.delete(&format!("reservations/{}", booked[0].1["id"])), 204);
     server.create("reservations", &request);

@@ -158,7 +158,7 @@ fn applications_go_on_as_ordinary_work_when_their_reservation_is_over() {
     world.until(10);
     world.engine.cancel(cancelled).unwrap();
     let late = Submission { reservation: Some(ending), ..Submission::default() };
-    assert_eq!(world.try_submit(late, request(1)), Err(Refusal::ReservationOver(ending)));
+    assert_eq!(world.try_submit(late, request(1)), Err(Denial::Over(ending).into()));
     assert_eq!(world.held([first, second]), [4, 4]);
 
     let next = world.reserve(10, &[(60, 8)]);
@@ -168,10 +168,29 @@ fn applications_go_on_as_ordinary_work_when_their_reservation_is_over() {
 }
 
 #[test]
+fn a_run_that_overruns_is_not_preempted_while_its_booking_can_be_extended() {
+    let mut world =
+        World::with("queues = { batch = { capacity = 50, reservable = true }, web.capacity = 50 }");
+    let booking =
+        world.try_reserve(shape(&[(100, 4)]), slots(1), (0, 300), Placement::Earliest).unwrap();
+    let slow = world.submit_in(booking, request(4));
+    let other = world.submit_to("web", request(4));
+    world.until(200);
+    let rival =
+        world.try_reserve(shape(&[(50, 4)]), slots(1), (0, 300), Placement::Earliest).unwrap();
+    let waiting = world.submit_in(rival, request(4));
+    let start = world.start_second(rival);
+    world.until(start - 1);
+    assert!(start > 200 && world.held([slow, waiting]) == [4, 0]);
+    world.until(start);
+    assert_eq!(world.held([slow, waiting, other]), [0, 4, 4]);
+}
+
+#[test]
 fn an_application_joins_the_reservation_that_is_open_for_its_pipeline() {
     let mut world = World::new();
     let booking = world.reserve(1000, &[(10, 4)]);
-    let joined = [0, 990].map(|second| {
+    let joined = [0, 999].map(|second| {
         world.until(second);
         let of_pipeline = Submission { pipeline: Some("etl".into()), ..Submission::default() };
         let id = world.try_submit(of_pipeline, request(1)).unwrap();
@@ -214,6 +233,6 @@ fn a_reservation_must_fit_the_nodes_and_not_only_their_sum() {
         let skyline = Skyline::from_intervals([(0..SECOND, size.times(containers).unwrap())]);
         world.try_reserve(skyline.unwrap(), size.clone(), (0, 1), Placement::Earliest)
     };
-    assert!(matches!(reserve(3), Err(Refusal::Unfit(Unfit::Nodes { containers: 3, .. }))));
+    assert!(reserve(3).unwrap_err().to_string().contains("in whole containers on the nodes"));
     assert!(reserve(2).is_ok());
 }

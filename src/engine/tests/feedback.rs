@@ -7,7 +7,7 @@ use crate::scheduler::{Ask, unhindered};
 use crate::testing::run;
 
 /// A finished application as the history gets it.
-fn job(world: &World, id: ApplicationId) -> Job {
+pub(super) fn job(world: &World, id: ApplicationId) -> Job {
     let application = &world.applications[&id];
     let own = || world.ended.iter().filter(|(container, ..)| container.application == id);
     let lengths = (0..application.asks.len()).map(|ask| {

@@ -2,6 +2,7 @@
 
 mod bookings;
 mod feedback;
+mod month;
 mod nodes;
 mod placement;
 mod queues;
@@ -9,9 +10,12 @@ mod random;
 mod recount;
 mod world;
 
+use std::collections::BTreeSet;
+
 use self::world::{World, request};
 use super::*;
 use crate::model::time::SECOND;
-use crate::plan::Placement;
+use crate::model::{Resources, Skyline};
+use crate::plan::{Denial, Placement};
 use crate::scheduler::{Exit, Outcome, Reason, Request, Submission, Unfit};
 use crate::testing::{shape, slots};

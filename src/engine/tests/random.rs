@@ -5,7 +5,7 @@ use fastrand::Rng;
 
 use super::world::cluster;
 use super::*;
-use crate::model::{BookingId, Resource};
+use crate::model::Resource;
 use crate::scheduler::{NodeState, NodeView};
 
 const GRACE: Millis = 2 * SECOND;
@@ -114,7 +114,7 @@ impl Promises {
         }
 
         let before = std::mem::take(&mut self.short);
-        for id in world.engine.scheduler.bookings().filter(|id| is_short(world, *id)) {
+        for id in world.bookings.keys().copied().filter(|id| is_short(world, *id)) {
             let newest = members(world, id).map(|held| held.id).max();
             let (since, _) = before
                 .get(&id)

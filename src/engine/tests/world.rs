@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::*;
-use crate::model::BookingId;
-use crate::plan::Definition;
+use crate::plan::{Booking, Definition, Demand, Notice, Reservation};
 use crate::scheduler::{Ending, NodeSpec, QueueMetrics};
+use crate::testing::once;
 
 /// Nodes `a` and `b`, in racks of their own, with four slots each.
 const NODES: &str = r#"
@@ -38,6 +38,8 @@ pub struct World {
     pub containers: BTreeMap<ContainerId, Container>,
     pub ended: Vec<(Container, Millis, Exit)>,
     pub reservations: BTreeMap<ReservationId, Reservation>,
+    pub bookings: BTreeMap<BookingId, Booking>,
+    pub notices: Vec<Notice>,
     pub records: BTreeMap<String, NodeRecord>,
 }
 
@@ -53,13 +55,20 @@ impl World {
             containers: BTreeMap::new(),
             ended: Vec::new(),
             reservations: BTreeMap::new(),
+            bookings: BTreeMap::new(),
+            notices: Vec::new(),
             records: BTreeMap::new(),
         }
     }
 
     pub fn settle(&mut self) {
-        let Changes { reservations, events, .. } = self.engine.settle();
-        self.reservations.extend(reservations.into_iter().map(|changed| (changed.id, changed)));
+        let Changes { calendar, events, .. } = self.engine.settle();
+        self.reservations.extend(calendar.reservations);
+        self.notices.extend(calendar.notices);
+        for (id, booking) in calendar.bookings {
+            self.bookings.remove(&id);
+            self.bookings.extend(booking.map(|booking| (id, booking)));
+        }
         events.into_iter().for_each(|event| self.apply(event));
         assert!(self.engine.next_wake().is_none_or(|wake| wake > self.engine.now));
         self.recount();
@@ -103,15 +112,22 @@ impl World {
     /// Replaces the engine with one that knows only what the events said.
     pub fn restart(&mut self) {
         let now = self.engine.now;
-        let open = self.reservations.values().filter(|r| !r.cancelled && r.closes_ms() > now);
+        let bookings =
+            self.bookings.iter().map(|(id, booking)| (*id, Some(booking.clone()))).collect();
         let live = self.applications.values().filter(|application| application.finish.is_none());
         let snapshot = Snapshot {
             nodes: self.records.values().cloned().collect(),
-            reservations: open.cloned().collect(),
+            maintenance: self.engine.maintenance.clone(),
+            calendar: Entries {
+                reservations: self.reservations.clone(),
+                bookings,
+                notices: Vec::new(),
+            },
+            last_maintenance: self.engine.last_maintenance,
             applications: live
                 .map(|live| (live.clone(), self.live(live.id).cloned().collect()))
                 .collect(),
-            last_reservation: self.engine.last_reservation,
+            last_reservation: self.reservations.keys().max().copied().unwrap_or_default(),
             last_application: self.engine.last_application,
             last_container: (self.containers.keys().copied())
                 .chain(self.ended.iter().map(|(container, ..)| container.id))
@@ -156,19 +172,14 @@ impl World {
         (arrival, deadline): (Millis, Millis),
         placement: Placement,
     ) -> Result<ReservationId, Refusal> {
-        let definition = Definition {
-            pipeline: "etl".into(),
-            queue: "batch".into(),
-            user: None,
-            arrival_ms: arrival * SECOND,
-            deadline_ms: deadline * SECOND,
-            placement,
-            skyline,
-            container_sizes: vec![size],
-        };
-        let id = self.engine.reserve(definition).map(|reservation| reservation.id);
+        let demand = Demand::whole(&skyline, vec![size]).unwrap();
+        self.book(Definition { placement, ..once(demand, arrival..deadline) })
+    }
+
+    pub fn book(&mut self, definition: Definition) -> Result<ReservationId, Refusal> {
+        let accepted = self.engine.reserve(None, definition, false);
         self.settle();
-        id
+        accepted.map(|accepted| accepted.reservation.id)
     }
 
     /// Books steps of `(seconds, slots)` at exactly one time.
@@ -270,12 +281,10 @@ impl World {
 
     /// What is booked at this moment.
     pub fn booked(&self, id: BookingId) -> Resources {
-        let Reservation { definition, start_ms, cancelled, .. } =
-            &self.reservations[&id.reservation];
-        if *cancelled { slots(0) } else { definition.skyline.at(self.engine.now - start_ms) }
+        self.bookings[&id].guarantee().at(self.engine.now)
     }
 
-    pub fn start_second(&self, id: ReservationId) -> Millis {
-        self.reservations[&id].start_ms / SECOND
+    pub fn start_second(&self, reservation: ReservationId) -> Millis {
+        self.bookings[&BookingId { reservation, occurrence: 0 }].start_ms / SECOND
     }
 }

@@ -42,7 +42,7 @@ pub(super) async fn info(state: Shared) -> Reply {
 
 #[get("/metrics")]
 async fn metrics(state: Shared) -> Reply {
-    let Overview { queues, nodes } = call(&state, Service::overview).await?;
+    let Overview { queues, nodes, .. } = call(&state, Service::overview).await?;
     let Metrics { applications, allocated, pending, held, available, totals, .. } =
         &queues[0].metrics;
     let total =
@@ -73,7 +73,7 @@ async fn metrics(state: Shared) -> Reply {
         "lostNodes": count(NodeState::Lost),
         "decommissioningNodes": count(NodeState::Draining),
         "decommissionedNodes": count(NodeState::Drained),
-        "unhealthyNodes": 0,
+        "unhealthyNodes": count(NodeState::Maintenance),
         "rebootedNodes": 0,
         "shutdownNodes": 0,
     }})))
@@ -109,27 +109,28 @@ async fn scheduler(state: Shared) -> Reply {
 
 fn node(node: &NodeView) -> Value {
     json!({
-        "id": node.spec.name,
-        "rack": node.spec.rack,
-        "state": match node.state {
-            NodeState::Active => "RUNNING",
-            NodeState::Draining => "DECOMMISSIONING",
-            NodeState::Drained => "DECOMMISSIONED",
-            NodeState::Lost => "LOST",
-        },
-        "nodeHostName": node.spec.name,
-        "nodeHTTPAddress": "",
-        "lastHealthUpdate": node.heard.map_or(0, |heard| heard.0),
-        "healthReport": "",
-        "numContainers": node.containers,
-        "usedMemoryMB": memory(&node.used),
-        "availMemoryMB": memory(&node.free),
-        "usedVirtualCores": vcores(&node.used),
-        "availableVirtualCores": free_vcores(&node.free),
-        "nodeLabels": node.spec.label.as_slice(),
-        "usedResource": resource(&node.used),
-        "availableResource": resource(&node.free),
-    })
+            "id": node.spec.name,
+            "rack": node.spec.rack,
+            "state": match node.state {
+                NodeState::Active => "RUNNING",
+                NodeState::Draining => "DECOMMISSIONING",
+                NodeState::Drained => "DECOMMISSIONED",
+                NodeState::Maintenance => "UNHEALTHY",
+    NodeState::Lost => "LOST",
+            },
+            "nodeHostName": node.spec.name,
+            "nodeHTTPAddress": "",
+            "lastHealthUpdate": node.heard.map_or(0, |heard| heard.0),
+            "healthReport": "",
+            "numContainers": node.containers,
+            "usedMemoryMB": memory(&node.used),
+            "availMemoryMB": memory(&node.free),
+            "usedVirtualCores": vcores(&node.used),
+            "availableVirtualCores": free_vcores(&node.free),
+            "nodeLabels": node.spec.label.as_slice(),
+            "usedResource": resource(&node.used),
+            "availableResource": resource(&node.free),
+        })
 }
 
 fn queue(own: &QueueMetrics, parent: &QueueMetrics, all: &[QueueMetrics]) -> Value {

@@ -2,6 +2,8 @@
 
 mod applications;
 mod cluster;
+mod definitions;
+mod reservations;
 
 use std::fmt;
 
@@ -10,7 +12,7 @@ use actix_web::web::{self, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
 use serde_json::{Value, json};
 
-use super::{Problem, no_route};
+use super::{Problem, json_config, no_route};
 use crate::model::{Resource, Resources};
 
 type Reply = Result<web::Json<Value>, RemoteException>;
@@ -18,12 +20,15 @@ type Reply = Result<web::Json<Value>, RemoteException>;
 pub(super) fn routes(config: &mut ServiceConfig) {
     let query = web::QueryConfig::default()
         .error_handler(|error, _| RemoteException(Problem::invalid(error)).into());
+    let json = json_config().error_handler(|error, _| RemoteException(error.into()).into());
     // Clients look for the active ResourceManager at `/cluster`.
     config.route("/cluster", web::get().to(cluster::info)).service(
         web::scope("/ws/v1/cluster")
             .app_data(query)
+            .app_data(json)
             .configure(cluster::routes)
             .configure(applications::routes)
+            .configure(reservations::routes)
             .default_service(web::to(async |request: HttpRequest| {
                 Reply::Err(no_route(&request).into())
             })),

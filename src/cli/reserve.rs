@@ -1,0 +1,135 @@
+//! The flags of `skyline reserve`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::arguments::time;
+use crate::estimate;
+use crate::model::time::{Duration, Timestamp};
+use crate::model::{ReservationId, Resources, Skyline};
+use crate::plan::{Interpreter, Placement, Stage};
+use crate::service::{Repeat, ReservationRequest, read_text};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The pipeline whose estimate is booked, and whose runs join the reservation
+    pipeline: Option<String>,
+    /// The earliest start: an RFC 3339 time, or a time from now like 30m (default: now)
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    arrival: Option<Timestamp>,
+    /// The latest end: an RFC 3339 time, or a time from now like 4h
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    deadline: Option<Timestamp>,
+    /// What to call it (default: its pipeline's name)
+    #[arg(long)]
+    name: Option<String>,
+    /// The queue (default: the only one, or the one named default)
+    #[arg(long)]
+    queue: Option<String>,
+    /// Book the nodes with this label
+    #[arg(long)]
+    label: Option<String>,
+    /// Whose limits it counts towards (default: $USER)
+    #[arg(long, env = "USER", hide_env = true)]
+    user: Option<String>,
+    /// When capacity is lost, the lowest is dropped first
+    #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
+    priority: i32,
+    /// Where in its window it goes
+    #[arg(long, value_enum, default_value_t)]
+    placement: Placement,
+    /// How many applications make up a run (default: as in recent runs, or one for each stage)
+    #[arg(long, value_name = "N")]
+    jobs: Option<u32>,
+    /// Keep today's estimate, whatever later runs do
+    #[arg(long)]
+    no_follow: bool,
+    /// Your own name for this request, so that sending it twice books once
+    #[arg(long)]
+    key: Option<String>,
+    /// Update this reservation. If the new request does not fit, the old one stays
+    #[arg(long, value_name = "ID")]
+    pub replace: Option<ReservationId>,
+    /// Say where it would go, and book nothing
+    #[arg(long)]
+    pub dry_run: bool,
+
+    /// Book a stage like containers=10,gang_size=5,duration=20m,memory_mb=2048,vcores=1; may be repeated
+    #[arg(long, help_heading = "Without an estimate", value_name = "NAME=VALUE,...", value_parser = stage)]
+    stage: Vec<Stage>,
+    /// How the stages relate (default: order)
+    #[arg(long, help_heading = "Without an estimate", value_enum)]
+    interpreter: Option<Interpreter>,
+    /// Book the skyline in this JSON file: its change points, or what `estimate --json` printed
+    #[arg(long, help_heading = "Without an estimate", value_name = "FILE")]
+    skyline: Option<PathBuf>,
+
+    /// Repeat on the pipeline's detected schedule, unless --cron or --every gives another
+    #[arg(long, help_heading = "Repeating")]
+    repeat: bool,
+    #[command(flatten, next_help_heading = "Repeating")]
+    how: Repeat,
+    #[command(flatten)]
+    estimate: estimate::Options,
+}
+
+impl Arguments {
+    pub fn into_request(self) -> Result<ReservationRequest> {
+        let given = self
+            .skyline
+            .map(|path| read_skyline(&path).with_context(|| path.display().to_string()));
+        let (skyline, sizes) = given.transpose()?.unzip();
+        Ok(ReservationRequest {
+            pipeline: self.pipeline,
+            name: self.name,
+            queue: self.queue,
+            label: self.label,
+            user: self.user.filter(|user| !user.is_empty()),
+            priority: self.priority,
+            arrival: self.arrival,
+            deadline: self.deadline,
+            repeat: Some(self.how).filter(|how| self.repeat || *how != Repeat::default()),
+            placement: Some(self.placement),
+            estimate: self.estimate,
+            follow: self.no_follow.then_some(false),
+            skyline,
+            container_sizes: sizes.unwrap_or_default(),
+            stages: Some(self.stage).filter(|stages| !stages.is_empty()),
+            interpreter: self.interpreter,
+            jobs: self.jobs,
+            key: self.key,
+        })
+    }
+}
+
+fn read_skyline(path: &Path) -> Result<(Skyline, Vec<Resources>)> {
+    #[derive(serde::Deserialize)]
+    struct Estimate {
+        skyline: Skyline,
+        #[serde(default)]
+        container_sizes: Vec<Resources>,
+    }
+    let text = read_text(path)?;
+    if text.trim_start().starts_with('[') {
+        return Ok((serde_json::from_str(&text)?, Vec::new()));
+    }
+    let Estimate { skyline, container_sizes } = serde_json::from_str(&text)?;
+    Ok((skyline, container_sizes))
+}
+
+fn stage(text: &str) -> Result<Stage, String> {
+    let (mut containers, mut gang_size, mut duration, mut resources) = (1, None, None, Vec::new());
+    for pair in text.split(',') {
+        let count =
+            |text: &str| text.parse::<u64>().map_err(|_| format!("{pair:?} is not a count"));
+        match pair.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
+            Some(("containers", value)) => containers = count(value)?,
+            Some(("gang_size", value)) => gang_size = Some(count(value)?),
+            Some(("duration", value)) => duration = Some(value.parse::<Duration>()?.0),
+            _ => resources.push(pair),
+        }
+    }
+    let duration_ms = duration.ok_or("it needs a duration, like duration=20m")?;
+    Ok(Stage { containers, resources: resources.join(",").parse()?, gang_size, duration_ms })
+}

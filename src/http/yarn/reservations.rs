@@ -1,0 +1,199 @@
+//! YARN's reservation routes. Its id for a reservation is that reservation's key here.
+
+use actix_web::http::StatusCode;
+use actix_web::web::{Json, Query, ServiceConfig};
+use actix_web::{HttpResponse, get, post};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::definitions::{Definition, entry, mapped};
+use super::{RemoteException, Reply};
+use crate::http::{Problem, Shared, call};
+use crate::model::{Millis, ReservationId};
+use crate::service::{
+    self, Error, OccurrenceState, PageQuery, ReservationRequest, ReservationView, Service,
+    WhichReservations,
+};
+
+const MAX_LISTED: usize = 10_000;
+
+pub(super) fn routes(config: &mut ServiceConfig) {
+    config.service((new_reservation, submit, update, delete, list));
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Body {
+    queue: Option<String>,
+    reservation_id: String,
+    reservation_definition: Definition,
+}
+
+/// Hadoop's "simple" authentication.
+#[derive(Deserialize)]
+struct Caller {
+    #[serde(rename = "user.name")]
+    user: Option<String>,
+}
+
+/// `reservation_<cluster>_<number>`. Those made through our own routes are in cluster 0.
+#[derive(Clone, Copy)]
+struct YarnId(i64, i64);
+
+impl YarnId {
+    fn parse(text: &str) -> Result<Self, Problem> {
+        let detail = format!("{text:?} is not a reservation id");
+        match text.split('_').collect::<Vec<_>>()[..] {
+            ["reservation", cluster, number] => {
+                let numbers = cluster.parse().ok().zip(number.parse().ok());
+                numbers
+                    .map(|(cluster, number)| Self(cluster, number))
+                    .ok_or_else(|| Problem::invalid(detail))
+            }
+            [""] => {
+                Err(Problem::invalid("reservation-id is missing; get one from new-reservation"))
+            }
+            _ => Err(Problem::new(StatusCode::NOT_FOUND, "unknown_reservation", detail)),
+        }
+    }
+
+    fn of(view: &ReservationView) -> Self {
+        let own =
+            view.key.as_deref().and_then(|key| Self::parse(key).ok().filter(|id| id.key() == key));
+        own.filter(|id| id.0 != 0).unwrap_or(Self(0, view.id.unwrap_or_default().0))
+    }
+
+    fn key(self) -> String {
+        format!("reservation_{}_{:04}", self.0, self.1)
+    }
+
+    fn find(self, service: &Service) -> service::Result<ReservationId> {
+        let found = if self.0 == 0 {
+            Some(ReservationId(self.1))
+        } else {
+            service.reservation_with_key(&self.key())?
+        };
+        found.ok_or_else(|| Error::Invalid(format!("there is no {}", self.key())))
+    }
+}
+
+/// YARN answers 400 to whatever is wrong with a well-formed request.
+async fn plan<T: Send + 'static>(
+    state: &Shared,
+    work: impl FnOnce(&Service) -> service::Result<T> + Send + 'static,
+) -> Result<T, Problem> {
+    call(state, work).await.map_err(|problem| match problem.status {
+        404 | 409 | 422 => Problem::invalid(problem),
+        _ => problem,
+    })
+}
+
+fn request(body: Body, caller: Caller) -> Result<(YarnId, ReservationRequest), Problem> {
+    let id = YarnId::parse(&body.reservation_id)?;
+    let request =
+        ReservationRequest::try_from(body.reservation_definition).map_err(Problem::invalid)?;
+    Ok((
+        id,
+        ReservationRequest { queue: body.queue, user: caller.user, key: Some(id.key()), ..request },
+    ))
+}
+
+#[post("/reservation/new-reservation")]
+async fn new_reservation(state: Shared) -> Reply {
+    let id = call(&state, |service| Ok(YarnId(service.created_ms()?, service.next_yarn_id()?)));
+    Ok(Json(json!({"reservation-id": id.await?.key()})))
+}
+
+#[post("/reservation/submit")]
+async fn submit(
+    state: Shared,
+    caller: Query<Caller>,
+    body: Json<Body>,
+) -> Result<HttpResponse, RemoteException> {
+    let (id, request) = request(body.0, caller.0)?;
+    if id.0 == 0 {
+        return Err(Problem::invalid("that id is not one from new-reservation").into());
+    }
+    let (booked, _) = plan(&state, |service| service.reserve(None, request, false)).await?;
+    if booked.current.state == OccurrenceState::Cancelled {
+        return Err(Problem::invalid(format!("{} was deleted; use a new id", id.key())).into());
+    }
+    Ok(HttpResponse::Accepted().finish())
+}
+
+#[post("/reservation/update")]
+async fn update(state: Shared, caller: Query<Caller>, body: Json<Body>) -> Reply {
+    let (id, request) = request(body.0, caller.0)?;
+    plan(&state, move |service| service.reserve(Some(id.find(service)?), request, false)).await?;
+    Ok(Json(Value::Null))
+}
+
+#[post("/reservation/delete")]
+async fn delete(state: Shared, body: Json<Body>) -> Reply {
+    let id = YarnId::parse(&body.reservation_id)?;
+    plan(&state, move |service| service.cancel_open(id.find(service)?)).await?;
+    Ok(Json(Value::Null))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Which {
+    queue: Option<String>,
+    reservation_id: Option<String>,
+    start_time: Option<Millis>,
+    end_time: Option<Millis>,
+    include_resource_allocations: Option<String>,
+}
+
+#[get("/reservation/list")]
+async fn list(state: Shared, Query(which): Query<Which>) -> Reply {
+    let id = which
+        .reservation_id
+        .filter(|id| !id.is_empty())
+        .map(|id| YarnId::parse(&id))
+        .transpose()?;
+    let from = which.start_time.unwrap_or(0).max(0);
+    let to = which.end_time.filter(|end| *end >= 0).unwrap_or(Millis::MAX);
+    if to < from {
+        return Err(Problem::invalid("end-time is before start-time").into());
+    }
+    let found = plan(&state, move |service| {
+        let queue = service.reservable_queue(which.queue)?;
+        match id.map(|id| id.find(service).and_then(|id| service.reservation(id))) {
+            Some(Ok(one)) => Ok(Vec::from_iter(Some(one).filter(|one| one.queue == queue))),
+            Some(Err(Error::Invalid(_) | Error::Refused(_))) => Ok(Vec::new()),
+            Some(Err(error)) => Err(error),
+            None => open_between(service, queue, from, to),
+        }
+    });
+    let allocations =
+        which.include_resource_allocations.is_some_and(|word| word.eq_ignore_ascii_case("true"));
+    let found =
+        found.await?.into_iter().filter(|view| view.current.state != OccurrenceState::Cancelled);
+    let entries: Vec<_> =
+        found.map(|view| entry(&YarnId::of(&view).key(), &view, allocations)).collect();
+    Ok(Json(mapped(json!({"reservations": entries}))))
+}
+
+fn open_between(
+    service: &Service,
+    queue: String,
+    from: Millis,
+    to: Millis,
+) -> service::Result<Vec<ReservationView>> {
+    let which = WhichReservations { queue: Some(queue), ..WhichReservations::default() };
+    let (mut found, mut cursor) = (Vec::new(), None);
+    loop {
+        let page = service.reservations(&which, &PageQuery { cursor, limit: None })?;
+        found.extend(page.items.into_iter().filter(|view| {
+            view.current.arrival.0 <= to
+                && (view.current.deadline.0 > from || view.repeat.is_some())
+        }));
+        cursor = page.next;
+        if found.len() > MAX_LISTED {
+            return Err(Error::Invalid(format!("more than {MAX_LISTED} match; narrow the times")));
+        } else if cursor.is_none() {
+            return Ok(found);
+        }
+    }
+}

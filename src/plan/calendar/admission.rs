@@ -1,0 +1,302 @@
+//! Makes, updates and cancels reservations. Each is done whole or not at all.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use super::{Calendar, Denial, span};
+use crate::model::time::{HOUR, INSTANTS, Timestamp};
+use crate::model::{BookingId, Millis, ReservationId, Resource};
+use crate::plan::reservation::check_window;
+use crate::plan::{
+    Booking, Competitor, Definition, Limit, Miss, NoRoom, NoticeKind, Placement, Reservation,
+    Status, Timing,
+};
+
+const MAX_COMPETITORS: usize = 10;
+
+/// A reservation with its first booking that is still to run.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Accepted {
+    pub reservation: Reservation,
+    pub first: Booking,
+    /// It had been made before, under the same key.
+    pub repeated: bool,
+}
+
+impl Calendar {
+    /// With `dry_run`, answers as if it did and changes nothing.
+    pub fn reserve(&mut self, definition: Definition, dry_run: bool) -> Result<Accepted, Denial> {
+        if let Some(key) = &definition.key
+            && let Some(&id) = self.keys.get(&key.name)
+        {
+            let same = self.reservations[&id].definition.key.as_ref() == Some(key);
+            return if same { Ok(self.accepted(id, true)) } else { Err(Denial::KeyReused(id)) };
+        }
+        let id = ReservationId(self.last_id.0 + 1);
+        let (reservation, bookings) = self.draft(id, definition, 0, self.now)?;
+        let accepted = self.admit(reservation, bookings, dry_run)?;
+        if !dry_run {
+            self.last_id = id;
+            self.tell(NoticeKind::Booked, id, None, || describe(&accepted));
+        }
+        Ok(accepted)
+    }
+
+    /// Replaces what a reservation asks for. If that does not fit, the old bookings stay.
+    ///
+    /// Occurrences keep their numbers, skips and moves as long as the timing is the same. One whose
+    /// run has begun stays as it is, unless it is the only one that the reservation has.
+    pub fn update(
+        &mut self,
+        id: ReservationId,
+        mut definition: Definition,
+        dry_run: bool,
+    ) -> Result<Accepted, Denial> {
+        let old = self.reservation(id)?.clone();
+        let before = &*old.definition;
+        if (&before.queue, &before.label) != (&definition.queue, &definition.label) {
+            return Err(Denial::Invalid(
+                "a reservation cannot move to another queue or label".into(),
+            ));
+        }
+        definition.key.clone_from(&before.key);
+        let (one_off, same_timing) =
+            (definition.recurrence().is_none(), definition.timing == before.timing);
+        let is_kept = |booking: &&Booking| same_timing || booking.claimed;
+        let mut bookings: Vec<_> = self.bookings_of(id).filter(is_kept).cloned().collect();
+        let from = bookings.iter().map(|kept| kept.window.start + 1).fold(self.now, Millis::max);
+        let last = if one_off && before.recurrence().is_none() { 0 } else { old.last_occurrence };
+        let (mut new, fresh) = self.draft(id, definition, last, from)?;
+
+        if same_timing {
+            (new.last_occurrence, new.next_arrival_ms) = (old.last_occurrence, old.next_arrival_ms);
+        } else if let ([running], [only]) = (&mut bookings[..], &fresh[..])
+            && running.id == only.id
+        {
+            running.window = only.window.clone();
+        } else {
+            bookings.extend(fresh);
+        }
+        for booking in &mut bookings {
+            if booking.status != Status::Skipped && (one_off || !booking.has_begun(self.now)) {
+                booking.status = Status::Dropped;
+            }
+        }
+
+        let (old, old_bookings) = self.withdraw(id);
+        let outcome = self.admit(new, bookings, dry_run);
+        match &outcome {
+            Ok(accepted) if !dry_run => {
+                for gone in old_bookings.iter().filter(|old| !self.bookings.contains_key(&old.id)) {
+                    self.changes.bookings.insert(gone.id, None);
+                }
+                self.free(self.now..Millis::MAX);
+                self.tell(NoticeKind::Updated, id, None, || describe(accepted));
+            }
+            _ => {
+                self.insert(old);
+                old_bookings.into_iter().for_each(|booking| self.enter(booking));
+            }
+        }
+        outcome
+    }
+
+    /// Frees a reservation's capacity. Its applications go on as ordinary work.
+    pub fn cancel(&mut self, id: ReservationId) -> Result<(), Denial> {
+        self.reservation(id)?;
+        let (reservation, bookings) = self.withdraw(id);
+        for booking in bookings {
+            self.free(booking.window.clone());
+            let status =
+                if booking.status == Status::Finished { booking.status } else { Status::Cancelled };
+            let shape =
+                self.so_far(&booking).filter(|_| booking.claimed).unwrap_or(booking.shape.clone());
+            self.changes
+                .bookings
+                .insert(booking.id, Some(Booking { status, shape, closed: true, ..booking }));
+        }
+        self.changes
+            .reservations
+            .insert(id, Reservation { cancelled: true, next_arrival_ms: None, ..reservation });
+        self.tell(NoticeKind::Cancelled, id, None, || "it holds no capacity now".into());
+        Ok(())
+    }
+
+    /// A reservation with its occurrences up to the horizon, none of them placed yet.
+    fn draft(
+        &self,
+        id: ReservationId,
+        definition: Definition,
+        last_occurrence: u32,
+        from: Millis,
+    ) -> Result<(Reservation, Vec<Booking>), Denial> {
+        definition.check().map_err(Denial::Invalid)?;
+        let partition = self.partitions.get(&definition.label);
+        if partition
+            .is_none_or(|partition| !partition.supply.queues.contains_key(&definition.queue))
+        {
+            return Err(Denial::NotReservable(definition.queue));
+        }
+        let mut reservation = Reservation {
+            id,
+            definition: definition.into(),
+            accepted_ms: self.now,
+            cancelled: false,
+            last_occurrence,
+            next_arrival_ms: None,
+        };
+        let bookings = match &reservation.definition.timing {
+            Timing::Once { arrival_ms, deadline_ms } => {
+                let window = *arrival_ms..*deadline_ms;
+                check_window(&window, self.now).map_err(Denial::Invalid)?;
+                // One that used to recur goes on counting.
+                reservation.last_occurrence += u32::from(last_occurrence > 0);
+                let id = BookingId { reservation: id, occurrence: reservation.last_occurrence };
+                vec![Booking { id, window, ..Booking::default() }]
+            }
+            Timing::Repeats(recurrence) => {
+                // The very first may have arrived already, as it has when it is asked for "now".
+                let first = recurrence
+                    .arrival_from(0)
+                    .filter(|at| from == self.now && recurrence.deadline(*at) > from);
+                let first = first.or_else(|| recurrence.arrival_from(from));
+                let first =
+                    first.ok_or_else(|| Denial::Invalid("it has no occurrence to come".into()))?;
+                reservation.next_arrival_ms = Some(first);
+                reservation.occurrences(first.max(self.now), 0)
+            }
+        };
+        Ok((reservation, bookings))
+    }
+
+    /// Enters a reservation, and places those of its bookings that are marked as dropped.
+    fn admit(
+        &mut self,
+        reservation: Reservation,
+        mut bookings: Vec<Booking>,
+        dry_run: bool,
+    ) -> Result<Accepted, Denial> {
+        let id = reservation.id;
+        self.insert(reservation);
+        bookings.sort_by_key(|booking| booking.status == Status::Dropped);
+        let placed = bookings.into_iter().try_for_each(|booking| {
+            let placed = match booking.status {
+                Status::Dropped => {
+                    self.placed_anew(&booking).map_err(|miss| self.no_room(&booking, miss))?
+                }
+                _ => booking,
+            };
+            self.enter(placed);
+            Ok(())
+        });
+        let accepted = placed.map(|()| self.accepted(id, false));
+        if dry_run || accepted.is_err() {
+            self.withdraw(id);
+        } else {
+            self.changes.reservations.insert(id, self.reservations[&id].clone());
+            let bookings = self.bookings.range(super::all_of(id));
+            self.changes
+                .bookings
+                .extend(bookings.map(|(id, booking)| (*id, Some(booking.clone()))));
+        }
+        accepted
+    }
+
+    fn withdraw(&mut self, id: ReservationId) -> (Reservation, Vec<Booking>) {
+        let ids: Vec<_> = self.bookings_of(id).map(|booking| booking.id).collect();
+        let bookings = ids.into_iter().map(|id| self.lift(id)).collect();
+        (self.extract(id), bookings)
+    }
+
+    fn accepted(&self, id: ReservationId, repeated: bool) -> Accepted {
+        let mut bookings = self.bookings_of(id);
+        let first = bookings
+            .find(|booking| booking.status == Status::Placed)
+            .or(self.bookings_of(id).next());
+        Accepted {
+            reservation: self.reservations[&id].clone(),
+            first: first.cloned().unwrap_or_default(),
+            repeated,
+        }
+    }
+
+    /// Fills out a miss, for a booking that is not entered.
+    pub(super) fn no_room(&self, booking: &Booking, miss: Miss) -> Denial {
+        let owner = self.definition(booking.id);
+        Denial::NoRoom(Box::new(NoRoom {
+            queue: owner.queue.clone(),
+            arrival: owner.recurrence().map(|_| Timestamp(booking.window.start)),
+            competing: self.competitors(&owner, &miss),
+            earliest: self.earliest(booking, &owner),
+            miss,
+        }))
+    }
+
+    fn competitors(&self, owner: &Definition, miss: &Miss) -> Vec<Competitor> {
+        let Miss::Short(short) = miss else { return Vec::new() };
+        let (resource, when) = (Resource::from_key(&short.resource), short.from.0..short.to.0);
+        let overlaps = |other: &&Booking| {
+            other.start_ms < when.end && when.start < other.end_ms() && other.in_plan()
+        };
+        let share = |other: &Booking| {
+            let theirs = &self.reservations[&other.id.reservation].definition;
+            let competes = match short.limit {
+                Limit::Nodes => true,
+                Limit::Capacity | Limit::Maintenance => theirs.queue == owner.queue,
+                Limit::User | Limit::UserAverage => {
+                    (&theirs.queue, &theirs.user) == (&owner.queue, &owner.user)
+                }
+            };
+            let amount = other
+                .shape
+                .skyline
+                .window_max(when.start - other.start_ms..when.end - other.start_ms)
+                .get(&resource);
+            (competes && theirs.label == owner.label && amount > 0)
+                .then_some((Reverse(amount), other.id))
+        };
+        let mut shares: Vec<_> =
+            self.bookings.values().filter(overlaps).filter_map(share).collect();
+        shares.sort_unstable();
+        let competitor = |(_, id): (_, BookingId)| Competitor {
+            reservation: id.reservation,
+            occurrence: id.occurrence,
+            name: self.definition(id).title().into(),
+            start: Timestamp(self.bookings[&id].start_ms),
+            end: Timestamp(self.bookings[&id].end_ms()),
+        };
+        shares.into_iter().take(MAX_COMPETITORS).map(competitor).collect()
+    }
+
+    /// Looks in ever longer windows, since room is usually near and the plan may be large.
+    fn earliest(&self, booking: &Booking, owner: &Definition) -> Option<Range<Timestamp>> {
+        let (demand, last) = (owner.need.at(booking.window.start), *INSTANTS.end());
+        let mut window = booking.window.start.max(self.now)..booking.window.end;
+        while window.end < last && window.start < last {
+            window.end = last.min(window.end + 8 * (window.end - window.start).max(HOUR));
+            match self.partitions[&owner.label].place(
+                owner,
+                demand,
+                window.clone(),
+                Placement::Earliest,
+            ) {
+                Ok((start, shape)) => {
+                    return Some(Timestamp(start)..Timestamp(start + shape.length()));
+                }
+                // The search does not steer by the average, so it goes on from where that was met.
+                Err(Miss::Short(short)) if short.limit == Limit::UserAverage => {
+                    window.start = short.to.0
+                }
+                Err(_) => {}
+            }
+        }
+        None
+    }
+}
+
+fn describe(Accepted { reservation, first, .. }: &Accepted) -> String {
+    match reservation.definition.recurrence() {
+        Some(recurrence) => format!("{recurrence}; first from {}", span(first)),
+        None => format!("from {}", span(first)),
+    }
+}

@@ -1,0 +1,100 @@
+//! The calendar as others see it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::Calendar;
+use crate::model::{Millis, Resources, Skyline};
+use crate::plan::{Booking, NoticeKind, Reservation, Status};
+
+/// The scheduler looks no further ahead than this many rises.
+const MAX_RISES: usize = 1000;
+
+/// One plan over some time.
+pub(crate) struct Agenda {
+    pub capacity: Resources,
+    /// What is booked, and what maintenance takes out, in absolute time.
+    pub load: Skyline,
+    pub closed: Skyline,
+    /// The first few whose deadline has not passed, in order of start, and how many there are.
+    pub bookings: Vec<(Reservation, Booking)>,
+    pub count: usize,
+}
+
+/// What there is to alert on.
+#[derive(Debug, Default)]
+pub(crate) struct Standing {
+    /// For each reservable queue: its bookings to come that are placed, undersized, at risk, dropped.
+    pub bookings: BTreeMap<String, [u64; 4]>,
+    /// Since the server started. Each occurrence counts.
+    pub notices: BTreeMap<NoticeKind, u64>,
+}
+
+impl Calendar {
+    pub fn capacity(&self, queue: &str, label: &Option<String>) -> Option<&Resources> {
+        let partition =
+            self.partitions.get(label).filter(|p| p.supply.queues.contains_key(queue))?;
+        Some(&partition.plans[queue].capacity)
+    }
+
+    /// Each moment within `window` at which a booking rises, with all that its partition has then.
+    pub fn rises(&self, label: Option<&str>, window: Range<Millis>) -> Vec<(Millis, Resources)> {
+        let partition = self.partitions.get(&label.map(String::from));
+        partition
+            .into_iter()
+            .flat_map(|partition| partition.rises(window.clone()))
+            .take(MAX_RISES)
+            .collect()
+    }
+
+    /// The queue must have a [`Self::capacity`].
+    pub fn agenda(
+        &self,
+        queue: &str,
+        label: &Option<String>,
+        window: Range<Millis>,
+        most: usize,
+    ) -> Agenda {
+        let plan = &self.partitions[label].plans[queue];
+        let shown = |booking: &&Booking| {
+            let when = if booking.in_plan() {
+                booking.start_ms..booking.end_ms()
+            } else {
+                booking.window.clone()
+            };
+            let owner = || &self.reservations[&booking.id.reservation].definition;
+            when.start < window.end
+                && window.start < when.end
+                && (&*owner().queue, &owner().label) == (queue, label)
+        };
+        let mut bookings: Vec<_> = self.bookings.values().filter(shown).collect();
+        bookings.sort_by_key(|booking| booking.start_ms);
+        let whole = |booking: &&Booking| {
+            (self.reservations[&booking.id.reservation].clone(), (*booking).clone())
+        };
+        Agenda {
+            capacity: plan.capacity.clone(),
+            load: plan.load.window(window.clone()),
+            closed: plan.closed.clipped(window.clone()),
+            count: bookings.len(),
+            bookings: bookings.iter().take(most).map(whole).collect(),
+        }
+    }
+
+    pub fn standing(&self) -> Standing {
+        let queues = self.partitions.values().flat_map(|partition| partition.supply.queues.keys());
+        let mut bookings: BTreeMap<_, _> = queues.map(|queue| (queue.clone(), [0; 4])).collect();
+        for Reservation { id, definition, .. } in self.reservations.values() {
+            let Some(counts) = bookings.get_mut(&definition.queue) else { continue };
+            for booking in self.bookings_of(*id) {
+                match booking.status {
+                    Status::Placed if booking.at_risk => counts[2] += 1,
+                    Status::Placed => counts[usize::from(booking.undersized)] += 1,
+                    Status::Dropped => counts[3] += 1,
+                    _ => {}
+                }
+            }
+        }
+        Standing { bookings, notices: self.notice_counts.clone() }
+    }
+}

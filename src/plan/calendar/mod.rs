@@ -1,0 +1,265 @@
+//! The reservations that are not over, and their bookings.
+//!
+//! A booking is changed by lifting it out of every plan and index, and entering it again. A change
+//! that fails enters the old one, which leaves everything exactly as it was.
+
+mod admission;
+mod agenda;
+mod occurrences;
+mod repair;
+mod runs;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
+
+pub(crate) use admission::Accepted;
+pub(crate) use agenda::{Agenda, Standing};
+
+use self::occurrences::HORIZON;
+
+use super::partition::Partition;
+use super::{
+    Booking, Definition, Demand, Miss, NoRoom, Notice, NoticeKind, Placement, Reservation, Status,
+};
+use crate::model::time::Timestamp;
+use crate::model::{BookingId, Millis, ReservationId};
+
+/// Why the calendar turned a command down.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Denial {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("queue {0:?} is not reservable")]
+    NotReservable(String),
+    #[error(transparent)]
+    NoRoom(Box<NoRoom>),
+    #[error("there is no reservation {0}")]
+    Unknown(ReservationId),
+    #[error("reservation {0} has ended or was cancelled")]
+    Over(ReservationId),
+    #[error("reservation {} has no occurrence {} that is still to run", .0.reservation, .0.occurrence)]
+    UnknownOccurrence(BookingId),
+    #[error("that key was used for reservation {0}, which was asked for differently")]
+    KeyReused(ReservationId),
+}
+
+/// Reservations and bookings: all that are needed after a restart, or those that have changed.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Entries {
+    pub reservations: BTreeMap<ReservationId, Reservation>,
+    /// `None` for one that no longer exists.
+    pub bookings: BTreeMap<BookingId, Option<Booking>>,
+    pub notices: Vec<Notice>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Calendar {
+    now: Millis,
+    /// The plans remember nothing before this.
+    floor: Millis,
+    pub(super) partitions: BTreeMap<Option<String>, Partition>,
+    reservations: BTreeMap<ReservationId, Reservation>,
+    /// Those whose deadline has not passed.
+    bookings: BTreeMap<BookingId, Booking>,
+    keys: BTreeMap<String, ReservationId>,
+    pipelines: BTreeSet<(String, ReservationId)>,
+    closing: BTreeSet<(Millis, BookingId)>,
+    /// When each recurring reservation's next occurrence comes within the horizon.
+    rolling: BTreeSet<(Millis, ReservationId)>,
+    /// Those that are dropped or undersized, and the time in which room has come free for them.
+    wanting: BTreeSet<BookingId>,
+    freed: Option<Range<Millis>>,
+    /// How many live applications each booking has.
+    live: BTreeMap<BookingId, u32>,
+    last_id: ReservationId,
+    changes: Entries,
+    notice_counts: BTreeMap<NoticeKind, u64>,
+}
+
+impl Calendar {
+    /// Closed bookings are entered only as past use. It has no capacity until it is given a supply.
+    pub fn restore(entries: Entries, last_id: ReservationId, now: Millis) -> Self {
+        let mut calendar = Self { now, last_id, floor: Millis::MIN / 2, ..Self::default() };
+        let ids: Vec<_> = entries.reservations.keys().copied().collect();
+        entries.reservations.into_values().for_each(|reservation| calendar.insert(reservation));
+        for booking in entries.bookings.into_values().flatten() {
+            if booking.closed { calendar.post(&booking, true) } else { calendar.enter(booking) }
+        }
+        ids.into_iter().for_each(|id| calendar.forget_if_over(id));
+        calendar
+    }
+
+    pub fn take_changes(&mut self) -> Entries {
+        std::mem::take(&mut self.changes)
+    }
+
+    /// The bookings that have changed since [`Self::take_changes`].
+    pub fn changed(&self) -> impl Iterator<Item = BookingId> {
+        self.changes.bookings.keys().copied()
+    }
+
+    pub fn reservation(&self, id: ReservationId) -> Result<&Reservation, Denial> {
+        let missing =
+            if (1..=self.last_id.0).contains(&id.0) { Denial::Over } else { Denial::Unknown };
+        self.reservations.get(&id).ok_or(missing(id))
+    }
+
+    pub fn reservations(&self) -> impl Iterator<Item = &Reservation> {
+        self.reservations.values()
+    }
+
+    pub fn booking(&self, id: BookingId) -> Option<(&Definition, &Booking)> {
+        Some((&self.reservations.get(&id.reservation)?.definition, self.bookings.get(&id)?))
+    }
+
+    /// In order of occurrence.
+    pub fn bookings_of(&self, id: ReservationId) -> impl DoubleEndedIterator<Item = &Booking> {
+        self.bookings.range(all_of(id)).map(|(_, booking)| booking)
+    }
+
+    fn definition(&self, id: BookingId) -> Arc<Definition> {
+        self.reservations[&id.reservation].definition.clone()
+    }
+
+    fn insert(&mut self, reservation: Reservation) {
+        let Reservation { id, definition, next_arrival_ms, .. } = &reservation;
+        self.keys.extend(definition.key.as_ref().map(|key| (key.name.clone(), *id)));
+        self.pipelines.extend(definition.pipeline.clone().map(|pipeline| (pipeline, *id)));
+        self.rolling.extend(next_arrival_ms.map(|at| (at - HORIZON, *id)));
+        self.reservations.insert(*id, reservation);
+    }
+
+    /// Undoes [`Self::insert`], and leaves the bookings alone.
+    fn extract(&mut self, id: ReservationId) -> Reservation {
+        let reservation = self.reservations.remove(&id).expect("it is open");
+        let Definition { key, pipeline, .. } = &*reservation.definition;
+        key.iter().for_each(|key| _ = self.keys.remove(&key.name));
+        pipeline.iter().for_each(|pipeline| _ = self.pipelines.remove(&(pipeline.clone(), id)));
+        reservation
+            .next_arrival_ms
+            .iter()
+            .for_each(|at| _ = self.rolling.remove(&(at - HORIZON, id)));
+        reservation
+    }
+
+    /// Changes a reservation in a way that does not change where its bookings are entered.
+    fn amend(&mut self, id: ReservationId, change: impl FnOnce(&mut Reservation)) {
+        let mut reservation = self.extract(id);
+        change(&mut reservation);
+        self.changes.reservations.insert(id, reservation.clone());
+        self.insert(reservation);
+    }
+
+    fn forget_if_over(&mut self, id: ReservationId) {
+        if self.reservations[&id].next_arrival_ms.is_none() && self.bookings_of(id).next().is_none()
+        {
+            self.extract(id);
+        }
+    }
+
+    fn post(&mut self, booking: &Booking, add: bool) {
+        if booking.in_plan() {
+            let owner = &self.reservations[&booking.id.reservation].definition;
+            let partition = self.partitions.entry(owner.label.clone()).or_default();
+            partition.post(owner, &booking.shape, booking.start_ms, self.floor, add);
+        }
+    }
+
+    fn enter(&mut self, booking: Booking) {
+        self.post(&booking, true);
+        self.closing.insert((booking.window.end, booking.id));
+        if booking.status == Status::Dropped || (booking.undersized && !booking.claimed) {
+            self.wanting.insert(booking.id);
+        }
+        self.bookings.insert(booking.id, booking);
+    }
+
+    fn lift(&mut self, id: BookingId) -> Booking {
+        let booking = self.bookings.remove(&id).expect("it is open");
+        self.post(&booking, false);
+        self.closing.remove(&(booking.window.end, id));
+        self.wanting.remove(&id);
+        booking
+    }
+
+    /// Enters a booking that has changed.
+    fn save(&mut self, booking: Booking) {
+        self.changes.bookings.insert(booking.id, Some(booking.clone()));
+        self.enter(booking);
+    }
+
+    /// A lifted booking as it would be with `demand` placed in what is left of its window.
+    fn placed(
+        &self,
+        booking: &Booking,
+        demand: &Demand,
+        placement: Placement,
+    ) -> Result<Booking, Miss> {
+        let owner = &self.reservations[&booking.id.reservation].definition;
+        let window = booking.window.start.max(self.now)..booking.window.end;
+        let (start_ms, shape) =
+            self.partitions[&owner.label].place(owner, demand, window, placement)?;
+        Ok(Booking { status: Status::Placed, start_ms, shape, ..booking.clone() })
+    }
+
+    /// The same, for what its reservation needs now. A run that is waiting starts as soon as it can.
+    fn placed_anew(&self, booking: &Booking) -> Result<Booking, Miss> {
+        let owner = self.definition(booking.id);
+        let placement = if booking.claimed { Placement::Earliest } else { owner.placement };
+        let placed = self.placed(booking, owner.need.at(booking.window.start), placement)?;
+        Ok(Booking { undersized: false, ..placed })
+    }
+
+    /// Notes that bookings which lack room may find some within `when`.
+    fn free(&mut self, when: Range<Millis>) {
+        let both = self.freed.take().unwrap_or(when.clone());
+        self.freed = Some(both.start.min(when.start)..both.end.max(when.end));
+    }
+
+    /// Notices of one kind about one reservation that come together are told as one.
+    fn tell(
+        &mut self,
+        kind: NoticeKind,
+        reservation: ReservationId,
+        occurrence: Option<u32>,
+        detail: impl FnOnce() -> String,
+    ) {
+        *self.notice_counts.entry(kind).or_default() += 1;
+        let at = Timestamp(self.now);
+        let mut recent = self
+            .changes
+            .notices
+            .iter_mut()
+            .rev()
+            .take_while(|last| last.reservation == reservation);
+        match recent
+            .find(|last| last.kind == kind && last.at == at && !last.occurrences.is_empty())
+            .zip(occurrence)
+        {
+            Some((last, occurrence)) => last.occurrences.push(occurrence),
+            None => {
+                let occurrences = occurrence.into_iter().collect();
+                self.changes.notices.push(Notice {
+                    at,
+                    kind,
+                    reservation,
+                    occurrences,
+                    detail: detail(),
+                });
+            }
+        }
+    }
+
+    fn tell_of(&mut self, kind: NoticeKind, id: BookingId, detail: impl FnOnce() -> String) {
+        self.tell(kind, id.reservation, Some(id.occurrence), detail);
+    }
+}
+
+fn all_of(reservation: ReservationId) -> RangeInclusive<BookingId> {
+    BookingId { reservation, occurrence: 0 }..=BookingId { reservation, occurrence: u32::MAX }
+}
+
+fn span(booking: &Booking) -> String {
+    format!("{} to {}", Timestamp(booking.start_ms), Timestamp(booking.end_ms()))
+}

@@ -1,0 +1,198 @@
+//! Keeps the plans true when the capacity or an estimate changes.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Calendar, Denial, span};
+use crate::model::time::{DAY, Duration};
+use crate::model::{BookingId, Millis, ReservationId, Steps};
+use crate::plan::{Booking, Definition, Demand, Miss, Need, NoticeKind, Placement, Status, Supply};
+
+impl Calendar {
+    /// Sets what each partition has, and repairs what that overbooks.
+    pub fn set_supply(&mut self, mut supplies: BTreeMap<Option<String>, Supply>) {
+        self.partitions.keys().for_each(|label| _ = supplies.entry(label.clone()).or_default());
+        for (label, supply) in supplies {
+            let partition = self.partitions.entry(label.clone()).or_default();
+            if partition.supply != supply || supply == Supply::default() {
+                partition.set_supply(supply);
+                self.repair(&label);
+                self.free(self.now..Millis::MAX);
+            }
+        }
+    }
+
+    /// Gives room that has come free to the bookings that were dropped or could not grow.
+    pub fn use_freed_room(&mut self) {
+        let Some(freed) = self.freed.take() else { return };
+        let near = |id: &BookingId| {
+            let window = &self.bookings[id].window;
+            window.start < freed.end && freed.start < window.end
+        };
+        let mut wanting: Vec<_> = self.wanting.iter().copied().filter(near).collect();
+        wanting.sort_by_key(|id| {
+            (self.bookings[id].status != Status::Dropped, self.rank(id.reservation))
+        });
+        for id in wanting {
+            let old = self.lift(id);
+            let (kind, new) = match old.status {
+                Status::Dropped if old.has_begun(self.now) && old.shape.length() > 0 => (
+                    NoticeKind::Restored,
+                    Some(Booking { status: Status::Placed, ..old.clone() })
+                        .filter(|new| self.holds(new)),
+                ),
+                Status::Dropped => (
+                    NoticeKind::Restored,
+                    self.placed_anew(&old).or_else(|_| self.moved(&old)).ok(),
+                ),
+                _ => (NoticeKind::Resized, self.placed_anew(&old).ok()),
+            };
+            match new {
+                Some(new) => {
+                    self.tell_of(kind, id, || format!("there is room now, from {}", span(&new)));
+                    self.save(new);
+                }
+                None => self.enter(old),
+            }
+        }
+    }
+
+    /// Resizes the bookings whose runs are still to come, if the need has changed materially. Each
+    /// one that cannot grow stays as it was.
+    pub fn follow(&mut self, id: ReservationId, need: Need) -> Result<(), Denial> {
+        let old = self.reservation(id)?.definition.clone();
+        let mut days = (0..7).map(|day| day * DAY);
+        let material = days.any(|day| old.need.at(day).differs_materially(need.at(day)));
+        let need = if material { need } else { Need { jobs: need.jobs, ..old.need.clone() } };
+        if need == old.need || old.follows.is_none() {
+            return Ok(());
+        }
+        self.amend(id, |reservation| {
+            reservation.definition = Arc::new(Definition { need, ..(*old).clone() })
+        });
+        let to_come =
+            |booking: &&Booking| material && !booking.claimed && booking.status == Status::Placed;
+        for id in self.bookings_of(id).filter(to_come).map(|booking| booking.id).collect::<Vec<_>>()
+        {
+            let old = self.lift(id);
+            match self.placed_anew(&old) {
+                Ok(new) => {
+                    let (peak, length) = (new.shape.skyline.peak(), Duration(new.shape.length()));
+                    self.tell_of(NoticeKind::Resized, id, || {
+                        format!("to follow its estimate: up to {peak}, for {length}")
+                    });
+                    self.save(new);
+                }
+                Err(miss) => {
+                    self.tell_of(NoticeKind::GrowthRefused, id, || {
+                        format!("the old booking stays, because {miss}")
+                    });
+                    self.save(Booking { undersized: true, ..old });
+                }
+            }
+        }
+        self.free(self.now..Millis::MAX);
+        Ok(())
+    }
+
+    /// The lowest goes first: the highest priority, and then the oldest.
+    pub(super) fn rank(&self, id: ReservationId) -> (Reverse<i32>, ReservationId) {
+        (Reverse(self.reservations[&id].definition.priority), id)
+    }
+
+    /// First moves what can move, the least important first. Then all that is in the windows of the
+    /// rest is placed again in order of rank, so what is dropped is what ranks lowest.
+    fn repair(&mut self, label: &Option<String>) {
+        let mut stuck = Vec::new();
+        for id in
+            self.overlapping(label, &self.partitions[label].overbooked(self.now)).into_iter().rev()
+        {
+            let old = self.lift(id);
+            if self.holds(&old) {
+                self.enter(old);
+            } else if let Ok(new) = self.moved(&old) {
+                self.save_move(new);
+            } else {
+                stuck.push(old.id);
+                self.enter(old);
+            }
+        }
+        if stuck.is_empty() {
+            return;
+        }
+
+        let overbooked = self.partitions[label].overbooked(self.now);
+        let stuck = stuck
+            .iter()
+            .map(|id| &self.bookings[id])
+            .filter(|booking| touches(booking, &overbooked));
+        let windows = Steps::from_intervals(stuck.map(|booking| (booking.window.clone(), 1)));
+        let near = self.overlapping(label, &windows.unwrap_or_default());
+        for old in near.into_iter().map(|id| self.lift(id)).collect::<Vec<_>>() {
+            if self.holds(&old) {
+                self.enter(old);
+                continue;
+            }
+            match self.moved(&old) {
+                Ok(new) => self.save_move(new),
+                Err(miss) => {
+                    let why = miss.map_or("its run has begun, so it cannot move".into(), |miss| {
+                        miss.to_string()
+                    });
+                    self.tell_of(NoticeKind::Dropped, old.id, || {
+                        format!("capacity was lost: {why}")
+                    });
+                    self.save(Booking { status: Status::Dropped, ..old });
+                }
+            }
+        }
+    }
+
+    /// The placed bookings of a partition that still need room where `times` is not zero, by rank.
+    fn overlapping(&self, label: &Option<String>, times: &Steps<u64>) -> Vec<BookingId> {
+        if times.is_empty() {
+            return Vec::new();
+        }
+        let near = self.bookings.values().filter(|booking| {
+            booking.status == Status::Placed
+                && booking.end_ms() > self.now
+                && touches(booking, times)
+        });
+        let mut ids: Vec<_> = near
+            .map(|booking| booking.id)
+            .filter(|id| self.definition(*id).label == *label)
+            .collect();
+        ids.sort_by_cached_key(|id| self.rank(id.reservation));
+        ids
+    }
+
+    fn holds(&self, lifted: &Booking) -> bool {
+        let owner = self.definition(lifted.id);
+        self.partitions[&owner.label].holds(&owner, &lifted.shape, lifted.start_ms, self.now)
+    }
+
+    /// A lifted booking at another time in its window. The error is `None` if it cannot move.
+    fn moved(&self, old: &Booking) -> Result<Booking, Option<Miss>> {
+        if old.has_begun(self.now) || old.shape.length() == 0 {
+            return Err(None);
+        }
+        let owner = self.definition(old.id);
+        let placement = if old.claimed { Placement::Earliest } else { owner.placement };
+        Ok(match owner.need.at(old.window.start) {
+            stages @ Demand::Stages(..) => self.placed(old, stages, placement)?,
+            Demand::Whole(_) => self.placed(old, &Demand::Whole(old.shape.clone()), placement)?,
+        })
+    }
+
+    fn save_move(&mut self, new: Booking) {
+        self.tell_of(NoticeKind::Moved, new.id, || {
+            format!("capacity was lost, so it runs from {}", span(&new))
+        });
+        self.save(new);
+    }
+}
+
+fn touches(booking: &Booking, times: &Steps<u64>) -> bool {
+    times.window_max(booking.start_ms..booking.end_ms()) > 0
+}

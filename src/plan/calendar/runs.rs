@@ -1,0 +1,191 @@
+//! Bookings while their runs go on: joined, extended, and freed.
+
+use std::sync::Arc;
+
+use super::{Calendar, Denial};
+use crate::model::time::{MINUTE, SECOND, Timestamp};
+use crate::model::{Amount, BookingId, Millis, ReservationId, Resources, Skyline};
+use crate::plan::{Booking, Definition, Demand, NoticeKind, Placement, Shape, Status};
+
+/// A run may come this early, and still be taken for an occurrence's.
+const EARLY: Millis = MINUTE;
+/// An extension is a tenth of the booking's length, but no less than this.
+const MIN_EXTENSION: Millis = 10 * SECOND;
+
+impl Calendar {
+    /// The booking for an application that names a reservation: the current one, or else the next.
+    pub fn booking_to_join(&self, id: ReservationId) -> Result<BookingId, Denial> {
+        self.reservation(id)?;
+        let candidates =
+            || self.bookings_of(id).filter(|booking| booking.status != Status::Skipped);
+        let current =
+            candidates().filter(|booking| self.has_arrived(booking)).max_by_key(|b| b.window.start);
+        let next = || candidates().min_by_key(|booking| booking.window.start);
+        let none =
+            || Denial::Invalid(format!("every booked occurrence of reservation {id} is skipped"));
+        current.or_else(next).map(|booking| booking.id).ok_or_else(none)
+    }
+
+    /// The booking that a pipeline's run belongs to at this moment: of those whose run is not
+    /// over, the last to have arrived.
+    pub fn current_booking(
+        &self,
+        pipeline: &str,
+        suits: impl Fn(&Definition) -> bool,
+    ) -> Option<BookingId> {
+        let own = self.pipelines.range(
+            (pipeline.into(), ReservationId(0))..=(pipeline.into(), ReservationId(i64::MAX)),
+        );
+        let bookings = own
+            .filter(|(_, id)| suits(&self.reservations[id].definition))
+            .flat_map(|(_, id)| self.bookings_of(*id));
+        bookings
+            .filter(|booking| {
+                matches!(booking.status, Status::Placed | Status::Dropped)
+                    && self.has_arrived(booking)
+            })
+            .min_by_key(|booking| {
+                (booking.status != Status::Placed, std::cmp::Reverse(booking.window.start))
+            })
+            .map(|booking| booking.id)
+    }
+
+    pub fn has_live_applications(&self, id: BookingId) -> bool {
+        self.live.contains_key(&id)
+    }
+
+    /// Counts an application in. An estimate holds only if the run starts when its booking does, so
+    /// the first one moves the booking as close to this moment as the window and the plan allow.
+    pub fn join(&mut self, id: BookingId) {
+        *self.live.entry(id).or_default() += 1;
+        if self.bookings.get(&id).is_none_or(|booking| booking.claimed) {
+            return;
+        }
+        let mut booking = Booking { claimed: true, ..self.lift(id) };
+        if booking.status == Status::Placed {
+            self.free(booking.window.clone());
+            let (owner, same) = (self.definition(id), Demand::Whole(booking.shape.clone()));
+            let partition = &self.partitions[&owner.label];
+            let waiting = self.placed(&booking, &same, Placement::Earliest).map(|new| new.start_ms);
+            let begun = || {
+                partition.place(
+                    &owner,
+                    &same,
+                    booking.start_ms..booking.window.end,
+                    Placement::Latest,
+                )
+            };
+            booking.start_ms =
+                waiting.or_else(|_| begun().map(|(start, _)| start)).unwrap_or(booking.start_ms);
+        }
+        self.save(booking);
+    }
+
+    /// Counts an application out. With the last job of the run, the rest of the booking is freed.
+    /// One that failed frees nothing, since it will probably be tried again.
+    pub fn leave(&mut self, id: BookingId, succeeded: bool) {
+        let live = self.live.entry(id).or_insert(1);
+        *live -= 1;
+        let last = *live == 0 && self.live.remove(&id).is_some();
+        if !(succeeded && self.bookings.contains_key(&id)) {
+            return;
+        }
+        let mut booking = self.lift(id);
+        booking.jobs_done += 1;
+        if last && booking.jobs_done >= self.definition(id).need.jobs {
+            self.free(self.now..booking.window.end);
+            (booking.shape, booking.status) =
+                (self.so_far(&booking).unwrap_or_default(), Status::Finished);
+        }
+        self.save(booking);
+    }
+
+    /// Extends a booking whose run, at the time `at`, will still want what the skyline has given
+    /// up. Returns the next such time to look at.
+    pub fn keep_up(
+        &mut self,
+        id: BookingId,
+        at: Millis,
+        wanted: impl FnOnce() -> Resources,
+    ) -> Option<Millis> {
+        let booking = self
+            .bookings
+            .get(&id)
+            .filter(|booking| booking.in_plan() && at < booking.window.end)?;
+        let (skyline, offset) = (&booking.shape.skyline, at - booking.start_ms);
+        let (level, reached) = (skyline.at(offset), skyline.window_max(0..offset + 1));
+        let wanted = if reached.fits_in(&level) { reached } else { wanted().lower(&reached) };
+        if wanted.fits_in(&level) {
+            return skyline.next_change(offset).map(|change| booking.start_ms + change);
+        }
+
+        let step = MIN_EXTENSION.max(booking.shape.length() / 10);
+        let old = self.lift(id);
+        // At best the rest of the skyline is delayed as well, since the whole run is behind.
+        let tries = [(step, true), (step, false), (step / 4, false)];
+        let Some(shape) =
+            tries.into_iter().find_map(|(step, rest)| self.extended(&old, at, &wanted, step, rest))
+        else {
+            if old.at_risk {
+                self.enter(old);
+            } else {
+                let detail = || {
+                    format!(
+                        "its run is behind, and there is no room for {wanted} after {}",
+                        Timestamp(at)
+                    )
+                };
+                self.tell_of(NoticeKind::AtRisk, id, detail);
+                self.save(Booking { at_risk: true, ..old });
+            }
+            return Some(at + step / 4);
+        };
+        let next = shape.skyline.next_change(at - old.start_ms).map(|change| old.start_ms + change);
+        if !old.extended {
+            self.tell_of(NoticeKind::Extended, id, || {
+                format!("its run still needs {wanted} at {}", Timestamp(at))
+            });
+        }
+        self.save(Booking { shape, status: Status::Placed, extended: true, at_risk: false, ..old });
+        next
+    }
+
+    /// The part of a booking that has passed, if it was in the plan.
+    pub(super) fn so_far(&self, booking: &Booking) -> Option<Arc<Shape>> {
+        let past = booking.shape.skyline.clipped(0..self.now - booking.start_ms);
+        booking.in_plan().then(|| booking.shape.with(past).into())
+    }
+
+    /// A lifted booking's shape with `wanted` kept for `step` from `at`, if there is room.
+    fn extended(
+        &self,
+        booking: &Booking,
+        at: Millis,
+        wanted: &Resources,
+        step: Millis,
+        rest: bool,
+    ) -> Option<Arc<Shape>> {
+        let (start, offset, length) =
+            (booking.start_ms, at - booking.start_ms, booking.window.end - booking.start_ms);
+        let mut skyline = booking.shape.skyline.clone();
+        skyline.raise_to(&Skyline::constant(offset..offset + step, wanted.clone()));
+        if rest {
+            skyline.raise_to(&booking.shape.skyline.clipped(offset..length).shifted(step).ok()?);
+        }
+        let shape = booking.shape.with(skyline.clipped(0..length));
+
+        let owner = self.definition(booking.id);
+        let ahead = Demand::Whole(shape.with(shape.skyline.clipped(offset..length)).into());
+        let placed = self.partitions[&owner.label].place(
+            &owner,
+            &ahead,
+            at..start + shape.length(),
+            Placement::Earliest,
+        );
+        placed.is_ok().then(|| shape.into())
+    }
+
+    fn has_arrived(&self, Booking { window, .. }: &Booking) -> bool {
+        window.start - EARLY.min((window.end - window.start) / 10) <= self.now
+    }
+}

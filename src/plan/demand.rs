@@ -1,0 +1,151 @@
+//! What one occurrence of a reservation asks for.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Shape;
+use crate::model::time::{Duration, MAX_DURATION};
+use crate::model::{Amount, Millis, Resources, Skyline};
+
+const MAX_STAGES: usize = 1000;
+const MAX_STAGE_CONTAINERS: u64 = 1_000_000;
+const MAX_POINTS: usize = 10_000;
+const MAX_SIZES: usize = 100;
+
+/// Equal containers, in gangs that may run at different times.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Stage {
+    pub containers: u64,
+    /// For each container.
+    pub resources: Resources,
+    /// How many must run at once, which divides `containers`. By default, all of them.
+    pub gang_size: Option<u64>,
+    /// How long each gang runs.
+    pub duration_ms: Millis,
+}
+
+impl Stage {
+    pub fn gang_size(&self) -> u64 {
+        self.gang_size.unwrap_or(self.containers)
+    }
+
+    /// What one gang needs.
+    pub fn gang(&self) -> Resources {
+        self.resources.map(|each| each * self.gang_size())
+    }
+
+    pub fn gangs(&self) -> u64 {
+        self.containers / self.gang_size()
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let Self { containers, duration_ms, .. } = *self;
+        if !(1..=MAX_STAGE_CONTAINERS).contains(&containers) {
+            Err(format!("it has {containers} containers; expected 1 to {MAX_STAGE_CONTAINERS}"))
+        } else if !containers.is_multiple_of(self.gang_size()) {
+            Err(format!("its {containers} containers are not whole gangs of {}", self.gang_size()))
+        } else if !(1..=MAX_DURATION).contains(&duration_ms) {
+            Err(format!("it lasts {duration_ms} ms; expected 1 to {MAX_DURATION}"))
+        } else if self.resources == Resources::default() {
+            Err("its containers need no resources".into())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// How stages relate. These are YARN's `R_ANY`, `R_ALL`, `R_ORDER` and `R_ORDER_NO_GAP`.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum,
+)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Interpreter {
+    /// Only the first stage that fits
+    Any,
+    /// Every stage, at any time
+    All,
+    /// Each stage after the one before
+    #[default]
+    Order,
+    /// The same, with no gap between or within them
+    OrderNoGap,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Demand {
+    /// Placed as one piece.
+    Whole(Arc<Shape>),
+    Stages(Interpreter, Vec<Stage>),
+}
+
+impl Demand {
+    /// The skyline is counted from its first change point.
+    pub fn whole(skyline: &Skyline, sizes: Vec<Resources>) -> Result<Self, String> {
+        let span = skyline.span();
+        if skyline.is_empty() {
+            return Err("the skyline is zero, so there is nothing to book".into());
+        } else if span.end.saturating_sub(span.start) > MAX_DURATION || span.start < 0 {
+            return Err("a skyline counts from 0, and lasts ten years at most".into());
+        } else if skyline.points().len() > MAX_POINTS || sizes.len() > MAX_SIZES {
+            return Err(format!("a skyline may have {MAX_POINTS} points and {MAX_SIZES} sizes"));
+        } else if sizes.contains(&Resources::default()) {
+            return Err("a container size is zero".into());
+        }
+        let skyline = skyline.shifted(-span.start).map_err(|error| error.to_string())?;
+        Ok(Self::Whole(Shape::new(skyline, sizes).into()))
+    }
+
+    pub fn stages(interpreter: Interpreter, stages: Vec<Stage>) -> Result<Self, String> {
+        if !(1..=MAX_STAGES).contains(&stages.len()) {
+            return Err(format!("there are {} stages; expected 1 to {MAX_STAGES}", stages.len()));
+        }
+        let mut total = Resources::default();
+        for (number, stage) in (1..).zip(&stages) {
+            stage.check().map_err(|error| format!("stage {number}: {error}"))?;
+            total =
+                (stage.resources.times(stage.containers).and_then(|all| all.checked_add(&total)))
+                    .ok_or("the stages need more than any cluster has")?;
+        }
+        Ok(Self::Stages(interpreter, stages))
+    }
+
+    /// How long it takes with unlimited room.
+    pub fn shortest(&self) -> Duration {
+        Duration(match self {
+            Self::Whole(shape) => shape.length() - shape.skyline.span().start,
+            Self::Stages(interpreter, stages) => {
+                let lengths = stages.iter().map(|stage| stage.duration_ms);
+                match interpreter {
+                    Interpreter::Any => lengths.min().unwrap_or_default(),
+                    Interpreter::All => lengths.max().unwrap_or_default(),
+                    Interpreter::Order | Interpreter::OrderNoGap => lengths.sum(),
+                }
+            }
+        })
+    }
+
+    pub fn sizes(&self) -> Vec<Resources> {
+        match self {
+            Self::Whole(shape) => shape.sizes(),
+            Self::Stages(_, stages) => stages.iter().map(|stage| stage.resources.clone()).collect(),
+        }
+    }
+
+    /// Whether a booking made for `self` is worth changing to `new`. Growth matters sooner than
+    /// shrinkage, since too little makes a run late and too much is only lent out.
+    pub fn differs_materially(&self, new: &Self) -> bool {
+        let (Self::Whole(old), Self::Whole(new)) = (self, new) else { return self != new };
+        let mut both = old.skyline.clone();
+        both.raise_to(&new.skyline);
+        let differs = |(resource, _)| {
+            let [old, new, both] =
+                [&old.skyline, &new.skyline, &both].map(|s| s.area(&resource) as f64);
+            both > 1.02 * old || new < 0.9 * old
+        };
+        both.peak().iter().any(differs) || !new.skyline.peak().fits_in(&old.skyline.peak())
+    }
+}

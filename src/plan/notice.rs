@@ -1,0 +1,56 @@
+//! What happens to reservations, for the people who count on them.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::ReservationId;
+use crate::model::time::Timestamp;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+#[schema(as = EventKind)]
+pub(crate) enum NoticeKind {
+    Booked,
+    Updated,
+    Cancelled,
+    Skipped,
+    Moved,
+    Resized,
+    Extended,
+    Restored,
+    Unused,
+    GrowthRefused,
+    Dropped,
+    AtRisk,
+    DeadlineMissed,
+}
+
+impl NoticeKind {
+    /// Whether somebody should look into it.
+    pub fn is_warning(self) -> bool {
+        self >= Self::GrowthRefused
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Notice {
+    pub at: Timestamp,
+    pub kind: NoticeKind,
+    pub reservation: ReservationId,
+    /// The occurrences that it is about. Empty if it is about the reservation as a whole.
+    pub occurrences: Vec<u32>,
+    pub detail: String,
+}

@@ -1,0 +1,283 @@
+//! The plans of the queues that share some nodes, and every limit on what they may hold.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::load::Load;
+use super::no_room::Miss;
+use super::packing::{Counts, Crowding, Packing};
+use super::placement::{Placed, Work};
+use super::{Definition, Demand, Limit, Placement, Shape, Shortfall, average};
+use crate::model::time::Duration;
+use crate::model::{Amount, BookingLimits, Millis, Resources, Skyline, Steps};
+
+/// How often a search starts again after finding room whose containers do not pack.
+const REPACKINGS: usize = 16;
+
+/// What a partition has to offer.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Supply {
+    /// How many nodes there are of each size.
+    pub nodes: BTreeMap<Resources, u64>,
+    /// How many of those are under maintenance, over time.
+    pub away: BTreeMap<Resources, Steps<u64>>,
+    /// Each reservable queue's fraction of them.
+    pub queues: BTreeMap<String, (f64, BookingLimits)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Plan {
+    pub capacity: Resources,
+    /// The part of the capacity that maintenance takes out.
+    pub closed: Skyline,
+    pub load: Load<Resources>,
+    /// By user. Reservations without one have the empty name.
+    users: BTreeMap<String, Load<Resources>>,
+    limits: BookingLimits,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Partition {
+    pub supply: Supply,
+    pub plans: BTreeMap<String, Plan>,
+    packing: Packing,
+    /// How many bookings rise at each time.
+    rises: BTreeMap<Millis, u32>,
+}
+
+impl Partition {
+    /// A plan whose queue is gone stays, with no capacity.
+    pub fn set_supply(&mut self, supply: Supply) {
+        let all = |(size, count): (&Resources, &u64)| size.map(|amount| amount * count);
+        let total =
+            supply.nodes.iter().map(all).fold(Resources::default(), |sum, all| sum.plus(&all));
+        let away = supply.away.iter().map(|(size, away)| away.map(|count| all((size, count))));
+        let away = Skyline::sum(away.collect()).expect("no more is away than there is");
+        supply.queues.keys().for_each(|queue| _ = self.plans.entry(queue.clone()).or_default());
+        for (queue, plan) in &mut self.plans {
+            let (fraction, limits) = supply.queues.get(queue).copied().unwrap_or_default();
+            (plan.capacity, plan.limits) = (total.scaled(fraction), limits);
+            plan.closed = away.map(|away| plan.capacity.minus(&total.minus(away).scaled(fraction)));
+        }
+        (self.packing.nodes, self.packing.away) = (supply.nodes.clone(), supply.away.clone());
+        (self.packing.total, self.supply) = (total, supply);
+    }
+
+    /// Enters a shape, or takes it out again. Nothing before `floor` is kept.
+    pub fn post(
+        &mut self,
+        owner: &Definition,
+        shape: &Shape,
+        start: Millis,
+        floor: Millis,
+        add: bool,
+    ) {
+        let plan = self.plans.entry(owner.queue.clone()).or_default();
+        plan.load.post(&shape.skyline, start, floor, add);
+        let user = plan.users.entry(owner.user().into()).or_default();
+        user.post(&shape.skyline, start, floor, add);
+        if user.is_empty() {
+            plan.users.remove(owner.user());
+        }
+        self.packing.post(shape, start, floor, add);
+
+        let mut before = &Resources::default();
+        for (at, level) in shape.skyline.points() {
+            if !level.fits_in(std::mem::replace(&mut before, level)) && start + at >= floor {
+                let count = self.rises.entry(start + at).or_default();
+                *count = if add { *count + 1 } else { *count - 1 };
+                if *count == 0 {
+                    self.rises.remove(&(start + at));
+                }
+            }
+        }
+    }
+
+    pub fn forget_before(&mut self, floor: Millis) {
+        for plan in self.plans.values_mut() {
+            plan.users
+                .values_mut()
+                .chain([&mut plan.load])
+                .for_each(|load| load.forget_before(floor));
+            plan.users.retain(|_, load| !load.is_empty());
+        }
+        self.packing.forget_before(floor);
+        self.rises = self.rises.split_off(&floor);
+    }
+
+    /// Each moment within `window` at which a booking rises, with all that is booked then.
+    pub fn rises(&self, window: Range<Millis>) -> impl Iterator<Item = (Millis, Resources)> {
+        self.rises.range(window).map(|(at, _)| {
+            (
+                *at,
+                self.plans
+                    .values()
+                    .fold(Resources::default(), |sum, plan| sum.plus(&plan.load.at(*at))),
+            )
+        })
+    }
+
+    /// Finds a place for a demand within every limit. If there is none, the miss is that of the
+    /// first alternative, where it comes closest.
+    pub fn place(
+        &self,
+        owner: &Definition,
+        demand: &Demand,
+        window: Range<Millis>,
+        placement: Placement,
+    ) -> Result<Placed, Miss> {
+        let available = Duration((window.end - window.start).max(0));
+        let mut first_miss = None;
+        for work in Work::choices(demand).into_iter().filter(|_| available.0 > 0) {
+            match self.place_work(owner, work, window.clone(), placement) {
+                Ok(placed) => return Ok(placed),
+                Err(shortfall) => first_miss = first_miss.or(shortfall),
+            }
+        }
+        Err(first_miss.map_or(Miss::Window { needed: demand.shortest(), available }, Miss::Short))
+    }
+
+    /// Whether a shape that is not entered could be, from `from` on. Users' limits are not checked:
+    /// they decide what is accepted, but are no reason to go back on it.
+    pub fn holds(&self, owner: &Definition, shape: &Shape, start: Millis, from: Millis) -> bool {
+        let plan = &self.plans[&owner.queue];
+        let (load, rest) = (
+            plan.taken(from.max(start)..start + shape.length()),
+            shape.skyline.clipped(from - start..Millis::MAX),
+        );
+        Shortfall::worst(Limit::Capacity, &load, &rest, start, &plan.capacity).is_none()
+            && self.packing.first_crowding(shape, start, from).is_none()
+    }
+
+    /// Above zero at the times, from `from` on, when more is booked than there is room for.
+    pub fn overbooked(&self, from: Millis) -> Steps<u64> {
+        let window = from..self
+            .plans
+            .values()
+            .filter_map(|plan| plan.load.end())
+            .fold(from + 1, Millis::max);
+        let mut times: Vec<_> = self
+            .packing
+            .crowded(window.clone(), &Counts::new())
+            .into_iter()
+            .map(|c| c.when)
+            .collect();
+        for plan in self.plans.values() {
+            let taken = plan.taken(window.clone());
+            times.extend(
+                taken
+                    .steps()
+                    .filter(|(_, taken)| !taken.fits_in(&plan.capacity))
+                    .map(|(when, _)| when),
+            );
+        }
+        Steps::from_intervals(times.into_iter().map(|when| (when, 1))).unwrap_or_default()
+    }
+
+    /// The error is `None` if the window is too short, whatever the room.
+    fn place_work(
+        &self,
+        owner: &Definition,
+        work: Work,
+        window: Range<Millis>,
+        placement: Placement,
+    ) -> Result<Placed, Option<Box<Shortfall>>> {
+        let plan = &self.plans[&owner.queue];
+        let mut load = plan.taken(window.clone());
+        // Every other limit is put to the search as load that leaves only as much room.
+        let own = plan.own(owner, window.clone());
+        if let Some((own, limit)) = &own {
+            let mut leaving = Skyline::constant(window.clone(), plan.capacity.minus(limit));
+            leaving.add_steps(&own.map(|own| own.lower(limit))).expect("it is within the capacity");
+            load.raise_to(&leaving);
+        }
+        let mut unpacked = None;
+        for _ in 0..REPACKINGS {
+            let Some((start, shape)) = work.place(&load, window.clone(), &plan.capacity, placement)
+            else {
+                break;
+            };
+            let Some((crowding, containers)) =
+                self.packing.first_crowding(&shape, start, window.start)
+            else {
+                return plan
+                    .over_average(owner, &shape.skyline, start)
+                    .map_or(Ok((start, shape)), |short| Err(Some(short.into())));
+            };
+            let level = shape.skyline.at(crowding.when.start - start);
+            let full: Resources =
+                plan.capacity.iter().filter(|(kind, _)| level.get(kind) > 0).collect();
+            let crowded = self.packing.crowded(window.clone(), &containers);
+            let leaving =
+                crowded.iter().map(|at| (at.when.clone(), full.minus(&packable(&level, at))));
+            load.raise_to(&Skyline::from_intervals(leaving).expect("the intervals do not overlap"));
+            unpacked.get_or_insert_with(|| {
+                let room = packable(&level, &crowding);
+                let (resource, needed) =
+                    level.iter().find(|(r, needed)| room.get(r) < *needed).expect("some is cut");
+                Shortfall::new(Limit::Nodes, &resource, crowding.when, needed, room.get(&resource))
+            });
+        }
+        let nearest = || {
+            let (start, shape) = work.nearest_miss(&load, window.clone(), &plan.capacity)?;
+            let closed =
+                plan.closed.window_max(start..start + shape.length()) != Resources::default();
+            let limit = if closed { Limit::Maintenance } else { Limit::Capacity };
+            Shortfall::worst(
+                limit,
+                &plan.taken(window.clone()),
+                &shape.skyline,
+                start,
+                &plan.capacity,
+            )
+            .or_else(|| {
+                own.as_ref().and_then(|(own, most)| {
+                    Shortfall::worst(Limit::User, own, &shape.skyline, start, most)
+                })
+            })
+        };
+        Err(unpacked.or_else(nearest).map(Box::new))
+    }
+}
+
+/// How much of `level` might pack: it less the containers that were left over. If those need none
+/// of its resources, then none of it.
+fn packable(level: &Resources, Crowding { size, unplaced, .. }: &Crowding) -> Resources {
+    Some(level.minus(&size.map(|each| each.saturating_mul(*unplaced))))
+        .filter(|less| less != level)
+        .unwrap_or_default()
+}
+
+impl Plan {
+    /// What is booked or closed.
+    fn taken(&self, window: Range<Millis>) -> Skyline {
+        let mut taken = self.load.window(window.clone());
+        if taken.add_steps(&self.closed.clipped(window.clone())).is_err() {
+            taken.raise_to(&self.closed.clipped(window));
+        }
+        taken
+    }
+
+    /// What a user has booked, and the most that they may at a time, if there is such a limit.
+    fn own(&self, owner: &Definition, window: Range<Millis>) -> Option<(Skyline, Resources)> {
+        let limit = self.capacity.scaled(self.limits.instantaneous? / 100.0);
+        Some((
+            self.users.get(owner.user()).map(|own| own.window(window)).unwrap_or_default(),
+            limit,
+        ))
+    }
+
+    fn over_average(
+        &self,
+        owner: &Definition,
+        shape: &Skyline,
+        start: Millis,
+    ) -> Option<Shortfall> {
+        let (limit, length) =
+            (self.capacity.scaled(self.limits.average? / 100.0), self.limits.window.0);
+        let new = shape.shifted(start).ok()?;
+        let near = new.span().start - length..new.span().end + length;
+        let old = self.users.get(owner.user()).map(|own| own.window(near)).unwrap_or_default();
+        average::excess(&old, &new, &limit, length)
+    }
+}

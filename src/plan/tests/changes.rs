@@ -1,0 +1,112 @@
+//! Bookings after they are made: lost capacity, new estimates, and runs that are early or late.
+
+use super::NoticeKind::*;
+use super::*;
+
+fn resize(calendar: &mut Calendar, capacity: u64) {
+    calendar.set_supply([(None, supply(1, capacity, BookingLimits::default()))].into());
+    calendar.use_freed_room();
+}
+
+#[test]
+fn lost_capacity_moves_what_it_can_and_then_drops_the_lowest_priority_and_newest() {
+    let mut calendar = calendar(10);
+    for (priority, deadline) in [(0, 100), (-1, 10), (0, 10), (0, 10), (1, 10)] {
+        calendar
+            .reserve(Definition { priority, ..once(whole(&[(10, 2)]), 0..deadline) }, false)
+            .unwrap();
+    }
+    resize(&mut calendar, 8);
+    assert_eq!(
+        (calendar.starts(), calendar.told()),
+        (vec![Some(10), Some(0), Some(0), Some(0), Some(0)], vec![(Moved, 1)])
+    );
+    resize(&mut calendar, 4);
+    assert_eq!(
+        (calendar.starts(), calendar.told()),
+        (vec![Some(10), None, Some(0), None, Some(0)], vec![(Dropped, 4), (Dropped, 2)])
+    );
+    resize(&mut calendar, 6);
+    assert_eq!(calendar.told(), [(Restored, 4)]);
+    calendar.cancel(ReservationId(3)).unwrap();
+    calendar.use_freed_room();
+    assert_eq!(calendar.told(), [(Cancelled, 3), (Restored, 2)]);
+}
+
+#[test]
+fn a_high_priority_takes_the_place_of_a_low_one_that_the_loss_did_not_touch() {
+    let mut calendar = calendar(4);
+    calendar.book(whole(&[(10, 4)]), 10..20).unwrap();
+    calendar.reserve(Definition { priority: 1, ..once(whole(&[(10, 4)]), 0..20) }, false).unwrap();
+    let away = [(slots(4), crate::Steps::constant(0..10 * SECOND, 1))].into();
+    calendar.set_supply([(None, Supply { away, ..supply(1, 4, BookingLimits::default()) })].into());
+    assert_eq!(calendar.starts(), [None, Some(10)]);
+    assert_eq!(limit_of(calendar.book(whole(&[(5, 1)]), 0..5).unwrap_err()), Limit::Maintenance);
+}
+
+#[test]
+fn a_booking_that_cannot_grow_stays_and_grows_when_there_is_room() {
+    let mut calendar = calendar(8);
+    let follows = Some(serde_json::Value::Null);
+    let id = calendar
+        .reserve(Definition { follows, ..once(whole(&[(100, 4)]), 0..110) }, false)
+        .unwrap()
+        .reservation
+        .id;
+    let other = calendar.book(whole(&[(100, 3)]), 0..100).unwrap().id.reservation;
+    let follow = |calendar: &mut Calendar, steps: &[_]| {
+        calendar.follow(id, whole(steps).into()).unwrap();
+        calendar.use_freed_room();
+        let booked = calendar.bookings_of(id).next().unwrap().guarantee();
+        (booked, calendar.told())
+    };
+    assert_eq!(
+        follow(&mut calendar, &[(101, 4)]),
+        (shape(&[(100, 4)]), vec![]),
+        "that is not material"
+    );
+    assert_eq!(follow(&mut calendar, &[(100, 5)]), (shape(&[(100, 5)]), vec![(Resized, 1)]));
+    assert_eq!(follow(&mut calendar, &[(100, 6)]), (shape(&[(100, 5)]), vec![(GrowthRefused, 1)]));
+    calendar.cancel(other).unwrap();
+    assert_eq!(
+        follow(&mut calendar, &[(100, 6)]),
+        (shape(&[(100, 6)]), vec![(Cancelled, 2), (Resized, 1)])
+    );
+}
+
+#[test]
+fn the_last_job_to_succeed_frees_the_rest() {
+    let mut calendar = calendar(4);
+    let mut definition = once(whole(&[(100, 4)]), 0..100);
+    definition.need.jobs = 2;
+    let id = calendar.reserve(definition, false).unwrap().first.id;
+    for (second, succeeded, freed) in [(10, true, false), (20, false, false), (30, true, true)] {
+        calendar.join(id);
+        calendar.pass(second * SECOND);
+        calendar.leave(id, succeeded);
+        assert_eq!(calendar.reserve(once(whole(&[(50, 4)]), 0..100), true).is_ok(), freed);
+    }
+    assert_eq!(
+        calendar.current_booking("etl", |_| true),
+        None,
+        "another run is not part of this one"
+    );
+}
+
+#[test]
+fn a_run_that_is_behind_keeps_its_level_and_delays_the_rest_while_there_is_room() {
+    let mut calendar = calendar(4);
+    let id = calendar.book(whole(&[(50, 4), (50, 1)]), 0..200).unwrap().id;
+    calendar.book(whole(&[(10, 3)]), 65..75).unwrap();
+    calendar.join(id);
+    let mut keep_up = |second: Millis, wanted| {
+        calendar.pass(second * SECOND);
+        calendar.keep_up(id, second * SECOND, || slots(wanted));
+        (calendar.booking(id).unwrap().1.guarantee(), calendar.told())
+    };
+    assert_eq!(keep_up(50, 1), (shape(&[(50, 4), (50, 1)]), vec![]));
+    assert_eq!(keep_up(50, 9), (shape(&[(60, 4), (50, 1)]), vec![(Extended, 1)]));
+    assert_eq!(keep_up(65, 4), (shape(&[(60, 4), (50, 1)]), vec![(AtRisk, 1)]));
+    calendar.pass(200 * SECOND);
+    assert_eq!(calendar.told(), [(Unused, 2), (DeadlineMissed, 1)]);
+}
