@@ -13,7 +13,7 @@ const UNDETECTED: Resources = Resources::new(8192, 8000);
 #[command(next_help_heading = "Capacity")]
 pub(crate) struct CapacityRules {
     /// Amounts to offer, whatever is detected, like memory_mb=65536,vcores=16,gpu=2
-    #[arg(long, value_name = "NAME=AMOUNT,...")]
+    #[arg(long, value_name = "NAME=AMOUNT,...", value_parser = explicit)]
     pub resources: Option<Resources>,
     /// The percentage of the CPU that containers get
     #[arg(long, value_name = "PERCENT", default_value_t = 100.0)]
@@ -30,6 +30,13 @@ pub(crate) struct CapacityRules {
     /// Do not look at the machine: offer 8 GiB and 8 vcores, unless --resources says otherwise
     #[arg(long)]
     pub no_detect: bool,
+}
+
+/// A zero would be taken for an amount that was not given.
+fn explicit(text: &str) -> Result<Resources, String> {
+    let resources: Resources = text.parse()?;
+    let all = resources.iter().count() == text.split(',').count();
+    all.then_some(resources).ok_or("expected each resource once, and above zero".into())
 }
 
 impl CapacityRules {

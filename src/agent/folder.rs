@@ -4,7 +4,7 @@
 //! agent                  its id; locked while it runs, and touched to show that it is alive
 //! running/<id>-<start>/  a container that the server has not yet heard the end of
 //!     order              what to run; locked for as long as its supervisor lives
-//!     process            the command's process group
+//!     session            where the command's processes are
 //!     stdout, stderr
 //!     peak               the most memory that it was seen to use
 //!     stop               the agent's wish that it stop
@@ -24,6 +24,7 @@ use std::time::{Duration, SystemTime};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::session::Session;
 use crate::model::{ContainerId, Millis};
 use crate::scheduler::Exit;
 use crate::service::{ContainerKey, Order, Stream};
@@ -40,15 +41,8 @@ impl Note for Order {
     const NAME: &str = "order";
 }
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct Process {
-    pub group: i32,
-    /// The system's time of its start, which tells it from a later process with its id.
-    pub started: u64,
-}
-
-impl Note for Process {
-    const NAME: &str = "process";
+impl Note for Session {
+    const NAME: &str = "session";
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -127,7 +121,10 @@ impl WorkFolder {
 
     pub fn prune(&self) -> io::Result<()> {
         for entry in fs::read_dir(self.0.join("ended"))?.flatten() {
-            if age(&entry.path()).is_some_and(|age| age > KEPT) {
+            if modified(&entry.path())
+                .and_then(|at| at.elapsed().ok())
+                .is_some_and(|age| age > KEPT)
+            {
                 fs::remove_dir_all(entry.path())?;
             }
         }
@@ -165,6 +162,12 @@ impl ContainerFolder {
         }
     }
 
+    /// Takes back a stop for preemption, if there is one.
+    pub fn reprieve(&self) -> io::Result<()> {
+        let noticed = self.read::<Stop>().filter(|stop| stop.exit == Exit::Preempted);
+        noticed.map_or(Ok(()), |_| fs::remove_file(self.0.join(Stop::NAME)))
+    }
+
     pub fn is_supervised(&self) -> bool {
         File::open(self.0.join(Order::NAME)).is_ok_and(|order| order.try_lock_shared().is_err())
     }
@@ -177,8 +180,7 @@ impl ContainerFolder {
     }
 }
 
-/// How long ago a file was changed, or `None` if it is gone.
-pub(super) fn age(path: &Path) -> Option<Duration> {
-    let modified = path.metadata().and_then(|file| file.modified()).ok()?;
-    Some(SystemTime::now().duration_since(modified).unwrap_or_default())
+/// When a file was changed, or `None` if it is gone.
+pub(super) fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|file| file.modified()).ok()
 }

@@ -5,6 +5,7 @@
 
 mod capacity;
 mod folder;
+mod session;
 mod supervisor;
 mod watchdog;
 
@@ -16,13 +17,12 @@ use std::process::Child;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
 
 pub(crate) use capacity::CapacityRules;
 pub(crate) use supervisor::supervise;
 
-use self::folder::{ContainerFolder, Exited, Peak, Process, Stop, WorkFolder};
+use self::folder::{ContainerFolder, Exited, Peak, Stop, WorkFolder};
+use self::session::Session;
 use crate::scheduler::{Ending, Exit, NodeSpec};
 use crate::service::{
     Bytes, ContainerKey, Heartbeat, MAX_CHUNK_BYTES, MAX_OUTPUT_BYTES, Order, Orders, Printed,
@@ -135,8 +135,9 @@ impl Agent {
                 Some(order) => order.preempt_in_ms.map(|left| (Exit::Preempted, left)),
                 None => Some((Exit::Lost, supervisor::COURTESY)),
             };
-            if let Some((exit, left)) = stop {
-                folder.stop(Stop { exit, kill_ms: now() + left })?;
+            match stop {
+                Some((exit, left)) => folder.stop(Stop { exit, kill_ms: now() + left })?,
+                None => folder.reprieve()?,
             }
         }
         // The server may already have given away the room of a command that is still dying.
@@ -158,11 +159,7 @@ fn ending(folder: &ContainerFolder) -> Option<Ending> {
         return None;
     }
     let Exited { exit, code, peak_memory_mb, at_ms } = folder.read().unwrap_or_else(|| {
-        if let Some(Process { group, started }) = folder.read()
-            && watchdog::start_time(Pid::from_raw(group)) == Some(started)
-        {
-            _ = killpg(Pid::from_raw(group), Signal::SIGKILL);
-        }
+        folder.read().into_iter().for_each(Session::kill_orphans);
         Exited { exit: Exit::Lost, code: None, peak_memory_mb: 0, at_ms: now() }
     });
     Some(Ending {

@@ -9,7 +9,7 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
 use nix::sys::resource::{UsageWho, getrusage};
@@ -17,8 +17,8 @@ use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
-use super::folder::{ContainerFolder, Exited, Process, Stop, age};
-use super::watchdog::start_time;
+use super::folder::{ContainerFolder, Exited, Stop, modified};
+use super::session::Session;
 use crate::model::time::SECOND;
 use crate::model::{Millis, Resource};
 use crate::scheduler::Exit;
@@ -46,7 +46,6 @@ pub(super) fn launch(folder: &ContainerFolder, order: &Order) -> io::Result<std:
         .stdin(locked)
         .stdout(output(Stream::Stdout)?)
         .stderr(output(Stream::Stderr)?)
-        .process_group(0)
         .spawn()
 }
 
@@ -54,12 +53,14 @@ pub(super) fn launch(folder: &ContainerFolder, order: &Order) -> io::Result<std:
 pub(crate) fn supervise(path: PathBuf) -> Result<()> {
     let folder = ContainerFolder(path);
     let order: Order = folder.read().context("this is not the folder of a container")?;
+    let session = Session::start()?;
+    folder.write(&session)?;
     // What the command orphans comes to us, to be reaped and counted.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true)?;
 
     let (exit, code) = match spawn(&folder, &order) {
-        Ok(leader) => watch(&folder, &order, leader),
+        Ok(leader) => watch(&folder, &order, session, leader),
         Err(error) => {
             eprintln!("skyline: cannot run {:?}: {error}", order.command[0]);
             (Exit::Failed, if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
@@ -101,40 +102,50 @@ fn spawn(folder: &ContainerFolder, order: &Order) -> io::Result<Pid> {
         .stdin(Stdio::null())
         .process_group(0)
         .spawn()?;
-    let leader = Pid::from_raw(child.id() as i32);
-    let process = Process { group: leader.as_raw(), started: start_time(leader).unwrap_or(0) };
-    folder.write(&process).inspect_err(|_| _ = killpg(leader, Signal::SIGKILL))?;
-    Ok(leader)
+    Ok(Pid::from_raw(child.id() as i32))
 }
 
-/// Returns once the whole process group is gone.
-fn watch(folder: &ContainerFolder, order: &Order, leader: Pid) -> (Exit, i32) {
+/// Returns once the command has ended, and whatever it left running has been killed.
+fn watch(folder: &ContainerFolder, order: &Order, session: Session, leader: Pid) -> (Exit, i32) {
     let limit_ms = order.duration_ms.map(|duration| now() + duration + COURTESY);
+    let mut agent =
+        AgentWatch { file: folder.work_folder().agent_file(), seen: (None, Instant::now()) };
     let (mut stopping, mut code) = (None::<Stop>, None);
     loop {
-        while let Ok(status) = waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-            match status {
-                WaitStatus::Exited(pid, status) if pid == leader => code = Some(status),
-                WaitStatus::Signaled(pid, signal, _) if pid == leader => {
-                    code = Some(128 + signal as i32)
-                }
-                WaitStatus::StillAlive => break,
-                _ => {}
-            }
-        }
-        let wish = reason_to_stop(folder, order, limit_ms);
-        match (&mut stopping, wish) {
+        let alone = reap(leader, &mut code);
+        let abandoned = agent.silence().is_none_or(|silence| silence > order.node_timeout_ms);
+        let wishes = [
+            folder.read(),
+            abandoned.then(|| Stop { exit: Exit::Lost, kill_ms: now() }),
+            limit_ms
+                .filter(|at| now() >= *at)
+                .map(|at| Stop { exit: Exit::TimedOut, kill_ms: at + COURTESY }),
+        ];
+        match (&mut stopping, wishes.into_iter().flatten().min_by_key(|stop| stop.kill_ms)) {
             (Some(stop), Some(wish)) => stop.kill_ms = stop.kill_ms.min(wish.kill_ms),
+            // It has outlived a notice that was withdrawn.
+            (Some(stop), None)
+                if code.is_none() && now() >= stop.kill_ms && stop.exit == Exit::Preempted =>
+            {
+                stopping = None
+            }
             (None, Some(wish)) if code.is_none() => {
                 stopping = Some(wish);
-                _ = killpg(leader, Signal::SIGTERM);
+                session.signal(if now() < wish.kill_ms {
+                    Signal::SIGTERM
+                } else {
+                    Signal::SIGKILL
+                });
             }
             _ => {}
         }
         // A shell dies of the first signal, but its children may use the whole grace period.
         let over = stopping.map_or(code.is_some(), |stop| now() >= stop.kill_ms);
-        let gone = killpg(leader, over.then_some(Signal::SIGKILL)).is_err();
-        if let Some(code) = code.filter(|_| over || gone) {
+        if over && !(alone && cfg!(target_os = "linux")) {
+            session.signal(Signal::SIGKILL);
+            _ = killpg(leader, Signal::SIGKILL);
+        }
+        if let Some(code) = code.filter(|_| over || alone) {
             let own = if code == 0 { Exit::Released } else { Exit::Failed };
             return (stopping.map_or(own, |stop| stop.exit), code);
         }
@@ -142,19 +153,34 @@ fn watch(folder: &ContainerFolder, order: &Order, leader: Pid) -> (Exit, i32) {
     }
 }
 
-fn reason_to_stop(
-    folder: &ContainerFolder,
-    order: &Order,
-    limit_ms: Option<Millis>,
-) -> Option<Stop> {
-    let silence = age(&folder.work_folder().agent_file());
-    let abandoned =
-        silence.is_none_or(|silence| silence.as_millis() as Millis > order.node_timeout_ms);
-    let overdue = limit_ms.filter(|limit| now() >= *limit);
-    let wishes = [
-        folder.read(),
-        abandoned.then(|| Stop { exit: Exit::Lost, kill_ms: now() }),
-        overdue.map(|limit| Stop { exit: Exit::TimedOut, kill_ms: limit + COURTESY }),
-    ];
-    wishes.into_iter().flatten().min_by_key(|stop| stop.kill_ms)
+/// Collects the children that have ended, and returns whether none is left.
+fn reap(leader: Pid, code: &mut Option<i32>) -> bool {
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::Exited(pid, status)) if pid == leader => *code = Some(status),
+            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == leader => {
+                *code = Some(128 + signal as i32)
+            }
+            Ok(WaitStatus::StillAlive) => return false,
+            Ok(_) => {}
+            Err(_) => return true,
+        }
+    }
+}
+
+/// Times the agent's silence on a steady clock, so that setting the system's kills nothing.
+struct AgentWatch {
+    file: PathBuf,
+    seen: (Option<SystemTime>, Instant),
+}
+
+impl AgentWatch {
+    /// `None` if its file is gone.
+    fn silence(&mut self) -> Option<Millis> {
+        let touched = modified(&self.file);
+        if touched != self.seen.0 {
+            self.seen = (touched, Instant::now());
+        }
+        touched.map(|_| self.seen.1.elapsed().as_millis() as Millis)
+    }
 }

@@ -6,10 +6,10 @@ use std::fs::File;
 use std::io;
 use std::time::{Duration, SystemTime};
 
-use nix::unistd::{Pid, getpgid};
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use sysinfo::System;
 
-use super::folder::{Exited, Peak, Process, Stop, WorkFolder};
+use super::folder::{Exited, Peak, Stop, WorkFolder};
+use super::session::{Session, members};
 use crate::model::Resource;
 use crate::scheduler::Exit;
 use crate::service::Order;
@@ -35,27 +35,23 @@ pub(super) fn run(work: &WorkFolder, agent_file: &File) {
     }
 }
 
-/// A container's memory is the sum of what its process group has resident.
+/// A container's memory is the sum of what its processes have resident.
 fn check_memory(work: &WorkFolder, system: &mut System) -> io::Result<()> {
     let running = work.running()?;
     if running.is_empty() {
         return Ok(());
     }
-    let memory = ProcessRefreshKind::nothing().without_tasks().with_memory();
-    system.refresh_processes_specifics(ProcessesToUpdate::All, true, memory);
-    let mut groups = BTreeMap::<_, u64>::new();
-    for (pid, process) in system.processes() {
-        if let Ok(group) = getpgid(Some(Pid::from_raw(pid.as_u32() as i32))) {
-            *groups.entry(group.as_raw()).or_default() += process.memory();
-        }
+    let mut sessions = BTreeMap::<_, u64>::new();
+    for (session, _, process) in members(system) {
+        *sessions.entry(session).or_default() += process.memory();
     }
     for (_, folder) in running {
-        let (Some(order), Some(process), None) =
-            (folder.read::<Order>(), folder.read::<Process>(), folder.read::<Exited>())
+        let (Some(order), Some(session), None) =
+            (folder.read::<Order>(), folder.read::<Session>(), folder.read::<Exited>())
         else {
             continue;
         };
-        let used_mb = groups.get(&process.group).map_or(0, |bytes| bytes >> 20);
+        let used_mb = sessions.get(&session.id).map_or(0, |bytes| bytes >> 20);
         if used_mb > folder.read::<Peak>().unwrap_or_default().0.into() {
             folder.write(&Peak(used_mb as u32))?;
         }
@@ -64,16 +60,4 @@ fn check_memory(work: &WorkFolder, system: &mut System) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-/// When a process began, in seconds, if it exists.
-pub(super) fn start_time(pid: Pid) -> Option<u64> {
-    let pid = sysinfo::Pid::from_u32(pid.as_raw() as u32);
-    let mut system = System::new().ok()?;
-    system.refresh_processes_specifics(
-        ProcessesToUpdate::Some(&[pid]),
-        false,
-        ProcessRefreshKind::nothing(),
-    );
-    system.process(pid).map(sysinfo::Process::start_time)
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::output::printable;
 use super::tables::{Listed, count, length, table, time};
 use crate::model::{Resources, word};
+use crate::scheduler::ApplicationState::{Pending, Running};
 use crate::scheduler::{Metrics, NodeView, QueueMetrics};
 use crate::service::{ApplicationView, ContainerRecord, Explanation};
 
@@ -149,7 +150,8 @@ pub(super) fn application(application: &ApplicationView) -> String {
 }
 
 pub(super) fn explanation(Explanation { id, state, waiting }: &Explanation) -> String {
-    let head = format!("Application {id} is {}", word(state));
+    let verb = if matches!(state, Pending | Running) { "is" } else { "has ended as" };
+    let head = format!("Application {id} {verb} {}", word(state));
     let lines = waiting.iter().map(|wait| {
         printable(&format!("  {} × ({}): {}", wait.containers, wait.resources, wait.detail))
     });

@@ -14,8 +14,8 @@ use super::arguments::Global;
 use super::client::{Client, REPLY_TIMEOUT, Route};
 use super::link::Link;
 use super::output::{Output, print, printable};
-use super::work::Work;
-use crate::model::ApplicationId;
+use super::work::{DEFAULT_SIZE, Work};
+use crate::model::{ApplicationId, Resource};
 use crate::scheduler::{ApplicationState, Outcome, Reason};
 use crate::service::{
     ApplicationView, Explanation, Finish, MAX_OUTPUT_BYTES, OutputChunk, Page, Stream,
@@ -50,6 +50,10 @@ pub(super) fn run(global: &Global, arguments: Arguments, out: Output) -> Result<
     let name = name.or(work.pipeline.clone()).unwrap_or_else(|| command[0].clone());
     let mut submission = work.into_submission(name);
     let request = &mut submission.requests[0];
+    if request.resources.get(&Resource::Memory) == 0 {
+        request.resources =
+            request.resources.clone().with(&Resource::Memory, DEFAULT_SIZE.get(&Resource::Memory));
+    }
     request.directory = std::env::current_dir()?.into_os_string().into_string().ok();
     (request.command, request.env) = (Some(command), BTreeMap::from_iter(env));
 
@@ -63,8 +67,12 @@ pub(super) fn run(global: &Global, arguments: Arguments, out: Output) -> Result<
         return out.one(&submitted, super::cluster::application).map(|()| ExitCode::SUCCESS);
     }
     let id = submitted.id;
-    if let Some(reservation) = submitted.reservation {
-        eprintln!("skyline: application {id} runs in reservation {reservation}");
+    match (submitted.reservation, submitted.pipeline) {
+        (Some(booked), _) => eprintln!("skyline: application {id} runs in reservation {booked}"),
+        (None, Some(name)) => {
+            eprintln!("skyline: {name:?} has no reservation open, so it runs without")
+        }
+        (None, None) => {}
     }
 
     let mut link = Link::new(global);

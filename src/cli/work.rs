@@ -8,7 +8,7 @@ use crate::model::{ReservationId, Resources};
 use crate::scheduler::{Request, Submission};
 use crate::service::{Page, ReservationView};
 
-const DEFAULT_SIZE: Resources = Resources::new(1024, 1000);
+pub(super) const DEFAULT_SIZE: Resources = Resources::new(1024, 1000);
 
 #[derive(clap::Args)]
 pub(super) struct Work {

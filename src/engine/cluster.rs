@@ -57,6 +57,9 @@ impl Engine {
         if node.heard.is_none() {
             let message = format!("node {name:?} is declared; take it out of the config file");
             return Err(Refusal::Invalid(message));
+        } else if node.state == NodeState::Active {
+            let message = format!("node {name:?} is active; drain it and stop its agent first");
+            return Err(Refusal::Invalid(message));
         }
         self.scheduler.remove_node(name);
         self.update_supply();

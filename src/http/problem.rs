@@ -109,7 +109,9 @@ impl From<Error> for Problem {
             Error::Refused(Refusal::Unfit(unfit)) => match unfit {
                 Unfit::UnknownQueue { .. } => (S::NOT_FOUND, "unknown_queue"),
                 Unfit::NotALeaf(_) | Unfit::Label { .. } => (S::BAD_REQUEST, "invalid_request"),
-                Unfit::NoAgent | Unfit::Nodes { .. } => (S::CONFLICT, "fits_no_node"),
+                Unfit::NoAgent | Unfit::Places | Unfit::Nodes { .. } => {
+                    (S::CONFLICT, "fits_no_node")
+                }
                 Unfit::Maximum { .. } => (S::CONFLICT, "over_maximum"),
             },
             Error::Refused(Refusal::Join(JoinError::Taken(_))) => (S::CONFLICT, "node_taken"),

@@ -266,7 +266,7 @@ mod tests {
             (15 * MINUTE, r#"{"cron":"0,15,30,45 * * * *"}"#),
             (6 * HOUR, r#"{"cron":"0 2,8,14,20 * * *"}"#),
             (DAY, r#"{"cron":"0 2 * * *"}"#),
-            (7 * DAY, r#"{"cron":"0 2 * * MON"}"#),
+            (7 * DAY, r#"{"cron":"0 2 * * 1"}"#),
             (90 * MINUTE, r#"{"every":"1h 30m"}"#),
         ] {
             let (pattern, _) = detect(&every(period, 12, 0)).unwrap().pattern(&Zone::UTC);

@@ -69,7 +69,7 @@ impl Request {
     }
 
     pub fn is_strict(&self) -> bool {
-        self.relax_locality == Some(false) && self.has_places()
+        self.relax_locality == Some(false)
     }
 
     /// Whether its containers end without the caller releasing them.
@@ -83,6 +83,9 @@ impl Request {
         }
         if let Some(ms) = self.duration_ms.filter(|ms| !(1..=MAX_DURATION).contains(ms)) {
             return Err(format!("duration_ms is {ms}; expected 1 to {MAX_DURATION}"));
+        }
+        if self.relax_locality == Some(false) && !self.has_places() {
+            return Err("strict locality needs some hosts or racks".into());
         }
         if self.hosts.len() + self.racks.len() > MAX_PLACES {
             return Err(format!("a request may name {MAX_PLACES} hosts and racks"));

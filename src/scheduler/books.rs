@@ -56,7 +56,7 @@ impl Scheduler {
         outcome: Outcome,
         failure: Option<Failure>,
     ) {
-        self.drop_holds(|ask, _| ask.application == id);
+        self.drop_holds_of(|ask| ask.application == id);
         self.drop_clearings(|clearing| clearing.ask.application == id);
         while let Some(&container) = self.live(id).containers.first() {
             self.end(container, at, Exit::Released);

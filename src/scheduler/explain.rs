@@ -4,9 +4,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::offer::{Wait, total};
+use super::queues::{Account, Share};
 use super::{AskId, Rises, Scheduler};
 use crate::model::time::Timestamp;
 use crate::model::{ApplicationId, Millis, Resources};
+
+const MAX_EXPLAINED: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -44,35 +47,39 @@ pub(crate) struct Waiting {
 }
 
 impl Scheduler {
-    /// One entry for each waiting request of a live application. It is true just after a pass.
+    /// For a live application's first waiting requests. It is true just after a pass.
     pub fn explain(&self, application: ApplicationId, rises: Rises) -> Vec<Waiting> {
         let Some(live) = self.applications.get(&application) else { return Vec::new() };
-        let mut all = Vec::new();
-        for (kind, indexes) in &live.waiting {
-            let ahead = self.lines[kind].range(..live.turn).count();
-            for &index in indexes {
-                let id = AskId { application, index };
-                let (reason, mut detail, until) = self.diagnose(id, rises);
-                if ahead > 0 {
-                    detail += &format!("; {ahead} application(s) with the same need go first");
-                }
-                let ask = &live.application.asks[index];
-                all.push(Waiting {
-                    request: index,
-                    containers: ask.waiting,
-                    resources: ask.request.resources.clone(),
-                    reason,
-                    detail,
-                    until: until.map(Timestamp),
-                });
+        let asks = live.application.asks.iter().zip(&live.progress).enumerate();
+        let waiting =
+            asks.filter_map(|(index, (ask, progress))| Some((index, ask, progress.kind.as_ref()?)));
+        let explained = waiting.take(MAX_EXPLAINED).map(|(index, ask, kind)| {
+            let (reason, mut detail, until) = self.diagnose(AskId { application, index }, rises);
+            if let ahead @ 1.. = self.lines[kind].range(..live.turn).count() {
+                detail += &format!("; applications with the same need that go first: {ahead}");
             }
-        }
-        all.sort_by_key(|waiting| waiting.request);
-        all
+            let (containers, resources) = (ask.waiting, ask.request.resources.clone());
+            Waiting {
+                request: index,
+                containers,
+                resources,
+                reason,
+                detail,
+                until: until.map(Timestamp),
+            }
+        });
+        explained.collect()
     }
 
     fn diagnose(&self, id: AskId, rises: Rises) -> (Reason, String, Option<Millis>) {
-        let progress = self.ask_of(id).1;
+        let (ask, progress) = self.ask_of(id);
+        let room = self
+            .active_nodes(ask, progress)
+            .map(|at| ask.request.resources.count_in(self.nodes[at].capacity()));
+        if room.sum::<u64>() < ask.least() {
+            let detail = "the nodes that could run it are lost, draining or gone".into();
+            return (Reason::NodesUnavailable, detail, None);
+        }
         if let Some(until) = self.booking_begins(id) {
             let detail = format!("its reservation starts at {}", Timestamp(until));
             return (Reason::ReservationNotStarted, detail, Some(until));
@@ -84,18 +91,25 @@ impl Scheduler {
         }
         match self.offer(id, 1, rises) {
             Err(Wait::QueueLimit(at)) => {
-                let share = &self.queues.shares[at];
-                let detail = format!(
-                    "queue {:?} uses {} of its maximum of {}",
-                    share.queue, share.used, share.maximum
-                );
+                let Share { queue, used, maximum, held, .. } = &self.queues.shares[at];
+                let detail = match ask.request.resources.count_in(maximum) < ask.least() {
+                    true => format!("it needs more than the maximum of queue {queue:?}, {maximum}"),
+                    false => format!(
+                        "queue {queue:?} uses {used} of its maximum of {maximum}{}",
+                        kept(held)
+                    ),
+                };
                 (Reason::QueueLimit, detail, None)
             }
             Err(Wait::UserLimit) => {
-                let used = &self.queues.accounts[progress.account].used;
+                let Account { used, kept: held, .. } = &self.queues.accounts[progress.account];
                 let limit = self.queues.user_limit(progress.share, &Resources::default());
                 let limit = limit.unwrap_or_default();
-                (Reason::UserLimit, format!("its user holds {used}, and may hold {limit}"), None)
+                (
+                    Reason::UserLimit,
+                    format!("its user has {used}, and may have {limit}{}", kept(held)),
+                    None,
+                )
             }
             Err(Wait::Locality { until }) => {
                 let detail = format!(
@@ -119,22 +133,19 @@ impl Scheduler {
     fn diagnose_room(&self, id: AskId) -> (Reason, String, Option<Millis>) {
         let (ask, progress) = self.ask_of(id);
         let size = &ask.request.resources;
-        let (mut empty, mut idle, mut free) = (0, 0, 0);
+        let (mut idle, mut free) = (0, 0);
         for node in self.active_nodes(ask, progress).map(|at| &self.nodes[at]) {
-            empty += size.count_in(node.capacity());
             idle += size.count_in(&node.idle());
             free += size.count_in(&node.free());
-        }
-        if empty < ask.least() {
-            let detail = "the nodes that could run it are lost, draining or gone".into();
-            return (Reason::NodesUnavailable, detail, None);
         }
         let mut detail = match ask.least() {
             1 => "no node that it may use has room".into(),
             gang => format!("the gang needs {gang} at once, and there is room for {free}"),
         };
         let mut until = None;
-        if let Some(hold) = self.holds.get(&progress.share).filter(|hold| hold.ask == id) {
+        if let Some(hold) =
+            self.holds.values().find(|hold| hold.ask == id && !hold.spots.is_empty())
+        {
             let first = &self.nodes[hold.spots[0].0].name;
             detail += &match total(&hold.spots) {
                 1 => format!("; room that falls free on {first} is held for it"),
@@ -161,5 +172,13 @@ impl Scheduler {
             until = Some(at);
         }
         (Reason::NoRoom, detail, until)
+    }
+}
+
+fn kept(held: &Resources) -> String {
+    if *held == Resources::default() {
+        String::new()
+    } else {
+        format!(", with {held} held for what comes first")
     }
 }

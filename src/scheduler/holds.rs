@@ -1,23 +1,44 @@
 //! Keeps small containers from starving a large one, or a gang.
 //!
 //! When later work is about to overtake an ask that found no room, the ask holds the nodes that
-//! should be free soonest. Room that falls free there is kept for it. Work that will end before the
-//! hold can be met may still use that room, which is backfill.
+//! should be free soonest. Room that falls free there is kept for it, and so is its place under the
+//! limits of its queue and its user. Work that will end before the hold can be met may still use
+//! that room, which is backfill.
 
 use super::nodes::{Locality, Node, NodeIx, Spots};
 use super::offer::Wait;
 use super::queues::ShareIx;
 use super::{Ask, AskId, PartitionIx, Progress, Rises, Scheduler};
 use crate::model::time::MINUTE;
-use crate::model::{Amount, Millis, Resources};
+use crate::model::{Amount, ContainerId, Millis, Resource, Resources};
+
+/// While a hold waits for a container whose end is not known, work this short may use its room. So
+/// it does not idle that room for ever, and is met at most this long after it could have been.
+const GAMBLE: Millis = 5 * MINUTE;
+
+/// Each leaf has one hold of each sort, so that an ask which waits for a particular node or for a
+/// limit does not leave the others unprotected.
+pub(super) type Slot = (ShareIx, Sort);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Sort {
+    AnyNode,
+    /// For strict locality, or a named resource.
+    SomeNodes,
+    /// It holds no node, since only a limit is in its way.
+    Limit,
+}
 
 #[derive(Debug)]
 pub(super) struct Hold {
     pub ask: AskId,
     /// For one container, or one gang. No other hold is on these nodes.
     pub spots: Spots,
+    pub amount: Resources,
     /// It cannot be met before this, going by the durations of the containers in its way.
     pub ready_ms: Millis,
+    /// The oldest container in its way that has no duration.
+    unknown: Option<ContainerId>,
     /// When to choose its nodes again.
     review_ms: Millis,
     /// The most that was idle on any of its nodes when the pass began.
@@ -32,87 +53,124 @@ struct Opening {
     endings: usize,
     node: NodeIx,
     count: u64,
-    /// The last of those ends that is known.
+    /// The last of those ends that is known, and the oldest container whose end is not.
     known_ms: Millis,
+    unknown: Option<ContainerId>,
 }
 
 impl Scheduler {
     /// Lets each ask with a hold try again, ahead of all ordinary work.
     pub(super) fn serve_holds(&mut self, rises: Rises) {
-        for share in self.holds.keys().copied().collect::<Vec<_>>() {
-            let Some(hold) = self.lift_hold(share) else { continue };
+        for slot in self.holds.keys().copied().collect::<Vec<_>>() {
+            let Some(hold) = self.lift_hold(slot) else { continue };
             if self.ask_of(hold.ask).0.waiting == 0 {
                 continue;
             }
             match self.offer(hold.ask, 1, rises) {
                 Ok(spots) => self.start(hold.ask, &spots),
-                Err(Wait::NoRoom) if hold.review_ms <= self.now => _ = self.hold(hold.ask),
-                Err(Wait::NoRoom) => self.place_hold(share, hold),
                 Err(wait @ Wait::Locality { .. }) => {
                     self.note_wait(hold.ask, wait);
-                    self.place_hold(share, hold);
+                    self.place_hold(slot, hold);
                 }
-                Err(_) => {}
+                Err(wait) => match self.slot(hold.ask, wait) {
+                    Some(same) if same == slot && self.now < hold.review_ms => {
+                        self.place_hold(slot, hold)
+                    }
+                    Some(other) => _ = self.hold(hold.ask, other),
+                    None => {}
+                },
             }
         }
     }
 
-    /// Gives an ask a hold, and returns whether there were nodes for it.
-    pub(super) fn hold(&mut self, id: AskId) -> bool {
+    /// The sort of hold that would help an ask which waits for this reason.
+    pub(super) fn slot(&self, id: AskId, wait: Wait) -> Option<Slot> {
         let (ask, progress) = self.ask_of(id);
-        let nodes = self.active_nodes(ask, progress);
-        let unheld = nodes.filter(|node| self.nodes[*node].held == Resources::default());
-        let mut openings: Vec<_> = unheld.flat_map(|node| self.openings(node, ask)).collect();
-        openings.sort_unstable();
+        let named =
+            || ask.request.resources.iter().any(|(kind, _)| matches!(kind, Resource::Named(_)));
+        let sort = match wait {
+            Wait::NoRoom if ask.request.is_strict() || named() => Sort::SomeNodes,
+            Wait::NoRoom => Sort::AnyNode,
+            Wait::QueueLimit(_) | Wait::UserLimit => Sort::Limit,
+            _ => return None,
+        };
+        Some((progress.share, sort))
+    }
 
-        let (mut missing, mut spots, mut ready_ms) = (ask.least(), Spots::new(), self.now);
-        for opening in openings {
-            if missing > 0 {
-                spots.push((opening.node, opening.count.min(missing)));
-                missing = missing.saturating_sub(opening.count);
-                ready_ms = ready_ms.max(opening.known_ms);
-            }
-        }
-        if missing > 0 {
+    /// Gives an ask a hold. Fails if the slot is taken, or if waiting would never let it start.
+    pub(super) fn hold(&mut self, id: AskId, slot: Slot) -> bool {
+        let (ask, progress) = self.ask_of(id);
+        let amount = ask.request.resources.map(|each| each * ask.least());
+        if self.holds.contains_key(&slot)
+            || self
+                .holds
+                .range((slot.0, Sort::AnyNode)..=(slot.0, Sort::Limit))
+                .any(|(_, hold)| hold.ask == id)
+            || !amount.fits_in(&self.queues.shares[slot.0].maximum)
+        {
             return false;
         }
-        // The nodes may turn out to run services that never end, so the choice is reviewed. The
-        // reviews grow further apart, or the hold could move on for ever just before it is met.
-        let (share, now) = (progress.share, self.now);
-        let waited = now - *self.progress(id).waits.overtaken.get_or_insert(now);
-        let review_ms = now + waited.max(MINUTE);
-        self.place_hold(
-            share,
-            Hold { ask: id, spots, ready_ms, review_ms, idle: Resources::default() },
-        );
+        let (now, share) = (self.now, progress.share);
+        let idle = Resources::default();
+        let mut hold = Hold {
+            ask: id,
+            spots: Vec::new(),
+            amount,
+            ready_ms: now,
+            unknown: None,
+            review_ms: Millis::MAX,
+            idle,
+        };
+        if slot != (share, Sort::Limit) {
+            let nodes = self.active_nodes(ask, progress);
+            let unheld = nodes.filter(|node| self.nodes[*node].held == Resources::default());
+            let mut openings: Vec<_> = unheld.flat_map(|node| self.openings(node, ask)).collect();
+            openings.sort_unstable();
+            let (mut missing, mut openings) = (ask.least(), openings.into_iter());
+            while missing > 0 {
+                let Some(opening) = openings.next() else { return false };
+                hold.spots.push((opening.node, opening.count.min(missing)));
+                missing = missing.saturating_sub(opening.count);
+                hold.ready_ms = hold.ready_ms.max(opening.known_ms);
+                hold.unknown = hold.unknown.into_iter().chain(opening.unknown).min();
+            }
+            // The nodes may turn out to run services that never end, so the choice is reviewed.
+            // Reviews grow further apart, or the hold could move on for ever just before it is met.
+            let waited = now - *self.progress(id).waits.overtaken.get_or_insert(now);
+            hold.review_ms = now + waited.max(MINUTE);
+        }
+        self.place_hold(slot, hold);
         true
     }
 
     /// Backfill: an offer that includes the held room which is not needed before the ask ends.
-    pub(super) fn offer_held_room(
-        &mut self,
-        id: AskId,
-        most: u64,
-        rises: Rises,
-    ) -> Result<Spots, Wait> {
-        let duration = self.ask_of(id).0.request.duration_ms.ok_or(Wait::NoRoom)?;
-        let shares: Vec<_> = self.holds_with_room(id, self.now + duration).collect();
-        if shares.is_empty() {
-            return Err(Wait::NoRoom);
+    pub(super) fn offer_held_room(&mut self, id: AskId, most: u64, rises: Rises) -> Option<Spots> {
+        let duration = self.ask_of(id).0.request.duration_ms?;
+        let slots: Vec<_> = self.holds_with_room(id, duration).collect();
+        if slots.is_empty() {
+            return None;
         }
         let lifted: Vec<_> =
-            shares.into_iter().filter_map(|share| Some((share, self.lift_hold(share)?))).collect();
+            slots.into_iter().filter_map(|slot| Some((slot, self.lift_hold(slot)?))).collect();
         let offer = self.offer(id, most, rises);
-        lifted.into_iter().for_each(|(share, hold)| self.place_hold(share, hold));
-        offer
+        lifted.into_iter().for_each(|(slot, hold)| self.place_hold(slot, hold));
+        if let Err(wait) = offer {
+            self.note_wait(id, wait);
+        }
+        offer.ok()
     }
 
-    /// The holds that may have idle room for an ask, and cannot be met before `until`.
+    /// The holds that may have idle room for an ask, and can spare it for `duration`.
     pub(super) fn holds_with_room(
         &self,
         id: AskId,
-        until: Millis,
-    ) -> impl Iterator<Item = ShareIx> {
+        duration: Millis,
+    ) -> impl Iterator<Item = Slot> {
+        let spares = move |hold: &Hold| {
+            self.now + duration <= hold.ready_ms
+                || (duration <= GAMBLE
+                    && hold.unknown.is_some_and(|id| self.containers.contains_key(&id)))
+        };
         let fits = move |share: ShareIx, hold: &Hold| {
             let (ask, progress) = self.ask_of(id);
             let size = &ask.request.resources;
@@ -120,40 +178,65 @@ impl Scheduler {
                 && size.fits_in(&hold.idle)
                 && size.count_in(&self.idle(progress.partition)) >= ask.least()
         };
-        let lasting = self.holds.iter().filter(move |(_, hold)| hold.ready_ms >= until);
-        lasting.filter(move |(share, hold)| fits(**share, hold)).map(|(share, _)| *share)
+        self.holds
+            .iter()
+            .filter(move |(slot, hold)| spares(hold) && fits(slot.0, hold))
+            .map(|(slot, _)| *slot)
     }
 
-    /// A hold gives way to an ask of higher priority in its queue, if that can start in its room or
-    /// take a hold of its own.
-    pub(super) fn outrank_hold(
+    /// Whether any hold is on a node that has this much idle.
+    pub(super) fn any_hold_with(&self, size: &Resources) -> bool {
+        self.holds.values().any(|hold| !hold.spots.is_empty() && size.fits_in(&hold.idle))
+    }
+
+    /// Holds give way to an ask of higher priority in their queue, if that can start in their room
+    /// or take a hold of its own.
+    pub(super) fn outrank_holds(
         &mut self,
         id: AskId,
+        wait: Wait,
         most: u64,
         rises: Rises,
     ) -> Result<Spots, Wait> {
         let priority = |id: AskId| self.applications[&id.application].application.priority;
         let share = self.ask_of(id).1.share;
-        let outranked =
-            self.holds.get(&share).is_some_and(|hold| priority(hold.ask) < priority(id));
-        let lifted = outranked.then(|| self.lift_hold(share)).flatten().ok_or(Wait::NoRoom)?;
+        let own = self.holds.range((share, Sort::AnyNode)..=(share, Sort::Limit));
+        let lower: Vec<_> = own
+            .filter(|(_, hold)| priority(hold.ask) < priority(id))
+            .map(|(slot, _)| *slot)
+            .collect();
+        if lower.is_empty() {
+            return Err(wait);
+        }
+        let lifted: Vec<_> =
+            lower.into_iter().filter_map(|slot| Some((slot, self.lift_hold(slot)?))).collect();
         let offer = self.offer(id, most, rises);
-        if offer.is_ok() || (offer == Err(Wait::NoRoom) && self.hold(id)) {
+        let slot = offer.as_ref().err().and_then(|wait| self.slot(id, *wait));
+        let slot = slot.filter(|slot| lifted.iter().any(|(lifted, _)| lifted == slot));
+        if offer.is_ok() || slot.is_some_and(|slot| self.hold(id, slot)) {
             self.reconsider();
         } else {
-            self.place_hold(share, lifted);
+            lifted.into_iter().for_each(|(slot, hold)| self.place_hold(slot, hold));
         }
         offer
     }
 
-    /// Drops the holds for which `unwanted` is true of the ask and any of the nodes. An ask that is
+    pub(super) fn drop_holds_of(&mut self, unwanted: impl Fn(AskId) -> bool) {
+        let holds = self.holds.iter().filter(|(_, hold)| unwanted(hold.ask));
+        for slot in holds.map(|(slot, _)| *slot).collect::<Vec<_>>() {
+            self.lift_hold(slot);
+        }
+    }
+
+    /// Drops the holds on some nodes. An ask that is
     /// still waiting gets a new one before anything overtakes it.
-    pub(super) fn drop_holds(&mut self, unwanted: impl Fn(AskId, &Node) -> bool) {
-        let holds = self.holds.iter().filter(|(_, hold)| {
-            hold.spots.iter().any(|(node, _)| unwanted(hold.ask, &self.nodes[*node]))
-        });
-        for share in holds.map(|(share, _)| *share).collect::<Vec<_>>() {
-            self.lift_hold(share);
+    pub(super) fn drop_holds_on(&mut self, unwanted: impl Fn(&Node) -> bool) {
+        let holds = self
+            .holds
+            .iter()
+            .filter(|(_, hold)| hold.spots.iter().any(|(node, _)| unwanted(&self.nodes[*node])));
+        for slot in holds.map(|(slot, _)| *slot).collect::<Vec<_>>() {
+            self.lift_hold(slot);
         }
     }
 
@@ -183,40 +266,49 @@ impl Scheduler {
         }
     }
 
-    fn place_hold(&mut self, share: ShareIx, mut hold: Hold) {
+    fn place_hold(&mut self, slot: Slot, mut hold: Hold) {
         self.mark_held(hold.ask, hold.spots.iter().copied(), true);
+        self.queues.keep(self.ask_of(hold.ask).1.account, |kept| kept.plus(&hold.amount));
         let idle = hold.spots.iter().map(|(node, _)| self.nodes[*node].idle());
         hold.idle = idle.fold(Resources::default(), |most, idle| most.upper(&idle));
-        self.pass_at(hold.review_ms.max(self.now + 1));
-        self.holds.insert(share, hold);
+        if !hold.spots.is_empty() {
+            self.pass_at(hold.review_ms.max(self.now + 1));
+        }
+        self.holds.insert(slot, hold);
     }
 
-    fn lift_hold(&mut self, share: ShareIx) -> Option<Hold> {
-        let hold = self.holds.remove(&share)?;
+    fn lift_hold(&mut self, slot: Slot) -> Option<Hold> {
+        let hold = self.holds.remove(&slot)?;
         self.mark_held(hold.ask, hold.spots.iter().copied(), false);
+        self.queues.keep(self.ask_of(hold.ask).1.account, |kept| kept.minus(&hold.amount));
         Some(hold)
     }
 
     /// When room for an ask should open on a node. A container without a duration is expected to
-    /// run for as long again as it already has.
+    /// run for as long again as it already has, and at least a minute.
     fn openings(&self, at: NodeIx, ask: &Ask) -> Vec<Opening> {
         let node = &self.nodes[at];
         let endings = node.containers.iter().map(|id| {
             let placed = &self.containers[id];
-            let guess = 2 * self.now - placed.container.start_ms;
-            (placed.due_ms().unwrap_or(guess), placed.due_ms(), &placed.container.resources)
+            let guess = self.now + MINUTE.max(self.now - placed.container.start_ms);
+            (
+                placed.due_ms().unwrap_or(guess),
+                placed.due_ms().ok_or(*id),
+                &placed.container.resources,
+            )
         });
         let nothing = Resources::default();
-        let mut endings: Vec<_> = endings.chain([(Millis::MIN, None, &nothing)]).collect();
+        let mut endings: Vec<_> = endings.chain([(Millis::MIN, Ok(self.now), &nothing)]).collect();
         endings.sort_unstable();
 
         let (mut room, mut known_ms, mut opened) = (node.idle(), self.now, 0);
-        let mut openings = Vec::new();
+        let (mut openings, mut unknown) = (Vec::new(), None);
         for (endings, (expected_ms, due, size)) in endings.into_iter().enumerate() {
             (room, known_ms) = (room.plus(size), known_ms.max(due.unwrap_or(known_ms)));
+            unknown = unknown.into_iter().chain(due.err()).min();
             let count = ask.request.resources.count_in(&room).min(ask.least()) - opened;
             if count > 0 {
-                openings.push(Opening { expected_ms, endings, node: at, count, known_ms });
+                openings.push(Opening { expected_ms, endings, node: at, count, known_ms, unknown });
                 opened += count;
             }
         }

@@ -17,7 +17,7 @@ pub(super) struct Kind {
     pub share: ShareIx,
     account: AccountIx,
     booking: Option<BookingId>,
-    size: Resources,
+    pub size: Resources,
     least: u64,
     needs_agent: bool,
     strict: bool,

@@ -7,9 +7,15 @@ use utoipa::ToSchema;
 
 use super::cluster::MAX_NODES;
 use super::nodes::{Node, NodeIx};
-use super::{Container, Event, Exit, Failure, NodeRecord, NodeSpec, Outcome, Request, Scheduler};
+use super::{
+    AskId, Container, Event, Exit, Failure, NodeRecord, NodeSpec, Outcome, Request, Scheduler,
+};
 use crate::model::time::Timestamp;
 use crate::model::{Amount, ContainerId, Millis, Resource, Resources};
+
+/// How often, for each container of a request, an agent may lose one before the request is taken
+/// to be the cause.
+const MAX_LOSSES: u64 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -137,9 +143,17 @@ impl Scheduler {
         let Some(container) = self.container(id) else { return };
         let at = (self.now - Millis::from(ending.ago_ms)).max(container.start_ms);
         let exit_code = ending.exit_code.filter(|code| *code != 0).unwrap_or(1);
+        let ask = AskId { application: container.application, index: container.ask };
+        let (containers, losses) =
+            (self.ask_of(ask).0.request.containers, self.ask_of(ask).1.losses);
         let what = match ending.exit {
             Exit::Released => return self.release(id, at),
-            Exit::Preempted | Exit::Lost => return self.evict(id, ending.exit),
+            Exit::Preempted => return self.evict(id, ending.exit),
+            Exit::Lost if losses < MAX_LOSSES * containers => {
+                self.progress(ask).losses += 1;
+                return self.evict(id, ending.exit);
+            }
+            Exit::Lost => "lost its supervisor, as too many did before it".into(),
             Exit::Failed => format!("exited with status {exit_code}"),
             Exit::TimedOut => "was stopped for outrunning its duration".into(),
             Exit::OutOfMemory => format!(
@@ -253,7 +267,7 @@ impl Scheduler {
             (true, false) => *total = total.minus(node.capacity()),
             _ => return,
         }
-        self.drop_holds(|_, node| !node.is_active());
+        self.drop_holds_on(|node| !node.is_active());
         self.drop_clearings(|clearing| clearing.sites.iter().any(|site| site.node == at));
         self.resize();
     }

@@ -114,6 +114,8 @@ struct Progress {
     kind: Option<Arc<Kind>>,
     /// How many of its waiting containers preemption is making room for.
     promised: u64,
+    /// How many of its containers agents have reported lost.
+    losses: u64,
     waits: Waits,
 }
 
@@ -172,8 +174,7 @@ pub(crate) struct Scheduler {
     due: [BTreeSet<(Millis, ContainerId)>; 2],
     /// The bookings that have live applications.
     bookings: BTreeMap<BookingId, reserved::Booked>,
-    /// At most one for each leaf.
-    holds: BTreeMap<ShareIx, holds::Hold>,
+    holds: BTreeMap<holds::Slot, holds::Hold>,
     /// Oldest first.
     clearings: Vec<preemption::Clearing>,
     noticed: BTreeSet<ContainerId>,
@@ -204,7 +205,7 @@ impl Scheduler {
             self.clear_for_bookings();
             self.serve_holds(rises);
             let starved = self.serve_queues(rises);
-            self.clear_for_starved(starved);
+            self.clear_for_starved(starved, rises);
         }
     }
 

@@ -180,6 +180,12 @@ impl Nodes {
         self.free.set(node.position, node.free());
     }
 
+    /// Whether any node of a partition has this much free.
+    pub fn has_room(&self, partition: PartitionIx, size: &Resources) -> bool {
+        let mut ranges = self.ranges.get(&partition).into_iter().flatten();
+        ranges.any(|range| self.free.fitting(range.clone(), size).next().is_some())
+    }
+
     /// Free room for up to `wanted` containers, no further away than `reach`. Nodes are filled in
     /// order, which keeps the later ones whole for large containers.
     pub fn find(

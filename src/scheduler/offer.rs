@@ -30,6 +30,13 @@ pub(super) enum Wait {
     },
 }
 
+impl Wait {
+    /// Whether room that is held for another ask could be the cause.
+    pub fn may_be_for_a_hold(self) -> bool {
+        matches!(self, Self::NoRoom | Self::QueueLimit(_) | Self::UserLimit)
+    }
+}
+
 impl Scheduler {
     /// Room for up to `most` containers, or for a whole gang.
     pub(super) fn offer(&self, id: AskId, most: u64, rises: Rises) -> Result<Spots, Wait> {
@@ -46,9 +53,15 @@ impl Scheduler {
         }
         limit(self.queues.user_allowance(progress.account, size, least), Wait::UserLimit)?;
         for (share, room) in self.queues.headroom(progress.share) {
-            limit(size.count_in(&room), Wait::QueueLimit(share))?;
+            limit(
+                size.count_in(&room.minus(&self.queues.shares[share].held)),
+                Wait::QueueLimit(share),
+            )?;
         }
 
+        if !self.nodes.has_room(progress.partition, size) {
+            return Err(Wait::NoRoom);
+        }
         let (reach, widens) = self.reach(ask, progress);
         let find = |reach, count| {
             let spots = self.nodes.find(progress.partition, &ask.request, reach, count);

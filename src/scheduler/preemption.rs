@@ -204,8 +204,9 @@ impl Scheduler {
         let progress = self.progress(clearing.ask);
         progress.promised =
             if promised { progress.promised + count } else { progress.promised - count };
-        let share = progress.share;
+        let (share, account) = (progress.share, progress.account);
         change(&mut self.queues.shares[share].promised);
+        change(&mut self.queues.accounts[account].kept);
         if let Cause::Booking(id) = clearing.cause {
             change(&mut self.bookings.entry(id).or_default().promised);
         }

@@ -25,6 +25,8 @@ pub(super) struct Share {
     pub used: Resources,
     /// What preemption is making room for.
     pub promised: Resources,
+    /// What holds keep under its maximum, and those of the queues below it.
+    pub held: Resources,
     /// How many of its users wait for containers.
     pub competing: usize,
 
@@ -38,6 +40,8 @@ pub(super) struct Account {
     pub share: ShareIx,
     pub user: String,
     pub used: Resources,
+    /// What is held or promised for it, which counts towards its limit.
+    pub kept: Resources,
     pub waiting_asks: usize,
     pub totals: Totals,
 }
@@ -148,6 +152,16 @@ impl Queues {
         }
     }
 
+    /// The same for what a hold keeps.
+    pub fn keep(&mut self, account: AccountIx, change: impl Fn(&Resources) -> Resources) {
+        let account = &mut self.accounts[account];
+        account.kept = change(&account.kept);
+        let leaf = account.share;
+        for at in self.lineage(leaf).collect::<Vec<_>>() {
+            self.shares[at].held = change(&self.shares[at].held);
+        }
+    }
+
     pub fn count_waiting(&mut self, account: AccountIx, change: isize) {
         let account = &mut self.accounts[account];
         let competing = &mut self.shares[account.share].competing;
@@ -196,7 +210,8 @@ impl Queues {
     /// How many more containers an account may take. A user who holds nothing may always start the
     /// `least` that is of any use, or a large container would wait for ever.
     pub fn user_allowance(&self, account: AccountIx, size: &Resources, least: u64) -> u64 {
-        let Account { share, used, .. } = &self.accounts[account];
+        let Account { share, used, kept, .. } = &self.accounts[account];
+        let used = &used.plus(kept);
         let first = if *used == Resources::default() { least } else { 0 };
         (self.user_limit(*share, &size.times(least).unwrap_or_default()))
             .map_or(u64::MAX, |limit| size.count_in(&limit.minus(used)).max(first))

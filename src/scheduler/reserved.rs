@@ -97,7 +97,7 @@ impl Scheduler {
             self.start_booked(booking, id);
             if self.owed_by_booking(id, booking, self.now) > 0 && !self.holds.is_empty() {
                 let partition = self.bookings[&booking].partition;
-                self.drop_holds(|_, node| node.partition == partition);
+                self.drop_holds_on(|node| node.partition == partition);
                 self.start_booked(booking, id);
             }
         }
@@ -114,7 +114,7 @@ impl Scheduler {
             if owed > 0 && now < retry_ms {
                 self.pass_at(retry_ms);
             } else if owed > 0 {
-                self.drop_holds(|_, node| node.partition == partition);
+                self.drop_holds_on(|node| node.partition == partition);
                 let survey = survey.get_or_insert_with(|| Survey::new(self, now + grace));
                 if self.clear(survey, id, Cause::Booking(booking), owed) < owed {
                     self.pass_at(now + RETRY);

@@ -22,6 +22,10 @@ pub(crate) enum Unfit {
     Label { queue: String, label: String },
     #[error("no node that it may use has an agent to run its command; start `skyline agent`")]
     NoAgent,
+    #[error(
+        "no node of its partition is one of its hosts or in one of its racks; see `skyline nodes`"
+    )]
+    Places,
     #[error("even when empty, the nodes it may use cannot hold {containers} × ({size})")]
     Nodes { containers: u64, size: Resources },
     #[error("{containers} × ({size}) is more than the maximum of queue {queue:?}, {maximum}")]
@@ -81,13 +85,18 @@ impl Scheduler {
         let (share, containers) = (self.share_for(queue, request)?, request.least());
         if !self.nodes.could_hold(share.partition, request, containers) {
             let any_size = Request { resources: Resources::default(), ..request.clone() };
-            let mut agents = self.nodes.suitable(share.partition, &any_size, Locality::Anywhere);
-            let no_agent = request.command.is_some() && agents.next().is_none();
-            return Err(if no_agent {
-                Unfit::NoAgent
-            } else {
-                Unfit::Nodes { containers, size: request.resources.clone() }
-            });
+            let none = |request: &Request| {
+                self.nodes.suitable(share.partition, request, Locality::Anywhere).next().is_none()
+            };
+            return Err(
+                if request.is_strict() && none(&Request { command: None, ..any_size.clone() }) {
+                    Unfit::Places
+                } else if request.command.is_some() && none(&any_size) {
+                    Unfit::NoAgent
+                } else {
+                    Unfit::Nodes { containers, size: request.resources.clone() }
+                },
+            );
         }
         Ok(())
     }

@@ -9,12 +9,15 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
 use super::lines::Kind;
-use super::nodes::{Locality, NodeIx};
+use super::nodes::NodeIx;
 use super::preemption::{Cause, Site};
 use super::queues::ShareIx;
 use super::visited::{Place, Visited};
-use super::{AskId, Placed, Scheduler};
+use super::{AskId, NodeSpec, Placed, Scheduler};
 use crate::model::{BookingId, ContainerId, Millis, Resources};
+
+/// How many more nodes than it needs a request with locality chooses among.
+const SPARE_NODES: usize = 32;
 
 /// Whose containers may be taken. A booking's own are never taken while its skyline covers them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -116,10 +119,10 @@ impl Survey {
         };
         if self.kind != progress.kind {
             self.kind = progress.kind.clone();
-            self.nodes = scheduler.active_nodes(ask, progress).collect();
-            if starved && ask.request.has_places() && !ask.request.gang {
-                self.narrow(&need, id);
-            }
+            self.nodes = match starved && ask.request.has_places() && !ask.request.gang {
+                true => self.nearest(&need, id),
+                false => scheduler.active_nodes(ask, progress).collect(),
+            };
             self.prices =
                 self.nodes.iter().map(|node| Reverse((Price::default(), *node))).collect();
         }
@@ -151,22 +154,22 @@ impl Survey {
         sites
     }
 
-    /// Keeps the nearest places that have anything to give. The request states the same demand at
-    /// its hosts, their racks and anywhere, so the wider ones wait for a later round.
-    fn narrow(&mut self, need: &Need, id: AskId) {
+    /// The nodes at the nearest places that have anything to give. The request states the same
+    /// demand at its hosts, their racks and anywhere, so the wider ones wait for a later round.
+    fn nearest(&mut self, need: &Need, id: AskId) -> BTreeSet<NodeIx> {
         let nodes = &need.scheduler.nodes;
         let (ask, progress) = need.scheduler.ask_of(id);
-        let mut visited = Visited::default();
-        let nearest_first = need.scheduler.active_nodes(ask, progress).filter(|node| {
-            let rack = &nodes[*node].record.spec.rack;
-            let place = match nodes.locality(*node, &ask.request) {
-                Locality::Host => Place::Host { rack },
-                Locality::Rack => Place::Rack(rack),
-                Locality::Anywhere => Place::Anywhere,
+        let (near, mut visited) = (nodes.near_racks(&ask.request), Visited::default());
+        let giving = need.scheduler.active_nodes(ask, progress).filter(|node| {
+            let NodeSpec { name, rack, .. } = &nodes[*node].record.spec;
+            let place = match rack {
+                _ if ask.request.hosts.contains(name) => Place::Host { rack },
+                _ if near.contains(rack.as_str()) => Place::Rack(rack),
+                _ => Place::Anywhere,
             };
-            self.offer(need, *node).is_some() && visited.visit(place)
+            visited.is_new(place) && self.offer(need, *node).is_some() && visited.visit(place)
         });
-        self.nodes = nearest_first.collect();
+        giving.take(need.missing as usize + SPARE_NODES).collect()
     }
 
     fn take(&mut self, need: &Need, node: NodeIx, offer: Offer) {
@@ -268,14 +271,18 @@ impl Survey {
             over(Owner::Booking(id), &bookings[&id].used, &bookings[&id].skyline.at(self.at))
         });
         let at = queues.accounts[placed.account].share;
-        let borrowed = || {
+        let is_over = |at: ShareIx| {
             let share = &queues.shares[at];
-            let mut used = share.used.plus(&share.promised);
-            if at == need.share {
-                used = used.plus(&need.incoming);
-            }
+            let incoming = Some(&need.incoming).filter(|_| at == need.share).into_iter();
+            let used =
+                incoming.fold(share.used.plus(&share.promised), |used, more| used.plus(more));
             over(Owner::Share(at), &used, &share.guaranteed)
         };
+        // It must be over at every level up to where the two queues' branches meet. Within its own
+        // branch, a queue has first call on what its siblings leave.
+        let apart =
+            |above: &ShareIx| *above == at || queues.lineage(need.share).all(|own| own != *above);
+        let borrowed = || queues.lineage(at).take_while(apart).all(is_over);
         uncovered
             && (among == Among::Unreserved || borrowed())
             && need.under.is_none_or(|under| queues.lineage(at).any(|above| above == under))
@@ -327,8 +334,8 @@ impl Survey {
 }
 
 fn lose(losses: &mut Losses, scheduler: &Scheduler, placed: &Placed) {
-    let share = Owner::Share(scheduler.queues.accounts[placed.account].share);
-    for owner in placed.booking.map(Owner::Booking).into_iter().chain([share]) {
+    let shares = scheduler.queues.lineage(scheduler.queues.accounts[placed.account].share);
+    for owner in shares.map(Owner::Share).chain(placed.booking.map(Owner::Booking)) {
         let lost = losses.entry(owner).or_default();
         *lost = lost.plus(&placed.container.resources);
     }

@@ -20,19 +20,22 @@ pub(super) struct Visited<'a> {
 
 impl<'a> Visited<'a> {
     /// Whether the demand at `place` is still to be counted, which it is unless a wider or a
-    /// narrower place that overlaps it has been. A place that is turned down changes nothing.
+    /// narrower place that overlaps it has been.
+    pub fn is_new(&self, place: Place) -> bool {
+        match place {
+            Place::Anywhere => self.racks.is_empty() && self.racks_of_hosts.is_empty(),
+            Place::Rack(rack) => !self.anywhere && !self.racks_of_hosts.contains(rack),
+            Place::Host { rack } => !self.anywhere && !self.racks.contains(rack),
+        }
+    }
+
+    /// Counts the demand at `place`, if it is new. One that is turned down changes nothing.
     pub fn visit(&mut self, place: Place<'a>) -> bool {
         match place {
-            Place::Anywhere if self.racks.is_empty() && self.racks_of_hosts.is_empty() => {
-                self.anywhere = true;
-            }
-            Place::Rack(rack) if !self.anywhere && !self.racks_of_hosts.contains(rack) => {
-                self.racks.insert(rack);
-            }
-            Place::Host { rack } if !self.anywhere && !self.racks.contains(rack) => {
-                self.racks_of_hosts.insert(rack);
-            }
-            _ => return false,
+            _ if !self.is_new(place) => return false,
+            Place::Anywhere => self.anywhere = true,
+            Place::Rack(rack) => _ = self.racks.insert(rack),
+            Place::Host { rack } => _ = self.racks_of_hosts.insert(rack),
         }
         true
     }

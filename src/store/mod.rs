@@ -14,6 +14,8 @@ mod history_edit;
 mod reservations;
 mod tokens;
 
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -66,6 +68,8 @@ pub(crate) struct Store {
 
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
+        // It will hold commands, their environment and their output. SQLite reports any failure.
+        _ = File::options().write(true).create_new(true).mode(0o600).open(path);
         let mut writer = connect(path)?;
         let (found, owner, tables): (i64, i32, i64) = writer.query_row(
             "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema)

@@ -146,9 +146,9 @@ fn run_passes_on_bytes_status_and_surroundings() {
 fn a_command_that_outgrows_its_memory_or_its_time_is_stopped() {
     let (site, server, _agents) = Site::with_agents("", &["one"]);
     // `tail` must keep the whole of a line, and this one does not end.
-    let hog = "(head -c 100000000 /dev/zero; sleep 600) | tail -n 1";
+    let hog = "(head -c 100000000 /dev/zero; sleep 600) | timeout 600 tail -n 1";
     let (status, _, stderr) = site.run(&["--resources", "memory_mb=50,vcores=1"], hog);
-    assert!(status > Some(128) && stderr.contains("of its 50 MB"), "{stderr}");
+    assert!(status == Some(137) && stderr.contains("of its 50 MB"), "{stderr}");
     let container = &server.get("applications/1/containers")["items"][0];
     assert!(
         container["exit"] == "out_of_memory" && container["peak_memory_mb"].as_u64() > Some(50)
@@ -156,6 +156,22 @@ fn a_command_that_outgrows_its_memory_or_its_time_is_stopped() {
 
     site.run(&["--duration", "1ms"], "sleep 600");
     assert_eq!(exits(&server, 2), json!(["timed_out"]));
+}
+
+#[test]
+fn a_command_that_keeps_killing_its_supervisor_fails_and_leaves_nothing_running() {
+    let (site, server, _agents) = Site::with_agents("", &["one"]);
+    let (status, ..) = site.run(&[], "echo $$ >> work.starts; kill -9 $PPID; exec sleep 600");
+    assert_eq!((status, exits(&server, 1)), (Some(1), json!(vec!["lost"; 6])));
+    let mut system = sysinfo::System::new().unwrap();
+    eventually("they are all gone", || {
+        system.refresh_processes(sysinfo::ProcessesToUpdate::All, true);
+        let status = |pid: &str| system.process(pid.parse().unwrap()).map(sysinfo::Process::status);
+        site.starts("work")
+            .split(' ')
+            .filter_map(status)
+            .all(|status| status == sysinfo::ProcessStatus::Zombie)
+    });
 }
 
 #[test]

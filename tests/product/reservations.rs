@@ -59,10 +59,7 @@ fn the_detected_schedule_is_the_default() {
     site.json(&["import", &fixture("history.csv")]);
     let booked =
         site.json(&["reserve", "finance-report", "--repeat", "--config", &fixture("cluster.toml")]);
-    assert!(
-        booked["repeat"]["cron"].as_str().unwrap().ends_with(" 6 * * MON,TUE,WED,THU,FRI"),
-        "{booked}"
-    );
+    assert!(booked["repeat"]["cron"].as_str().unwrap().ends_with(" 6 * * 1,2,3,4,5"), "{booked}");
 }
 
 #[test]

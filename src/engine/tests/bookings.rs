@@ -182,7 +182,7 @@ fn a_run_that_overruns_is_not_preempted_while_its_booking_can_be_extended() {
     let start = world.start_second(rival);
     world.until(start - 1);
     assert!(start > 200 && world.held([slow, waiting]) == [4, 0]);
-    world.until(start);
+    world.until(start + 1);
     assert_eq!(world.held([slow, waiting, other]), [0, 4, 4]);
 }
 

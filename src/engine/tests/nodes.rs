@@ -92,6 +92,7 @@ fn the_node_that_stands_in_for_a_cluster_gives_way_to_the_first_agent() {
     let id = world.submit(request(2));
     world.heartbeat("c", &[]);
     assert_eq!((world.nodes_of(id), state(&world, "a")), (vec!["c"; 2], None));
+    world.engine.drain("c", true).unwrap();
     world.engine.remove_node("c").unwrap();
     world.settle();
     assert_eq!(world.nodes_of(id), ["a"; 2]);

@@ -186,3 +186,28 @@ fn strict_locality_never_widens() {
         (vec!["near-2"], vec!["near-1"])
     );
 }
+
+#[test]
+fn one_that_waits_for_a_busy_host_leaves_a_hold_for_the_others() {
+    let mut world = World::new();
+    world.submit(whole_node());
+    (1..=4).for_each(|seconds| _ = world.submit(timed(request(1), seconds)));
+    world.submit(Request { hosts: ["a".into()].into(), relax_locality: Some(false), ..request(1) });
+    let large = world.submit(whole_node());
+    world.submit(timed(request(200), 7));
+    world.until(60);
+    assert_eq!(world.applications[&large].start_ms, Some(4 * SECOND));
+}
+
+#[test]
+fn short_work_uses_room_that_is_held_behind_a_service() {
+    let mut world = World::new();
+    let service = world.submit(request(1));
+    let gang = world.submit(Request { gang: true, ..request(8) });
+    let (short, long) =
+        (world.submit(timed(request(100), 60)), world.submit(timed(request(1), 3600)));
+    assert_eq!(world.held([gang, short, long]), [0, 7, 0]);
+    world.finish(service);
+    world.until(60);
+    assert_eq!(world.held([gang, short, long]), [8, 0, 0]);
+}

@@ -153,3 +153,63 @@ fn queues_are_replaced_while_work_runs_unless_one_in_use_would_go() {
     world.settle();
     assert_eq!(world.live(id).map(|held| held.id.0).collect::<Vec<_>>(), [1, 2, 3, 4, 5, 6, 7, 8]);
 }
+
+#[test]
+fn room_that_is_won_back_follows_priority_fair_order_and_user_limits() {
+    for (settings, work, expected) in [
+        ("order = 'fifo'", [("u", 9, 1), ("u", 0, 3), ("v", 5, 3)], [1, 0, 3]),
+        ("order = 'fair'", [("u", 0, 8), ("u", 0, 8), ("v", -1, 8)], [2, 2, 0]),
+        ("user_limit_factor = 0.25", [("u", 0, 1), ("u", 0, 1), ("v", 0, 8)], [1, 0, 1]),
+    ] {
+        let mut world = World::with(&format!(
+            "queues = {{ x.capacity = 50, y = {{ capacity = 50, {settings} }} }}"
+        ));
+        world.submit_to("x", request(8));
+        let ids = work.map(|(user, priority, containers)| {
+            let who = Submission {
+                queue: Some("y".into()),
+                user: Some(user.into()),
+                priority,
+                ..Submission::default()
+            };
+            world.try_submit(who, request(containers)).unwrap()
+        });
+        world.until(100);
+        assert_eq!(
+            (world.held(ids), world.preempted()),
+            (expected, expected.iter().sum()),
+            "{settings}"
+        );
+    }
+}
+
+#[test]
+fn a_branch_that_is_within_its_guarantee_is_not_preempted() {
+    let mut world = World::with(
+        "[queues]
+         prod.capacity = 50
+         etl = { parent = 'prod', capacity = 50 }
+         web = { parent = 'prod', capacity = 50 }
+         adhoc.capacity = 25
+         ml.capacity = 25",
+    );
+    let adhoc = world.submit_to("adhoc", request(4));
+    world.until(50);
+    let (etl, ml) = (world.submit_to("etl", request(4)), world.submit_to("ml", request(2)));
+    world.until(100);
+    assert_eq!(world.held([adhoc, etl, ml]), [2, 4, 2]);
+}
+
+#[test]
+fn small_work_does_not_starve_large_work_of_its_place_under_a_limit() {
+    for limit in ["max_capacity = 50", "user_limit_factor = 1"] {
+        let mut world = World::with(&format!("queues.q = {{ capacity = 50, {limit} }}"));
+        let timed =
+            |count, seconds| Request { duration_ms: Some(seconds * SECOND), ..request(count) };
+        (1..=4).for_each(|seconds| _ = world.submit(timed(1, seconds)));
+        let large = world.submit(Request { resources: slots(3), ..request(1) });
+        world.submit(timed(200, 7));
+        world.until(60);
+        assert_eq!(world.applications[&large].start_ms, Some(3 * SECOND), "{limit}");
+    }
+}

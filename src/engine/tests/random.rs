@@ -43,7 +43,7 @@ fn any_request(random: &mut Rng, mixed: bool) -> Request {
             7 => request.command = Some(vec!["work".into()]),
             _ => {}
         }
-        request.relax_locality = Some(random.bool());
+        request.relax_locality = Some(random.bool() || !request.has_places());
     }
     request
 }

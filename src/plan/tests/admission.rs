@@ -29,7 +29,7 @@ fn a_resource_that_the_queue_lacks_is_short_for_good() {
 
 #[test]
 fn each_interpreter_arranges_its_stages() {
-    let stages = vec![stage(12, 12, 10), stage(6, 2, 10), stage(1, 1, 5)];
+    let stages = [stage(12, 12, 10), stage(6, 2, 10), stage(1, 1, 5)];
     for (interpreter, from, expected) in [
         (Interpreter::Any, 0, shape(&[(10, 4), (10, 2)])),
         (Interpreter::All, 1, shape(&[(5, 5), (5, 4), (10, 2)])),

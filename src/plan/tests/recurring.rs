@@ -32,12 +32,12 @@ fn two_reservations_that_collide_only_after_a_clock_change_are_caught() {
         let mut calendar = at_time(far);
         calendar.reserve(daily(hour, "UTC"), false).unwrap();
         calendar.reserve(daily(2, "Europe/London"), false).unwrap();
-        while !calendar.told().contains(&(NoticeKind::Dropped, 2)) {
-            calendar.pass(calendar.next_wake().unwrap());
-        }
+        calendar.pass(at(first_clash) - 35 * DAY - 1);
+        assert!(calendar.told().iter().all(|(kind, _)| !kind.is_warning()));
+        calendar.pass(at(first_clash) - 35 * DAY);
+        assert_eq!(calendar.told(), [(NoticeKind::Dropped, 2)]);
         let dropped = calendar.bookings_of(ReservationId(2)).next_back().unwrap();
         assert_eq!((dropped.status, dropped.window.start), (Status::Dropped, at(first_clash)));
-        assert_eq!(calendar.bookings_of(ReservationId(2)).count(), 36);
     }
 }
 
