@@ -1,15 +1,25 @@
 //! The command line, and the database behind it.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{Site, each, fixture, history};
+
+/// Without the times at which things were done.
+fn timeless(mut value: Value) -> Value {
+    match &mut value {
+        Value::Array(items) => items.iter_mut().for_each(|item| *item = timeless(item.take())),
+        Value::Object(fields) => fields.retain(|key, _| key != "accepted" && key != "at"),
+        _ => {}
+    }
+    value
+}
 
 #[test]
 fn a_command_does_the_same_on_a_database_and_on_a_server() {
     const NAME: &str = "a/b %2F?c=#é <i>";
     let window = ["--arrival", "2998-01-01T00:00:00Z", "--deadline", "2998-01-02T00:00:00Z"];
     let logs = fixture("logs");
-    let script: [&[&str]; 18] = [
+    let script: [&[&str]; _] = [
         &["import", "odd.csv", &logs, "--rule", "^(?<pipeline>fo)ld$", "--timezone", "+01:00"],
         &["rules"],
         &["regroup", "--no-rules"],
@@ -25,7 +35,27 @@ fn a_command_does_the_same_on_a_database_and_on_a_server() {
         &["pin", NAME, "--undo"],
         &["backtest", "--runs", "3"],
         &[&["reserve", NAME, "--placement", "latest"], &window[..]].concat(),
+        &[&["reserve", NAME, "--replace", "1", "--every", "2d"], &window[..]].concat(),
+        &["skip", "1", "2"],
+        &[
+            "move",
+            "1",
+            "3",
+            "--arrival",
+            "2998-01-02T00:00:00Z",
+            "--deadline",
+            "2998-01-03T00:00:00Z",
+        ],
+        &["maintenance", "add", "--start", window[1], "--end", window[3], "--node", "worker-1"],
+        &["maintenance"],
+        &["plan", "--from", window[1]],
+        &["maintenance", "remove", "1"],
+        &["occurrences", "1"],
+        &["reservations", "1"],
         &["cancel", "1"],
+        &["events"],
+        &["drain", "worker-2"],
+        &["queues"],
         &["reservations", "--all"],
         &["nodes"],
     ];
@@ -36,11 +66,8 @@ fn a_command_does_the_same_on_a_database_and_on_a_server() {
     let server = remote.serve(&["--db", "served.db"]);
     for command in script {
         let expected = local.json(&[command, &["--config", "cluster.toml"]].concat());
-        assert_eq!(
-            remote.json(&[command, &["--server", &server.url]].concat()),
-            expected,
-            "{command:?}"
-        );
+        let served = remote.json(&[command, &["--server", &server.url]].concat());
+        assert_eq!(timeless(served), timeless(expected), "{command:?}");
     }
     assert_eq!(
         remote.error(&["runs", "nope", "--server", &server.url]),

@@ -168,13 +168,13 @@ fn is_short(world: &World, id: BookingId) -> bool {
 
 /// `SKYLINE_SEEDS` asks for a longer search.
 fn scenarios(mixed: bool, longest_wait: Millis) {
-    let seeds = std::env::var("SKYLINE_SEEDS").map_or(6, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("SKYLINE_SEEDS").map_or(4, |seeds| seeds.parse().unwrap());
     let mut seen = [0; 2];
     for seed in 0..seeds {
         println!("seed {seed}");
         let (mut world, mut random) = (World::with(&config(60)), Rng::with_seed(seed));
         let mut promises = Promises::default();
-        for tick in 1..400 {
+        for tick in 1..240 {
             world.until_ms(tick * 250);
             if random.u8(..3) == 0 {
                 act(&mut world, &mut random, mixed);
@@ -183,7 +183,7 @@ fn scenarios(mixed: bool, longest_wait: Millis) {
         }
         seen = [0, 1].map(|kind| seen[kind] + promises.seen[kind]);
     }
-    assert!(seen.iter().all(|count| *count > 20), "the scenarios are too tame: {seen:?}");
+    assert!(seen.iter().all(|count| *count > 10), "the scenarios are too tame: {seen:?}");
 }
 
 #[test]

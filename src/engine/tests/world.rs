@@ -69,6 +69,7 @@ impl World {
             self.bookings.remove(&id);
             self.bookings.extend(booking.map(|booking| (id, booking)));
         }
+
         events.into_iter().for_each(|event| self.apply(event));
         assert!(self.engine.next_wake().is_none_or(|wake| wake > self.engine.now));
         self.recount();

@@ -65,7 +65,8 @@ impl Calendar {
         let is_kept = |booking: &&Booking| same_timing || booking.claimed;
         let mut bookings: Vec<_> = self.bookings_of(id).filter(is_kept).cloned().collect();
         let from = bookings.iter().map(|kept| kept.window.start + 1).fold(self.now, Millis::max);
-        let last = if one_off && before.recurrence().is_none() { 0 } else { old.last_occurrence };
+        // A one-off reservation keeps its number, and one that used to recur goes on counting.
+        let last = old.last_occurrence + u32::from(one_off && before.recurrence().is_some());
         let (mut new, fresh) = self.draft(id, definition, last, from)?;
 
         if same_timing {
@@ -149,9 +150,7 @@ impl Calendar {
             Timing::Once { arrival_ms, deadline_ms } => {
                 let window = *arrival_ms..*deadline_ms;
                 check_window(&window, self.now).map_err(Denial::Invalid)?;
-                // One that used to recur goes on counting.
-                reservation.last_occurrence += u32::from(last_occurrence > 0);
-                let id = BookingId { reservation: id, occurrence: reservation.last_occurrence };
+                let id = BookingId { reservation: id, occurrence: last_occurrence };
                 vec![Booking { id, window, ..Booking::default() }]
             }
             Timing::Repeats(recurrence) => {

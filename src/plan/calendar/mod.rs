@@ -124,6 +124,9 @@ impl Calendar {
 
     fn insert(&mut self, reservation: Reservation) {
         let Reservation { id, definition, next_arrival_ms, .. } = &reservation;
+        // Its partition may be gone, which leaves a plan without capacity.
+        let partition = self.partitions.entry(definition.label.clone()).or_default();
+        partition.plans.entry(definition.queue.clone()).or_default();
         self.keys.extend(definition.key.as_ref().map(|key| (key.name.clone(), *id)));
         self.pipelines.extend(definition.pipeline.clone().map(|pipeline| (pipeline, *id)));
         self.rolling.extend(next_arrival_ms.map(|at| (at - HORIZON, *id)));

@@ -110,3 +110,22 @@ fn a_run_that_is_behind_keeps_its_level_and_delays_the_rest_while_there_is_room(
     calendar.pass(200 * SECOND);
     assert_eq!(calendar.told(), [(Unused, 2), (DeadlineMissed, 1)]);
 }
+
+#[test]
+fn a_dropped_booking_outlasts_its_partition_and_a_restart() {
+    let mut calendar = calendar(4);
+    let supplies = |label: Option<&str>| {
+        [(label.map(String::from), supply(1, 4, BookingLimits::default()))].into()
+    };
+    calendar.set_supply(supplies(Some("gpu")));
+    calendar
+        .reserve(Definition { label: Some("gpu".into()), ..once(whole(&[(10, 4)]), 0..10) }, false)
+        .unwrap();
+    calendar.set_supply(supplies(None));
+    let mut calendar = Calendar::restore(calendar.take_changes(), ReservationId(1), 0);
+    for (label, start) in [(None, None), (Some("gpu"), Some(0))] {
+        calendar.set_supply(supplies(label));
+        calendar.use_freed_room();
+        assert_eq!(calendar.starts(), [start]);
+    }
+}
