@@ -84,6 +84,8 @@ impl Resource {
     }
 }
 
+type Named = (Arc<str>, u64);
+
 /// An amount of each resource. Those not mentioned are zero.
 ///
 /// The order is only for sorting; [`Resources::fits_in`] compares sizes.
@@ -91,8 +93,9 @@ impl Resource {
 pub struct Resources {
     memory_mb: u64,
     millicores: u64,
-    /// Sorted by name, without zeros. Usually empty, which keeps arithmetic free of allocation.
-    named: Vec<(Arc<str>, u64)>,
+    /// Sorted by name, without zeros. Usually there are none, and then a value is as good as three
+    /// plain words: plans hold millions, and every placement does sums with them.
+    named: Option<Arc<Vec<Named>>>,
 }
 
 impl Resources {
@@ -105,7 +108,7 @@ impl Resources {
 
     /// Memory in MB, and thousandths of a vcore.
     pub const fn new(memory_mb: u64, millicores: u64) -> Self {
-        Self { memory_mb, millicores, named: Vec::new() }
+        Self { memory_mb, millicores, named: None }
     }
 
     /// The amount of one resource.
@@ -124,11 +127,8 @@ impl Resources {
             Resource::Memory => self.memory_mb = amount,
             Resource::Vcores => self.millicores = amount,
             Resource::Named(name) => {
-                self.named.retain(|(other, _)| other != name);
-                if amount > 0 {
-                    self.named.push((name.clone(), amount));
-                    self.named.sort();
-                }
+                let others = self.all_named().iter().filter(|(other, _)| other != name).cloned();
+                self.named = tidy(others.chain([(name.clone(), amount)]));
             }
         }
         self
@@ -136,7 +136,7 @@ impl Resources {
 
     /// Each resource whose amount is above zero.
     pub fn iter(&self) -> impl Iterator<Item = (Resource, u64)> {
-        let named = self.named.iter().map(|(name, n)| (Resource::Named(name.clone()), *n));
+        let named = self.all_named().iter().map(|(name, n)| (Resource::Named(name.clone()), *n));
         [(Resource::Memory, self.memory_mb), (Resource::Vcores, self.millicores)]
             .into_iter()
             .filter(|(_, amount)| *amount > 0)
@@ -144,10 +144,11 @@ impl Resources {
     }
 
     /// Whether `room` has at least this much of every resource.
+    #[inline]
     pub fn fits_in(&self, room: &Self) -> bool {
         self.memory_mb <= room.memory_mb
             && self.millicores <= room.millicores
-            && self.named.iter().all(|(name, amount)| *amount <= room.named(name))
+            && (self.named.is_none() || self.named_fit_in(room))
     }
 
     /// How many containers of this size fit in `room`.
@@ -172,16 +173,19 @@ impl Resources {
     }
 
     /// The sum of amounts that are known to be parts of one whole, such as a node's containers.
+    #[inline]
     pub(crate) fn plus(&self, other: &Self) -> Self {
         self.zip(other, u64::saturating_add)
     }
 
     /// What is left after taking `other`, stopping at zero.
+    #[inline]
     pub(crate) fn minus(&self, other: &Self) -> Self {
         self.zip(other, u64::saturating_sub)
     }
 
     /// Applies `change` to each amount. It must leave zero as zero.
+    #[inline]
     pub(crate) fn map(&self, change: impl Fn(u64) -> u64) -> Self {
         self.zip(&Self::default(), |amount, _| change(amount))
     }
@@ -203,49 +207,69 @@ impl Resources {
         [(self.memory_mb, other.memory_mb), (self.millicores, other.millicores)]
             .into_iter()
             .filter(|(amount, _)| *amount > 0)
-            .chain(self.named.iter().map(|(name, amount)| (*amount, other.named(name))))
+            .chain(self.all_named().iter().map(|(name, amount)| (*amount, other.named(name))))
+    }
+
+    fn all_named(&self) -> &[Named] {
+        self.named.as_deref().map_or(&[], Vec::as_slice)
     }
 
     fn named(&self, name: &str) -> u64 {
-        self.named.iter().find(|(other, _)| **other == *name).map_or(0, |(_, amount)| *amount)
+        self.all_named().iter().find(|(other, _)| **other == *name).map_or(0, |(_, amount)| *amount)
     }
 
+    #[inline]
     fn bounded(self) -> Option<Self> {
-        let named = self.named.iter().fold(0, |most, (_, amount)| most.max(*amount));
+        let named = self.all_named().iter().fold(0, |most, (_, amount)| most.max(*amount));
         (named.max(self.memory_mb).max(self.millicores) <= Self::MAX).then_some(self)
     }
 
     #[inline]
     fn zip(&self, other: &Self, join: impl Fn(u64, u64) -> u64) -> Self {
-        let mut joined = Self::new(
-            join(self.memory_mb, other.memory_mb),
-            join(self.millicores, other.millicores),
-        );
-        if !(self.named.is_empty() && other.named.is_empty()) {
-            joined.named = (self.named.iter().chain(&other.named))
-                .map(|(name, _)| (name.clone(), join(self.named(name), other.named(name))))
-                .filter(|(_, amount)| *amount > 0)
-                .collect();
-            joined.named.sort();
-            joined.named.dedup();
+        let plain = self.named.is_none() && other.named.is_none();
+        Self {
+            memory_mb: join(self.memory_mb, other.memory_mb),
+            millicores: join(self.millicores, other.millicores),
+            named: if plain { None } else { self.zip_named(other, &join) },
         }
-        joined
+    }
+
+    #[cold]
+    fn zip_named(&self, other: &Self, join: &dyn Fn(u64, u64) -> u64) -> Option<Arc<Vec<Named>>> {
+        let names = self.all_named().iter().chain(other.all_named());
+        tidy(names.map(|(name, _)| (name.clone(), join(self.named(name), other.named(name)))))
+    }
+
+    #[cold]
+    fn named_fit_in(&self, room: &Self) -> bool {
+        self.all_named().iter().all(|(name, amount)| *amount <= room.named(name))
     }
 }
 
+fn tidy(amounts: impl Iterator<Item = Named>) -> Option<Arc<Vec<Named>>> {
+    let mut named: Vec<_> = amounts.filter(|(_, amount)| *amount > 0).collect();
+    named.sort();
+    named.dedup();
+    (!named.is_empty()).then(|| named.into())
+}
+
 impl Amount for Resources {
+    #[inline]
     fn checked_add(&self, other: &Self) -> Option<Self> {
         self.plus(other).bounded()
     }
 
+    #[inline]
     fn checked_sub(&self, other: &Self) -> Option<Self> {
         other.fits_in(self).then(|| self.minus(other))
     }
 
+    #[inline]
     fn upper(&self, other: &Self) -> Self {
         self.zip(other, u64::max)
     }
 
+    #[inline]
     fn lower(&self, other: &Self) -> Self {
         self.zip(other, u64::min)
     }
@@ -280,10 +304,10 @@ impl std::str::FromStr for Resources {
 
 impl Serialize for Resources {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(Some(2 + self.named.len()))?;
+        let mut map = serializer.serialize_map(Some(2 + self.all_named().len()))?;
         map.serialize_entry("memory_mb", &self.memory_mb)?;
         map.serialize_entry("vcores", &Resource::Vcores.to_number(self.millicores))?;
-        for (name, amount) in &self.named {
+        for (name, amount) in self.all_named() {
             map.serialize_entry(name, amount)?;
         }
         map.end()

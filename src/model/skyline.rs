@@ -188,7 +188,11 @@ impl<A: Amount> Steps<A> {
 
     /// The highest value of each part within `window`.
     pub fn window_max(&self, window: Range<Millis>) -> A {
-        self.overlapping(window).fold(A::default(), |most, (_, value)| most.upper(value))
+        let mut most = A::default();
+        for (_, value) in self.overlapping(window) {
+            most = most.upper(value);
+        }
+        most
     }
 
     /// The lowest value of each part within `window`; zero for an empty one.
@@ -230,6 +234,38 @@ impl<A: Amount> Steps<A> {
         let points =
             self.points.iter().map(|(at, value)| Some((at.checked_add(by)?, value.clone())));
         Ok(Self { points: points.collect::<Option<_>>().ok_or(SkylineError::Overflow)? })
+    }
+
+    /// For points that are in order and end at zero, where only the first and the last may change
+    /// nothing.
+    pub(crate) fn trimmed(mut points: Vec<(Millis, A)>) -> Self {
+        if points[points.len() - 2].1 == A::default() {
+            points.pop();
+        }
+        if points[0].1 == A::default() {
+            points.remove(0);
+        }
+        Self { points }
+    }
+
+    /// [`Self::add`] in place, for an amount and an interval that are not nothing and a sum that is
+    /// known to be in range.
+    pub(crate) fn add_small(&mut self, when: Range<Millis>, amount: &A) {
+        let [first, last] = [when.start, when.end].map(|edge| {
+            let at = self.points.partition_point(|(at, _)| *at < edge);
+            if self.points.get(at).is_none_or(|(at, _)| *at != edge) {
+                self.points.insert(at, (edge, self.at(edge)));
+            }
+            at
+        });
+        for (_, value) in &mut self.points[first..last] {
+            *value = value.checked_add(amount).expect("the sum is in range");
+        }
+        for at in [last, first] {
+            if at > 0 && self.points[at].1 == self.points[at - 1].1 {
+                self.points.remove(at);
+            }
+        }
     }
 
     /// The same within `window`, and zero outside it.

@@ -72,7 +72,7 @@ impl Partition {
         floor: Millis,
         add: bool,
     ) {
-        let plan = self.plans.entry(owner.queue.clone()).or_default();
+        let plan = self.plans.get_mut(&owner.queue).expect("a reservation has a plan");
         plan.load.post(&shape.skyline, start, floor, add);
         let user = plan.users.entry(owner.user().into()).or_default();
         user.post(&shape.skyline, start, floor, add);
@@ -252,7 +252,8 @@ impl Plan {
     /// What is booked or closed.
     fn taken(&self, window: Range<Millis>) -> Skyline {
         let mut taken = self.load.window(window.clone());
-        if taken.add_steps(&self.closed.clipped(window.clone())).is_err() {
+        if !self.closed.is_empty() && taken.add_steps(&self.closed.clipped(window.clone())).is_err()
+        {
             taken.raise_to(&self.closed.clipped(window));
         }
         taken

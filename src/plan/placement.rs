@@ -9,6 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::stages::Waves;
 use super::{Demand, Interpreter, Shape, Stage, stages};
 use crate::model::{Amount, Millis, Resources, Skyline, Span};
 
@@ -66,12 +67,11 @@ impl<'a> Work<'a> {
         placement: Placement,
     ) -> Option<Placed> {
         let found = match placement {
-            Placement::Earliest => self.earliest(load, window, capacity)?,
+            Placement::Earliest => self.earliest(load, window, capacity, Waves::Staggered)?,
             Placement::Latest => self.latest(load, window, capacity)?,
-            Placement::LowestCost => {
-                let first = self.earliest(load, window.clone(), capacity)?;
-                self.lowest(load, window, capacity, 1.0).unwrap_or(first)
-            }
+            Placement::LowestCost => self
+                .lowest(load, window.clone(), capacity, 1.0)
+                .or_else(|| self.earliest(load, window, capacity, Waves::Staggered))?,
         };
         Some(self.placed(found))
     }
@@ -83,18 +83,24 @@ impl<'a> Work<'a> {
         window: Range<Millis>,
         capacity: &Resources,
     ) -> Option<Placed> {
-        let unlimited = load.peak().plus(&self.extent().1);
-        let first = self.earliest(load, window.clone(), &unlimited)?;
+        let unlimited = load.peak().plus(&self.extent().1).map(|amount| amount.min(Resources::MAX));
+        let first = self.earliest(load, window.clone(), &unlimited, Waves::Staggered)?;
         Some(self.placed(self.lowest(load, window, capacity, f64::MAX).unwrap_or(first)))
     }
 
-    fn earliest(self, load: &Skyline, window: Range<Millis>, ceiling: &Resources) -> Option<Found> {
+    fn earliest(
+        self,
+        load: &Skyline,
+        window: Range<Millis>,
+        ceiling: &Resources,
+        waves: Waves,
+    ) -> Option<Found> {
         match self {
             Self::Whole(shape) => {
                 first_fit(load, &shape.skyline, window, ceiling).map(Found::Start)
             }
             Self::Stages(interpreter, all) => {
-                stages::arrange(interpreter, all, load, window, ceiling).map(Found::Spans)
+                stages::arrange(interpreter, all, load, window, ceiling, waves).map(Found::Spans)
             }
         }
     }
@@ -107,7 +113,14 @@ impl<'a> Work<'a> {
                 .map(|at| Found::Start(-at)),
             Self::Stages(interpreter, all) => {
                 let backwards: Vec<_> = all.iter().rev().cloned().collect();
-                let spans = stages::arrange(interpreter, &backwards, load, window, ceiling)?;
+                let spans = stages::arrange(
+                    interpreter,
+                    &backwards,
+                    load,
+                    window,
+                    ceiling,
+                    Waves::Staggered,
+                )?;
                 Some(Found::Spans(
                     spans
                         .into_iter()
@@ -118,8 +131,8 @@ impl<'a> Work<'a> {
         }
     }
 
-    /// The arrangement under the lowest ceiling that admits one, to within half a container.
-    /// Ceilings are multiples of the capacity, up to `most`. `None` means that `most` is the lowest.
+    /// The arrangement under the lowest ceiling that admits one, to within a container. Ceilings are
+    /// multiples of the capacity, up to `most`. `None` means that none is better than the earliest.
     fn lowest(
         self,
         load: &Skyline,
@@ -129,16 +142,20 @@ impl<'a> Work<'a> {
     ) -> Option<Found> {
         let (least, widest, unit) = self.extent();
         let level = |amount: Resources| amount.dominant_share(capacity);
-        let tolerance = level(unit) / 2.0;
-        let mut low = level(load.window_min(window.clone()).plus(&least)) - tolerance;
-        let mut high = level(load.peak().plus(&widest)).min(most);
+        let (mut floor, mut peak) = (load.at(window.start), Resources::default());
+        for (_, booked) in load.points().iter().filter(|(at, _)| *at < window.end) {
+            (floor, peak) = (floor.lower(booked), peak.upper(booked));
+        }
+        let tolerance = level(unit) * 0.95;
+        let mut low = level(floor.plus(&least)) - tolerance;
+        let mut high = level(peak.plus(&widest)).min(most);
         let mut best = None;
         for _ in 0..PRECISION {
-            if high - low <= tolerance * 1.01 {
+            if high - low <= tolerance {
                 break;
             }
             let middle = low.midpoint(high);
-            match self.earliest(load, window.clone(), &capacity.scaled(middle)) {
+            match self.earliest(load, window.clone(), &capacity.scaled(middle), Waves::Apart) {
                 Some(found) => (best, high) = (Some(found), middle),
                 None => low = middle,
             }

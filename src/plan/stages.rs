@@ -15,16 +15,26 @@ const MAX_WAVES: usize = 2000;
 /// How many ever narrower forms of a request without gaps are tried.
 const NARROWINGS: usize = 24;
 
+/// Whether the gangs of one stage may start while others of it are under way.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Waves {
+    Staggered,
+    /// Under a low ceiling, staggered gangs would seek out every dip in the load. That leaves a
+    /// ragged booking, and a plan with many times the points.
+    Apart,
+}
+
 pub(super) fn arrange(
     interpreter: Interpreter,
     stages: &[Stage],
     load: &Skyline,
     window: Range<Millis>,
     ceiling: &Resources,
+    spacing: Waves,
 ) -> Option<Vec<Span>> {
     match interpreter {
         Interpreter::OrderNoGap => without_gaps(stages, load, window, ceiling),
-        _ => greedily(stages, interpreter == Interpreter::Order, load, window, ceiling),
+        _ => greedily(stages, interpreter == Interpreter::Order, load, window, ceiling, spacing),
     }
 }
 
@@ -35,6 +45,7 @@ fn greedily(
     load: &Skyline,
     window: Range<Millis>,
     ceiling: &Resources,
+    spacing: Waves,
 ) -> Option<Vec<Span>> {
     let (mut load, mut waves) = (Cow::Borrowed(load), Vec::<Span>::new());
     for (at, stage) in stages.iter().enumerate() {
@@ -51,8 +62,11 @@ fn greedily(
                 _ => gang.count_in(&ceiling.minus(&load.window_max(when.clone()))).min(left),
             };
             left -= gangs;
-            if left > 0 || (!ordered && at + 1 < stages.len()) {
-                load.to_mut().add(when.clone(), gang.map(|amount| amount * gangs)).ok()?;
+            if spacing == Waves::Apart {
+                start = when.end;
+            }
+            if (left > 0 && spacing == Waves::Staggered) || (!ordered && at + 1 < stages.len()) {
+                load.to_mut().add_small(when.clone(), &gang.map(|amount| amount * gangs));
             }
             waves.push(Span {
                 when,

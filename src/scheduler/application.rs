@@ -217,7 +217,7 @@ pub(crate) struct Application {
     pub submit_ms: Millis,
     pub start_ms: Option<Millis>,
     pub finish: Option<(Millis, Outcome)>,
-    pub failure: Option<Failure>,
+    pub failure: Option<Box<Failure>>,
     /// After it started, a container had to wait or was taken away.
     pub throttled: bool,
     pub asks: Vec<Ask>,

@@ -69,7 +69,7 @@ impl Scheduler {
         self.leave_booking(&application);
         self.queues.accounts[account].totals.count_finished(outcome);
         application.throttled |= application.waiting() > 0;
-        (application.finish, application.failure) = (Some((at, outcome)), failure);
+        (application.finish, application.failure) = (Some((at, outcome)), failure.map(Box::new));
         self.events.push(Event::Application(application));
         self.reconsider();
     }

@@ -59,7 +59,7 @@ impl Scheduler {
             )?;
         }
 
-        if !self.nodes.has_room(progress.partition, size) {
+        if ask.request.has_places() && !self.nodes.has_room(progress.partition, size) {
             return Err(Wait::NoRoom);
         }
         let (reach, widens) = self.reach(ask, progress);

@@ -124,7 +124,7 @@ impl ApplicationView {
             submitted: Timestamp(application.submit_ms),
             started: application.start_ms.map(Timestamp),
             finished: application.finish.map(|(at, _)| Timestamp(at)),
-            failure: application.failure.clone(),
+            failure: application.failure.as_deref().cloned(),
             waiting: if application.finish.is_some() { 0 } else { application.waiting() },
             containers: live.into_iter().map(Into::into).collect(),
         }
