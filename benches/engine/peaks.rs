@@ -72,13 +72,18 @@ fn peak(requests: &[Request], placement: Placement) -> f64 {
 pub fn run() -> bool {
     let cases: Vec<_> =
         (0..CASES).map(case).map(|requests| (optimum(&requests), requests)).collect();
-    let [earliest, _, lowest] = [Placement::Earliest, Placement::Latest, Placement::LowestCost].map(|placement| {
-        let ratios: Vec<_> = cases.iter().map(|(best, requests)| peak(requests, placement) / best).collect();
+    let mean_ratio = |placement| {
+        let ratios: Vec<_> =
+            cases.iter().map(|(best, requests)| peak(requests, placement) / best).collect();
         assert!(ratios.iter().all(|ratio| *ratio >= 1.0), "nothing beats the optimum");
-        let (mean, worst) = (ratios.iter().sum::<f64>() / CASES as f64, ratios.iter().fold(0.0, |a, b| b.max(a)));
+        let mean = ratios.iter().sum::<f64>() / CASES as f64;
+        let worst = ratios.iter().fold(0.0, |worst, ratio| ratio.max(worst));
         let optimal = ratios.iter().filter(|ratio| **ratio == 1.0).count();
-        println!("       {placement:?}: {mean:.2} times the optimum, {worst:.2} at worst, optimal in {optimal} of {CASES}");
+        print!("       {placement:?}: {mean:.2} times the optimum, {worst:.2} at worst, ");
+        println!("optimal in {optimal} of {CASES}");
         mean
-    });
-    report("the lowest cost has the lower peak".into(), lowest < earliest)
+    };
+    let [earliest, latest, lowest] =
+        [Placement::Earliest, Placement::Latest, Placement::LowestCost].map(mean_ratio);
+    report("the lowest cost has the lowest peak".into(), lowest < earliest.min(latest))
 }

@@ -158,7 +158,7 @@ pub(super) enum Command {
   skyline reserve nightly-etl --deadline 4h
   skyline reserve nightly-etl --cron '0 2 * * *' --timezone Europe/London --by 06:00
   skyline reserve nightly-etl --repeat --within 4h --dry-run
-  skyline reserve --name training --deadline 1d --stage containers=4,duration=2h,memory_mb=8192,gpu=1")]
+  skyline reserve --deadline 1d --stage containers=4,duration=2h,memory_mb=8192,gpu=1")]
     Reserve(Box<reserve::Arguments>),
     /// List reservations, or show one with its record
     Reservations {

@@ -1,12 +1,17 @@
 //! Draws a queue's calendar in the terminal.
 
+use std::ops::Range;
+
 use super::chart::{COLUMNS, bars, columns, labelled};
 use super::output::printable;
 use super::reservations::standing;
 use crate::model::time::{Timestamp, Zone};
 use crate::model::{Millis, Resource, Skyline};
-use crate::service::{OccurrenceState, PlanView};
+use crate::service::OccurrenceState::{Booked, Dropped, Skipped};
+use crate::service::{OccurrenceView, PlanEntry, PlanView};
 
+/// Nothing, within a booking's window, and booked.
+const MARKS: [char; 3] = [' ', '·', '█'];
 const SHOWN: usize = 40;
 const MAX_NAME: usize = 22;
 
@@ -29,34 +34,35 @@ pub(super) fn plan(plan: &PlanView, zone: &Zone) -> String {
             columns(length).map(|when| if is_zero(&plan.closed, when) { ' ' } else { '×' });
         rows.push(("maintenance".into(), format!(" {}", closed.collect::<String>())));
     }
-    for entry in plan.bookings.iter().take(SHOWN) {
-        let booking = &entry.booking;
-        let holds = !matches!(booking.state, OccurrenceState::Dropped | OccurrenceState::Skipped);
-        let lane = columns(length).map(|when| {
-            let (from, to) = (plan.from.0 + when.start, plan.from.0 + when.end);
-            match booking.arrival.0 < to && from < booking.deadline.0 {
-                true if holds
-                    && !is_zero(&booking.skyline, from - booking.start.0..to - booking.start.0) =>
-                {
-                    '█'
-                }
-                true => '·',
-                false => ' ',
-            }
-        });
-        let note = match booking.state {
-            OccurrenceState::Booked if !booking.undersized => clock(booking.start.0),
-            _ => standing(booking),
-        };
-        let name: String = printable(&format!("{} {}", entry.reservation, entry.name))
-            .chars()
-            .take(MAX_NAME)
-            .collect();
-        rows.push((name, format!(" {} {note}", lane.collect::<String>())));
+    // One lane for each reservation, in the order of their first bookings.
+    let mut lanes = Vec::<Vec<&PlanEntry>>::new();
+    for entry in &plan.bookings {
+        match lanes.iter_mut().find(|lane| lane[0].reservation == entry.reservation) {
+            Some(lane) => lane.push(entry),
+            None => lanes.push(vec![entry]),
+        }
     }
-    let more = match plan.booking_count.saturating_sub(SHOWN) {
+    for lane in lanes.iter().take(SHOWN) {
+        let marks = columns(length).map(|when| {
+            let when = plan.from.0 + when.start..plan.from.0 + when.end;
+            lane.iter().map(|entry| mark(&entry.booking, &when)).max().unwrap_or(0)
+        });
+        let is_amiss = |booking: &&OccurrenceView| {
+            booking.undersized || booking.at_risk || booking.state == Dropped
+        };
+        let amiss = lane.iter().map(|entry| &entry.booking).find(is_amiss);
+        let note = match amiss.unwrap_or(&lane[0].booking) {
+            first if first.state == Booked && amiss.is_none() => clock(first.start.0),
+            other => standing(other),
+        };
+        let name = printable(&format!("{} {}", lane[0].reservation, lane[0].name));
+        let marks: String = marks.map(|mark| MARKS[mark]).collect();
+        rows.push((name.chars().take(MAX_NAME).collect(), format!(" {marks} {note}")));
+    }
+    let shown: usize = lanes.iter().take(SHOWN).map(Vec::len).sum();
+    let more = match plan.booking_count - shown {
         0 => String::new(),
-        more => format!("\n... and {more} more."),
+        more => format!("\n... and {more} more bookings."),
     };
     let head = format!(
         "Queue {} has {}, and up to {peak} is booked. Times are {zone}.",
@@ -65,6 +71,14 @@ pub(super) fn plan(plan: &PlanView, zone: &Zone) -> String {
     format!("{}\n\n{}{more}", printable(&head), labelled(&rows))
 }
 
-fn is_zero(skyline: &Skyline, when: std::ops::Range<Millis>) -> bool {
+/// Which of the [`MARKS`] a booking makes over some time.
+fn mark(booking: &OccurrenceView, when: &Range<Millis>) -> usize {
+    let (start, holds) = (booking.start.0, !matches!(booking.state, Dropped | Skipped));
+    let in_window = booking.arrival.0 < when.end && when.start < booking.deadline.0;
+    usize::from(in_window)
+        + usize::from(holds && !is_zero(&booking.skyline, when.start - start..when.end - start))
+}
+
+fn is_zero(skyline: &Skyline, when: Range<Millis>) -> bool {
     skyline.window_max(when) == Default::default()
 }

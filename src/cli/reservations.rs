@@ -104,11 +104,14 @@ impl Listed for MaintenanceView {
 
 pub(super) fn occurrence(booking: &OccurrenceView) -> String {
     let OccurrenceView { occurrence, arrival, .. } = booking;
-    let head = format!(
-        "Occurrence {occurrence}, which arrives at {}, is {}",
-        time(arrival.0),
-        standing(booking)
-    );
+    let head = match occurrence {
+        0 => format!("It is {}", standing(booking)),
+        _ => format!(
+            "Occurrence {occurrence}, which arrives at {}, is {}",
+            time(arrival.0),
+            standing(booking)
+        ),
+    };
     match &place(booking)[..] {
         [start, end, _] if !start.is_empty() => format!("{head}: {start} to {end}."),
         _ => head + ".",
@@ -148,7 +151,9 @@ pub(super) fn reservation(reservation: &ReservationView) -> String {
     lines
         .extend(reservation.follows_estimate.then(|| "It follows its pipeline's estimate.".into()));
     lines.push(occurrence(current));
-    lines.extend(reservation.record.iter().flat_map(record));
+    let so_far =
+        reservation.record.iter().filter(|record| record.runs + record.unused + record.dropped > 0);
+    lines.extend(so_far.flat_map(record));
     lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
 }
 

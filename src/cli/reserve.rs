@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::arguments::time;
 use crate::estimate;
@@ -10,6 +10,8 @@ use crate::model::time::{Duration, Timestamp};
 use crate::model::{ReservationId, Resources, Skyline};
 use crate::plan::{Interpreter, Placement, Stage};
 use crate::service::{Repeat, ReservationRequest, read_text};
+
+const GIVEN: &str = "Without an estimate";
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -55,14 +57,15 @@ pub(super) struct Arguments {
     #[arg(long)]
     pub dry_run: bool,
 
-    /// Book a stage like containers=10,gang_size=5,duration=20m,memory_mb=2048,vcores=1; may be repeated
-    #[arg(long, help_heading = "Without an estimate", value_name = "NAME=VALUE,...", value_parser = stage)]
+    /// Book a stage like containers=10,gang_size=5,duration=20m,memory_mb=2048,vcores=1; may be
+    /// repeated
+    #[arg(long, help_heading = GIVEN, value_name = "NAME=VALUE,...", value_parser = stage)]
     stage: Vec<Stage>,
     /// How the stages relate (default: order)
-    #[arg(long, help_heading = "Without an estimate", value_enum)]
+    #[arg(long, help_heading = GIVEN, value_enum)]
     interpreter: Option<Interpreter>,
     /// Book the skyline in this JSON file: its change points, or what `estimate --json` printed
-    #[arg(long, help_heading = "Without an estimate", value_name = "FILE")]
+    #[arg(long, help_heading = GIVEN, value_name = "FILE")]
     skyline: Option<PathBuf>,
 
     /// Repeat on the pipeline's detected schedule, unless --cron or --every gives another
@@ -76,6 +79,11 @@ pub(super) struct Arguments {
 
 impl Arguments {
     pub fn into_request(self) -> Result<ReservationRequest> {
+        let Repeat { cron, every, .. } = &self.how;
+        let repeats = self.repeat || cron.is_some() || every.is_some();
+        if !repeats && self.how != Repeat::default() {
+            bail!("--by, --within, --until and --timezone need --cron, --every or --repeat");
+        }
         let given = self
             .skyline
             .map(|path| read_skyline(&path).with_context(|| path.display().to_string()));
@@ -89,7 +97,7 @@ impl Arguments {
             priority: self.priority,
             arrival: self.arrival,
             deadline: self.deadline,
-            repeat: Some(self.how).filter(|how| self.repeat || *how != Repeat::default()),
+            repeat: repeats.then_some(self.how),
             placement: Some(self.placement),
             estimate: self.estimate,
             follow: self.no_follow.then_some(false),

@@ -173,7 +173,7 @@ impl Follower {
                 if truncated {
                     let mib = MAX_OUTPUT_BYTES >> 20;
                     eprintln!(
-                        "\nskyline: past {mib} MiB, container {container}'s output is only on its node"
+                        "\nskyline: container {container} has more than {mib} MiB, on its node"
                     );
                 }
                 self.after = id;

@@ -98,7 +98,8 @@ impl Schedule {
     }
 
     /// The same as a pattern to book by, with the time of its first arrival. Arrivals come early by
-    /// the jitter. A cron line is used wherever one can say it, since that follows the zone's clock.
+    /// the jitter. A cron line is used wherever one can say it, since that follows the zone's
+    /// clock.
     pub fn pattern(&self, zone: &Zone) -> (Pattern, Millis) {
         let wall = zone.wall(self.upcoming.0);
         let early = (wall - self.jitter_ms).max(wall - wall % DAY);

@@ -1,7 +1,7 @@
 //! A step function that may have millions of points, and is changed in a few at a time.
 //!
-//! The points are kept in short sorted runs. So a change moves little memory, and reading a stretch,
-//! which is most of the cost of a placement, is a scan of a few slices.
+//! The points are kept in short sorted runs. So a change moves little memory, and reading a
+//! stretch, which is most of the cost of a placement, is a scan of a few slices.
 
 use std::ops::Range;
 
@@ -61,7 +61,8 @@ impl<A: Amount> Load<A> {
         Steps::trimmed(points)
     }
 
-    /// Adds `steps`, counted from `start`, or takes them away again. Nothing before `floor` changes.
+    /// Adds `steps`, counted from `start`, or takes them away again. Nothing before `floor`
+    /// changes.
     pub fn post(&mut self, steps: &Steps<A>, start: Millis, floor: Millis, add: bool) {
         let edges = || steps.points().iter().map(|(at, _)| floor.max(start + at));
         edges().for_each(|edge| self.split_at(edge));
@@ -180,8 +181,9 @@ mod tests {
                 }
                 let kept = sum.clipped(floor..1000);
                 prop_assert_eq!(load.runs.concat(), kept.points());
-                prop_assert_eq!(load.window(start..start + length), kept.clipped(start..start + length));
-                prop_assert_eq!(load.max(start..start + length), kept.window_max(start..start + length));
+                let when = start..start + length;
+                prop_assert_eq!(load.window(when.clone()), kept.clipped(when.clone()));
+                prop_assert_eq!(load.max(when.clone()), kept.window_max(when));
             }
         }
     }

@@ -155,7 +155,7 @@ impl fmt::Display for NoRoom {
             Some(Range { start, end }) => {
                 write!(f, "; the earliest that it could run is {start} to {end}")
             }
-            None => write!(f, "; no later time would help"),
+            None => write!(f, "; it fits at no later time either"),
         }
     }
 }

@@ -131,8 +131,9 @@ impl<'a> Work<'a> {
         }
     }
 
-    /// The arrangement under the lowest ceiling that admits one, to within a container. Ceilings are
-    /// multiples of the capacity, up to `most`. `None` means that none is better than the earliest.
+    /// The arrangement under the lowest ceiling that admits one, to within a container. Ceilings
+    /// are multiples of the capacity, up to `most`. `None` means that none is better than the
+    /// earliest.
     fn lowest(
         self,
         load: &Skyline,

@@ -7,7 +7,8 @@ use crate::model::{Containers, Millis, Resources, Skyline, Span, Steps};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Shape {
     pub skyline: Skyline,
-    /// What must pack onto the nodes. It may be less than the skyline, or nothing if no size is known.
+    /// What must pack onto the nodes. It may be less than the skyline, or nothing if no size is
+    /// known.
     pub containers: Vec<Containers>,
 }
 

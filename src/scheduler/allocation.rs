@@ -70,7 +70,8 @@ impl Scheduler {
         let most = if alone { u64::MAX } else { 1 };
 
         let Leaf { mut heads, smallest } = pass.leaves.remove(&leaf).unwrap_or_default();
-        // Where nothing can start, the first few are enough to learn who is starved or needs a hold.
+        // Where nothing can start, the first few are enough to learn who is starved or needs a
+        // hold.
         let partition = self.queues.shares[leaf].partition;
         let full =
             |size: &Resources| !self.nodes.has_room(partition, size) && !self.any_hold_with(size);

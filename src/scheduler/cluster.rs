@@ -225,7 +225,7 @@ impl Cluster {
         // Three thirds may be written as 33.33, 33.33 and 33.34.
         match sums.into_iter().find(|(_, sum)| *sum > 100.0 + 1e-9) {
             Some(((parent, label), sum)) => Err(format!(
-                "the capacities of the queues under {parent:?}{} add up to {sum}, which is over 100",
+                "the capacities under {parent:?}{} add up to {sum}, which is over 100",
                 label.map(|label| format!(" for label {label:?}")).unwrap_or_default()
             )),
             None => Ok(()),

@@ -116,7 +116,8 @@ impl Scheduler {
     }
 }
 
-/// Takes a member out of one of a map's sets. Returns whether that emptied the set, which then goes.
+/// Takes a member out of one of a map's sets. Returns whether that emptied the set, which then
+/// goes.
 fn remove<T: Ord>(sets: &mut BTreeMap<Arc<Kind>, BTreeSet<T>>, kind: &Kind, member: &T) -> bool {
     let emptied = sets.get_mut(kind).is_some_and(|set| set.remove(member) && set.is_empty());
     if emptied {

@@ -248,6 +248,9 @@ impl Scheduler {
             }
         }
         self.nodes.extend(nodes);
+        // Every share of the whole has shrunk, and a pass counts on turns only growing.
+        let ids: Vec<_> = self.applications.keys().copied().collect();
+        ids.into_iter().for_each(|id| self.retake_turn(id));
         self.resize();
     }
 

@@ -174,9 +174,7 @@ impl Service {
                 })?))
             }
             _ => {
-                return invalid(
-                    "to repeat, it takes one of within, by, or an arrival with a deadline",
-                );
+                return invalid("to repeat, give one of by, within, or an arrival with a deadline");
             }
         };
         // An update that does not say when it begins goes on as it was.

@@ -40,7 +40,9 @@ pub(crate) use applications::{
 };
 pub(crate) use backtest::{Backtest, BacktestOptions};
 pub(crate) use booking::{Repeat, ReservationRequest};
-pub(crate) use calendar::{EventView, MaintenanceView, PlanView, WhichEvents, WhichPlan};
+pub(crate) use calendar::{
+    EventView, MaintenanceView, PlanEntry, PlanView, WhichEvents, WhichPlan,
+};
 pub(crate) use cluster::{NodeChange, Overview, Reloaded};
 pub(crate) use config::{Config, read_text};
 pub(crate) use error::Error;

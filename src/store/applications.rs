@@ -124,29 +124,22 @@ impl Tx<'_> {
 
     pub(super) fn save_event(&self, event: &Event) -> Result<()> {
         match event {
-            Event::Application(app) => self.execute(
-                "INSERT INTO applications
-                     (id, name, queue, user, pipeline, reservation_id, occurrence, priority,
-                      submit_ms, start_ms, finish_ms, outcome, failure, throttled)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)
-                 ON CONFLICT (id) DO UPDATE
-                 SET (start_ms, finish_ms, outcome, failure, throttled) = (?10, ?11, ?12, ?13, ?14)",
-                params![
-                    app.id.0, app.name, app.queue, app.user, app.pipeline,
-                    app.booking.map(|id| id.reservation.0), app.booking.unwrap_or_default().occurrence,
-                    app.priority, app.submit_ms, app.start_ms,
-                    app.finish.map(|(at, _)| at), app.finish.map(|(_, outcome)| Word(outcome)),
-                    app.failure.as_ref().map(Json), app.throttled,
-                ],
-            ),
+            Event::Application(application) => self.save_application(application),
             Event::Asked { application, index, ask } => self.execute(
                 "INSERT INTO requests VALUES (?, ?, ?, ?)",
                 params![application.0, *index as i64, ask.asked_ms, Json(&ask.request)],
             ),
-            Event::Started(Container { id, application, ask, index, node, start_ms, .. }) => self.execute(
+            Event::Started(new) => self.execute(
                 "INSERT INTO containers (id, application_id, request, number, node, start_ms)
                  VALUES (?, ?, ?, ?, ?, ?)",
-                params![id.0, application.0, *ask as i64, *index as i64, node, start_ms],
+                (
+                    new.id.0,
+                    new.application.0,
+                    new.ask as i64,
+                    new.index as i64,
+                    &new.node,
+                    new.start_ms,
+                ),
             ),
             Event::Noticed { container, preempt_ms } => self.execute(
                 "UPDATE containers SET preempt_ms = ? WHERE id = ?",
@@ -160,5 +153,33 @@ impl Tx<'_> {
             Event::NodeRemoved(name) => self.execute("DELETE FROM nodes WHERE name = ?", [name]),
         }
         .map(drop)
+    }
+
+    fn save_application(&self, app: &Application) -> Result<usize> {
+        let (finish_ms, outcome) = app.finish.unzip();
+        self.execute(
+            "INSERT INTO applications
+                 (id, name, queue, user, pipeline, reservation_id, occurrence, priority, submit_ms,
+                  start_ms, finish_ms, outcome, failure, throttled)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)
+             ON CONFLICT (id) DO UPDATE
+             SET (start_ms, finish_ms, outcome, failure, throttled) = (?10, ?11, ?12, ?13, ?14)",
+            params![
+                app.id.0,
+                app.name,
+                app.queue,
+                app.user,
+                app.pipeline,
+                app.booking.map(|id| id.reservation.0),
+                app.booking.unwrap_or_default().occurrence,
+                app.priority,
+                app.submit_ms,
+                app.start_ms,
+                finish_ms,
+                outcome.map(Word),
+                app.failure.as_ref().map(Json),
+                app.throttled,
+            ],
+        )
     }
 }

@@ -18,7 +18,8 @@ impl Tx<'_> {
         limit: usize,
     ) -> Result<Vec<(i64, Notice)>> {
         let sql = format!(
-            "SELECT * FROM events WHERE id >= ?1 AND {} AND kind IN (SELECT value FROM json_each(?3))
+            "SELECT * FROM events
+             WHERE id >= ?1 AND {} AND kind IN (SELECT value FROM json_each(?3))
              ORDER BY id LIMIT ?4",
             if reservation.is_some() { "reservation_id = ?2" } else { "?2 IS NULL" }
         );

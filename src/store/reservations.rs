@@ -84,7 +84,8 @@ impl Tx<'_> {
 
     /// With `None`, it is over and follows no more.
     pub fn set_followed(&self, id: ReservationId, revision: Option<i64>) -> Result<()> {
-        let sql = "UPDATE reservations SET followed = ?1, follows = follows AND ?1 IS NOT NULL WHERE id = ?2";
+        let sql = "UPDATE reservations SET followed = ?1, follows = follows AND ?1 IS NOT NULL
+                   WHERE id = ?2";
         self.execute(sql, params![revision, id.0]).map(drop)
     }
 
@@ -97,7 +98,8 @@ impl Tx<'_> {
         limit: usize,
     ) -> Result<Vec<BookingRow>> {
         self.bookings_where(
-            "reservation_id = ? AND occurrence >= ? AND (? OR NOT closed) ORDER BY occurrence LIMIT ?",
+            "reservation_id = ? AND occurrence >= ? AND (? OR NOT closed)
+             ORDER BY occurrence LIMIT ?",
             params![id.0, from, closed_too, limit as i64],
         )
     }
@@ -219,12 +221,19 @@ impl Tx<'_> {
         self.execute(
             "INSERT INTO reservations VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL, ?7, ?8, ?9, ?10)
              ON CONFLICT (id) DO UPDATE
-             SET (definition, pipeline, follows, accepted_ms, cancelled, last_occurrence, next_arrival_ms)
-                 = (?2, ?4, ?6, ?7, ?8, ?9, ?10)",
+             SET (definition, pipeline, follows, accepted_ms, cancelled, last_occurrence,
+                  next_arrival_ms) = (?2, ?4, ?6, ?7, ?8, ?9, ?10)",
             params![
-                id.0, Json(definition), definition.key.as_ref().map(|key| &key.name), definition.pipeline,
-                definition.queue, definition.follows.is_some() && !cancelled, accepted_ms, cancelled,
-                last_occurrence, next_arrival_ms,
+                id.0,
+                Json(definition),
+                definition.key.as_ref().map(|key| &key.name),
+                definition.pipeline,
+                definition.queue,
+                definition.follows.is_some() && !cancelled,
+                accepted_ms,
+                cancelled,
+                last_occurrence,
+                next_arrival_ms,
             ],
         )
         .map(drop)

@@ -170,7 +170,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// The status, and the body as JSON or else null. A path without a leading slash is below `/api/v1`.
+    /// The status, and the body as JSON or else null. A path without a leading slash is below
+    /// `/api/v1`.
     pub fn send(
         &self,
         method: &str,

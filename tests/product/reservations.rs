@@ -113,13 +113,17 @@ fn the_plan_is_drawn_with_its_maintenance() {
         "shape.json",
         r#"[{"at_ms": 0, "resources": {"vcores": 8}}, {"at_ms": 14400000, "resources": {}}]"#,
     );
-    site.json(&words(&format!("reserve --config cluster.toml --name load --skyline shape.json --arrival {} --deadline 2998-01-01T12:00:00Z", DAY[0])));
+    let reserve = words("reserve --config cluster.toml --name load --skyline shape.json");
+    site.json(
+        &[&reserve[..], &["--arrival", DAY[0], "--deadline", "2998-01-01T12:00:00Z"]].concat(),
+    );
     site.json(&words(&format!(
         "maintenance add --node worker-1 --start {} --end 2998-01-01T02:00:00Z",
         DAY[0]
     )));
     let drawn = site.text(&["plan", "--from", DAY[0]]);
-    assert!(drawn.ends_with("\nmaintenance  ×××××\n     1 load  ·····██████████···············                               01-01 02:00\n"), "{drawn}");
+    let lane = format!("     1 load  ·····██████████···············{:31}01-01 02:00", "");
+    assert!(drawn.ends_with(&format!("\nmaintenance  ×××××\n{lane}\n")), "{drawn}");
 }
 
 /// `.ci/run` sets `YARN_CLIENT_PYTHON` to a Python that has the `yarn-api-client` package.
@@ -131,11 +135,17 @@ fn yarns_routes_take_and_give_its_notation() {
         server.post(&format!("/ws/v1/cluster/reservation/{route}?user.name=ann"), body)
     };
     let id = post("new-reservation", &Value::Null).1["reservation-id"].clone();
-    let stage = json!({"capability": {"memory": "1024", "vCores": "1"}, "num-containers": "8", "min-concurrency": "8", "duration": "1000"});
+    let stage = json!({
+        "capability": {"memory": "1024", "vCores": "1"},
+        "num-containers": "8", "min-concurrency": "8", "duration": "1000",
+    });
     let definition = json!({
-        "arrival": "32000000000000", "deadline": "32000000001000", "reservation-name": "x", "priority": "0",
-        "recurrence-expression": "0",
-        "reservation-requests": {"reservation-request-interpreter": "3", "reservation-request": stage},
+        "arrival": "32000000000000", "deadline": "32000000001000",
+        "reservation-name": "x", "priority": "0", "recurrence-expression": "0",
+        "reservation-requests": {
+            "reservation-request-interpreter": "3",
+            "reservation-request": stage,
+        },
     });
     let mut body =
         json!({"queue": "batch", "reservation-id": id, "reservation-definition": definition});

@@ -165,6 +165,8 @@ pub(super) fn entry(id: &str, view: &ReservationView, with_allocations: bool) ->
         })
     });
     let interpreter = view.interpreter.unwrap_or(Interpreter::OrderNoGap);
+    let interpreter = INTERPRETERS.iter().position(|own| *own == interpreter);
+    let allocations = with_allocations.then(|| allocations(&view.current));
     json!({
         "acceptance-time": view.accepted.0,
         "user": view.user.as_deref().unwrap_or_default(),
@@ -176,11 +178,11 @@ pub(super) fn entry(id: &str, view: &ReservationView, with_allocations: bool) ->
             "priority": view.priority.saturating_neg(),
             "recurrence-expression": period,
             "reservation-requests": {
-                "reservation-request-interpreter": INTERPRETERS.iter().position(|own| *own == interpreter),
+                "reservation-request-interpreter": interpreter,
                 "reservation-request": stages.collect::<Vec<_>>(),
             },
         },
-        "resource-allocations": if with_allocations { allocations(&view.current) } else { Vec::new() },
+        "resource-allocations": allocations,
     })
 }
 
@@ -202,7 +204,8 @@ pub(super) fn mapped(value: Value) -> Value {
     }
 }
 
-/// One stage for each step: whole containers where there is one size, and otherwise the step as one.
+/// One stage for each step: whole containers where there is one size, and otherwise the step as
+/// one.
 fn as_stages(skyline: &Skyline, sizes: &[Resources]) -> Vec<Stage> {
     let steps = skyline.steps().filter(|(_, level)| **level != Resources::default());
     let stage = |(when, level): (std::ops::Range<Millis>, &Resources)| {
@@ -226,5 +229,6 @@ fn allocations(booking: &OccurrenceView) -> Vec<Value> {
     points.extend(changes.map(|(at, level)| (booking.start.0 + at, level.clone())));
     points.push((booking.deadline.0, Resources::default()));
     let steps = points.windows(2).filter(|pair| pair[0].0 < pair[1].0);
-    steps.map(|pair| json!({"resource": resource(&pair[0].1), "startTime": pair[0].0, "endTime": pair[1].0})).collect()
+    let allocation = |pair: &[(Millis, Resources)]| json!({"resource": resource(&pair[0].1), "startTime": pair[0].0, "endTime": pair[1].0});
+    steps.map(allocation).collect()
 }

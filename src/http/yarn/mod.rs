@@ -82,7 +82,9 @@ fn vcores(resources: &Resources) -> u64 {
 
 fn resource(resources: &Resources) -> Value {
     let named = resources.iter().filter(|(kind, _)| matches!(kind, Resource::Named(_)));
-    let entry = |name: &str, units, value| json!({"name": name, "resourceType": "COUNTABLE", "units": units, "value": value});
+    fn entry(name: &str, units: &str, value: u64) -> Value {
+        json!({"name": name, "resourceType": "COUNTABLE", "units": units, "value": value})
+    }
     let all = [entry("memory-mb", "Mi", memory(resources)), entry("vcores", "", vcores(resources))];
     let all: Vec<_> =
         all.into_iter().chain(named.map(|(kind, n)| entry(kind.key(), "", n))).collect();

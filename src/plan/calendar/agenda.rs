@@ -24,7 +24,8 @@ pub(crate) struct Agenda {
 /// What there is to alert on.
 #[derive(Debug, Default)]
 pub(crate) struct Standing {
-    /// For each reservable queue: its bookings to come that are placed, undersized, at risk, dropped.
+    /// For each reservable queue: its bookings to come that are placed, undersized, at risk,
+    /// dropped.
     pub bookings: BTreeMap<String, [u64; 4]>,
     /// Since the server started. Each occurrence counts.
     pub notices: BTreeMap<NoticeKind, u64>,

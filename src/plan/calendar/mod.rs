@@ -38,7 +38,7 @@ pub(crate) enum Denial {
     Unknown(ReservationId),
     #[error("reservation {0} has ended or was cancelled")]
     Over(ReservationId),
-    #[error("reservation {} has no occurrence {} that is still to run", .0.reservation, .0.occurrence)]
+    #[error("reservation {} has no occurrence {} to come", .0.reservation, .0.occurrence)]
     UnknownOccurrence(BookingId),
     #[error("that key was used for reservation {0}, which was asked for differently")]
     KeyReused(ReservationId),
@@ -206,7 +206,8 @@ impl Calendar {
         Ok(Booking { status: Status::Placed, start_ms, shape, ..booking.clone() })
     }
 
-    /// The same, for what its reservation needs now. A run that is waiting starts as soon as it can.
+    /// The same, for what its reservation needs now. A run that is waiting starts as soon as it
+    /// can.
     fn placed_anew(&self, booking: &Booking) -> Result<Booking, Miss> {
         let owner = self.definition(booking.id);
         let placement = if booking.claimed { Placement::Earliest } else { owner.placement };

@@ -103,22 +103,36 @@ fn check_satisfies(booking: &Booking, demand: &Demand) {
     }));
 }
 
-proptest! {
-    #![proptest_config(seeded(96))]
+fn for_all<S: Strategy>(cases: S, check: impl Fn(S::Value)) {
+    let passes = |case| {
+        check(case);
+        Ok(())
+    };
+    proptest::test_runner::TestRunner::new(seeded(96)).run(&cases, passes).unwrap();
+}
 
-    #[test]
-    fn a_skyline_goes_where_a_search_of_every_start_puts_it(
-        requests in prop::collection::vec((skylines(), 0..12i64, 0..10i64), 1..14),
-    ) {
+#[test]
+fn a_skyline_goes_where_a_search_of_every_start_puts_it() {
+    let cases = prop::collection::vec((skylines(), 0..12i64, 0..10i64), 1..14);
+    for_all(cases, |requests| {
         let mut calendar = calendar(6);
         for (demand, arrival, slack) in requests {
             let Demand::Whole(shape) = &demand else { unreachable!() };
             let load = vcores(all_bookings(&calendar));
-            let own = vcores([Booking { shape: shape.clone(), status: Status::Placed, ..Booking::default() }]);
+            let own = vcores([Booking {
+                shape: shape.clone(),
+                status: Status::Placed,
+                ..Booking::default()
+            }]);
             let peak = |start: &Millis| {
-                own.iter().zip(&load[*start as usize..]).filter(|(own, _)| **own > 0).map(|(a, b)| a + b).max()
+                own.iter()
+                    .zip(&load[*start as usize..])
+                    .filter(|(own, _)| **own > 0)
+                    .map(|(a, b)| a + b)
+                    .max()
             };
-            let fitting: Vec<_> = (arrival..=arrival + slack).filter(|start| peak(start) <= Some(6)).collect();
+            let fitting: Vec<_> =
+                (arrival..=arrival + slack).filter(|start| peak(start) <= Some(6)).collect();
             let window = arrival..arrival + slack + shape.length() / SECOND;
             for (placement, expected) in [
                 (Placement::Earliest, fitting.first()),
@@ -127,61 +141,70 @@ proptest! {
             ] {
                 let definition = Definition { placement, ..once(demand.clone(), window.clone()) };
                 let placed = calendar.reserve(definition, placement != Placement::LowestCost);
-                prop_assert_eq!(placed.ok().map(|own| own.first.start_ms / SECOND), expected.copied());
+                assert_eq!(placed.ok().map(|own| own.first.start_ms / SECOND), expected.copied());
             }
         }
-    }
+    });
+}
 
-    #[test]
-    fn what_is_accepted_satisfies_its_definition_and_cancelling_restores_the_plan_exactly(
-        requests in prop::collection::vec((definitions(), definitions()), 1..16),
-    ) {
+#[test]
+fn what_is_accepted_satisfies_its_definition_and_cancelling_restores_the_plan_exactly() {
+    let cases = prop::collection::vec((definitions(), definitions()), 1..16);
+    for_all(cases, |requests| {
         let mut calendar = calendar_with(limited(2), 0);
         let mut accepted = Vec::new();
         for (definition, update) in requests {
             let before = calendar.partitions.clone();
             let foreseen = calendar.reserve(definition.clone(), true);
-            prop_assert_eq!(&calendar.partitions, &before);
+            assert_eq!(&calendar.partitions, &before);
             let outcome = calendar.reserve(definition, false);
-            prop_assert_eq!(&outcome, &foreseen);
+            assert_eq!(&outcome, &foreseen);
             let Ok(Accepted { reservation, .. }) = outcome else {
-                prop_assert_eq!(&calendar.partitions, &before);
+                assert_eq!(&calendar.partitions, &before);
                 continue;
             };
             accepted.push((reservation.id, before));
 
             let old = (calendar.partitions.clone(), all_bookings(&calendar));
             if calendar.update(reservation.id, update, false).is_err() {
-                prop_assert_eq!(&(calendar.partitions.clone(), all_bookings(&calendar)), &old);
+                assert_eq!(&(calendar.partitions.clone(), all_bookings(&calendar)), &old);
             }
-            prop_assert!(vcores(all_bookings(&calendar)).iter().all(|booked| *booked <= 8));
+            assert!(vcores(all_bookings(&calendar)).iter().all(|booked| *booked <= 8));
             for user in [None, Some("ann".into())] {
-                let own = all_bookings(&calendar).into_iter().filter(|b| calendar.booking(b.id).unwrap().0.user == user);
+                let own = all_bookings(&calendar)
+                    .into_iter()
+                    .filter(|b| calendar.booking(b.id).unwrap().0.user == user);
                 let own = vcores(own);
-                prop_assert!(own.iter().all(|booked| *booked <= 6));
-                prop_assert!(own.windows(10).all(|stretch| stretch.iter().sum::<u64>() <= 48));
+                assert!(own.iter().all(|booked| *booked <= 6));
+                assert!(own.windows(10).all(|stretch| stretch.iter().sum::<u64>() <= 48));
             }
         }
         for booking in all_bookings(&calendar) {
-            prop_assert_eq!(booking.status, Status::Placed);
+            assert_eq!(booking.status, Status::Placed);
             check_satisfies(&booking, &calendar.booking(booking.id).unwrap().0.need.usual);
         }
         for (id, before) in accepted.into_iter().rev() {
             calendar.cancel(id).unwrap();
-            prop_assert_eq!(&calendar.partitions, &before);
+            assert_eq!(&calendar.partitions, &before);
         }
-    }
+    });
+}
 
-    #[test]
-    fn the_plan_is_never_overbooked_and_nothing_is_dropped_or_moved_in_silence(
-        steps in prop::collection::vec((definitions(), 0..8u8, 1..4u64, any::<prop::sample::Index>()), 1..30),
-    ) {
+#[test]
+fn the_plan_is_never_overbooked_and_nothing_is_dropped_or_moved_in_silence() {
+    let cases = prop::collection::vec(
+        (definitions(), 0..8u8, 1..4u64, any::<prop::sample::Index>()),
+        1..30,
+    );
+    for_all(cases, |steps| {
         let (mut calendar, mut nodes, mut now) = (calendar_with(limited(3), 0), 3, 0);
         for (definition, action, count, which) in steps {
             _ = calendar.reserve(definition, false);
             let before = all_bookings(&calendar);
             calendar.take_changes();
-            let Some(chosen) = (!before.is_empty()).then(|| which.get(&before).id) else { continue };
+            let Some(chosen) = (!before.is_empty()).then(|| which.get(&before).id) else {
+                continue;
+            };
             match action {
                 0..=2 => nodes = count,
                 3 => now += count as Millis,
@@ -194,14 +217,19 @@ proptest! {
             calendar.pass(now * SECOND);
 
             let booked = vcores(all_bookings(&calendar));
-            prop_assert!(booked[now.min(END) as usize..].iter().all(|booked| *booked <= 4 * nodes));
+            assert!(booked[now.min(END) as usize..].iter().all(|booked| *booked <= 4 * nodes));
             let changes = calendar.take_changes();
             for old in before.iter().filter(|old| old.id != chosen || action < 4) {
                 if calendar.booking(old.id).is_some_and(|(_, new)| new != old) {
-                    let about = |told: &Notice| told.reservation == old.id.reservation && told.occurrences.contains(&old.id.occurrence);
-                    prop_assert!(changes.notices.iter().any(about) && changes.bookings.contains_key(&old.id));
+                    let about = |told: &Notice| {
+                        told.reservation == old.id.reservation
+                            && told.occurrences.contains(&old.id.occurrence)
+                    };
+                    assert!(
+                        changes.notices.iter().any(about) && changes.bookings.contains_key(&old.id)
+                    );
                 }
             }
         }
-    }
+    });
 }
