@@ -135,10 +135,11 @@ impl Engine {
             if let Event::Application(Application {
                 booking: Some(id),
                 finish: Some((_, outcome)),
+                start_ms,
                 ..
             }) = event
             {
-                self.calendar.leave(*id, *outcome == Outcome::Succeeded);
+                self.calendar.leave(*id, *outcome == Outcome::Succeeded && start_ms.is_some());
             }
         }
         match &mut self.changes.events {

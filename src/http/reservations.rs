@@ -46,7 +46,10 @@ async fn reserve(
     Json(mut body): Json<ReservationRequest>,
 ) -> Result<HttpResponse, Problem> {
     if let Some(key) = request.headers().get("idempotency-key") {
-        body.key.get_or_insert(key.to_str().map_err(Problem::invalid)?.into());
+        let key = key.to_str().map_err(Problem::invalid)?;
+        if body.key.get_or_insert(key.into()) != key {
+            return Err(Problem::invalid("key and Idempotency-Key differ"));
+        }
     }
     let (booked, is_new) =
         call(&state, move |service| service.reserve(None, body, mode.dry_run)).await?;

@@ -109,16 +109,21 @@ impl Recurrence {
     }
 
     pub fn deadline(&self, arrival: Millis) -> Millis {
-        match self.window {
+        let deadline = match self.window {
             Some(Window::Within(length)) => arrival + length.0,
             Some(Window::By(clock)) => {
                 let midnight = self.timezone.wall(arrival).div_euclid(DAY) * DAY;
                 let days = (0..3)
                     .map(|day| self.timezone.instant(midnight + day * DAY + clock.0, arrival));
-                days.filter(|at| *at > arrival).min().unwrap_or(arrival + DAY)
+                // The clock may have jumped to the deadline at the very arrival, which it delayed too.
+                let (before, due) = (self.timezone.wall(arrival - 1) + 1, midnight + clock.0);
+                let jumped = (before < due && due <= self.timezone.wall(arrival))
+                    .then_some(arrival + due - before);
+                days.chain(jumped).filter(|at| *at > arrival).min().unwrap_or(arrival + DAY)
             }
             None => self.next(arrival + 1).unwrap_or(arrival + DAY),
-        }
+        };
+        deadline.min(*INSTANTS.end())
     }
 
     fn next(&self, time: Millis) -> Option<Millis> {
@@ -134,7 +139,7 @@ impl Recurrence {
                 next.ok()?.timestamp().as_millisecond()
             }
         };
-        INSTANTS.contains(&next).then_some(next)
+        INSTANTS.contains(&(next + 1)).then_some(next)
     }
 }
 
@@ -180,6 +185,13 @@ mod tests {
             windows(json!({"cron": "30 1 * * *", "by": "06:00"}), "2027-03-27T00:00:00Z", 3),
             ["27 01:30 to 27 06:00", "28 01:00 to 28 05:00", "29 00:30 to 29 05:00"]
         );
+    }
+
+    #[test]
+    fn a_window_that_the_clock_skips_whole_does_not_last_until_the_next_day() {
+        let skipped =
+            windows(json!({"cron": "30 1 * * *", "by": "02:00"}), "2027-03-28T00:00:00Z", 1);
+        assert_eq!(skipped, ["28 01:00 to 28 02:00"]);
     }
 
     #[test]

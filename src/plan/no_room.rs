@@ -6,6 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::stages::MAX_WAVES;
 use crate::model::time::{Duration, Timestamp};
 use crate::model::{Millis, ReservationId, Resource, Resources, Skyline};
 
@@ -114,6 +115,8 @@ impl fmt::Display for Shortfall {
 pub(crate) enum Miss {
     #[error("it lasts {needed}, but only {available} is left between its arrival and its deadline")]
     Window { needed: Duration, available: Duration },
+    #[error("its gangs would run in more than {MAX_WAVES} waves; book fewer, longer ones")]
+    Waves,
     #[error("{0}")]
     Short(Box<Shortfall>),
 }
@@ -155,6 +158,7 @@ impl fmt::Display for NoRoom {
             Some(Range { start, end }) => {
                 write!(f, "; the earliest that it could run is {start} to {end}")
             }
+            None if self.miss == Miss::Waves => Ok(()),
             None => write!(f, "; it fits at no later time either"),
         }
     }

@@ -14,6 +14,9 @@ use crate::model::{Amount, BookingLimits, Millis, Resources, Skyline, Steps};
 /// How often a search starts again after finding room whose containers do not pack.
 const REPACKINGS: usize = 16;
 
+/// In how many steps a search moves past one window of an average limit.
+const AVERAGE_STEPS: Millis = 24;
+
 /// What a partition has to offer.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Supply {
@@ -128,13 +131,18 @@ impl Partition {
     ) -> Result<Placed, Miss> {
         let available = Duration((window.end - window.start).max(0));
         let mut first_miss = None;
-        for work in Work::choices(demand).into_iter().filter(|_| available.0 > 0) {
-            match self.place_work(owner, work, window.clone(), placement) {
+        for work in
+            Work::choices(demand, &self.packing.nodes).into_iter().filter(|_| available.0 > 0)
+        {
+            match self.place_within_average(owner, work, window.clone(), placement) {
                 Ok(placed) => return Ok(placed),
-                Err(shortfall) => first_miss = first_miss.or(shortfall),
+                Err(_) if work.has_too_many_waves(&self.plans[&owner.queue].capacity) => {
+                    first_miss = first_miss.or(Some(Miss::Waves));
+                }
+                Err(shortfall) => first_miss = first_miss.or(shortfall.map(Miss::Short)),
             }
         }
-        Err(first_miss.map_or(Miss::Window { needed: demand.shortest(), available }, Miss::Short))
+        Err(first_miss.unwrap_or(Miss::Window { needed: demand.shortest(), available }))
     }
 
     /// Whether a shape that is not entered could be, from `from` on. Users' limits are not checked:
@@ -172,6 +180,31 @@ impl Partition {
             );
         }
         Steps::from_intervals(times.into_iter().map(|when| (when, 1))).unwrap_or_default()
+    }
+
+    /// The search knows nothing of the user's average. So while that is what stops it, the window
+    /// gives up a little more of the side that the search favours.
+    fn place_within_average(
+        &self,
+        owner: &Definition,
+        work: Work,
+        mut window: Range<Millis>,
+        placement: Placement,
+    ) -> Result<Placed, Option<Box<Shortfall>>> {
+        let first = self.place_work(owner, work, window.clone(), placement);
+        if !matches!(&first, Err(Some(short)) if short.limit == Limit::UserAverage) {
+            return first;
+        }
+        let step = self.plans[&owner.queue].limits.window.0 / AVERAGE_STEPS + 1;
+        let tries = (0..4 * AVERAGE_STEPS).map_while(|_| {
+            if placement == Placement::Latest {
+                window.end -= step
+            } else {
+                window.start += step
+            }
+            (!window.is_empty()).then(|| self.place_work(owner, work, window.clone(), placement))
+        });
+        tries.flatten().next().map_or(first, Ok)
     }
 
     /// The error is `None` if the window is too short, whatever the room.
@@ -213,8 +246,13 @@ impl Partition {
             load.raise_to(&Skyline::from_intervals(leaving).expect("the intervals do not overlap"));
             unpacked.get_or_insert_with(|| {
                 let room = packable(&level, &crowding);
-                let (resource, needed) =
-                    level.iter().find(|(r, needed)| room.get(r) < *needed).expect("some is cut");
+                let (resource, needed) = (level
+                    .iter()
+                    .filter(|(kind, needed)| room.get(kind) < *needed))
+                .max_by_key(|(kind, _)| {
+                    (crowding.size.get(kind) as f64 / plan.capacity.get(kind) as f64).to_bits()
+                })
+                .expect("some is cut");
                 Shortfall::new(Limit::Nodes, &resource, crowding.when, needed, room.get(&resource))
             });
         }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::packing::Counts;
 use super::stages::Waves;
 use super::{Demand, Interpreter, Shape, Stage, stages};
 use crate::model::{Amount, Millis, Resources, Skyline, Span};
@@ -38,7 +39,8 @@ const PRECISION: u32 = 12;
 #[derive(Clone, Copy)]
 pub(super) enum Work<'a> {
     Whole(&'a Arc<Shape>),
-    Stages(Interpreter, &'a [Stage]),
+    /// With the nodes that they have to fit.
+    Stages(Interpreter, &'a [Stage], &'a Counts),
 }
 
 /// What a search finds. Making a [`Shape`] of it is left until it is known to be the best.
@@ -49,13 +51,13 @@ enum Found {
 
 impl<'a> Work<'a> {
     /// The alternatives, in order of preference.
-    pub fn choices(demand: &'a Demand) -> Vec<Self> {
+    pub fn choices(demand: &'a Demand, nodes: &'a Counts) -> Vec<Self> {
         match demand {
             Demand::Whole(shape) => vec![Self::Whole(shape)],
             Demand::Stages(Interpreter::Any, stages) => {
-                stages.chunks(1).map(|one| Self::Stages(Interpreter::All, one)).collect()
+                stages.chunks(1).map(|one| Self::Stages(Interpreter::All, one, nodes)).collect()
             }
-            Demand::Stages(interpreter, stages) => vec![Self::Stages(*interpreter, stages)],
+            Demand::Stages(interpreter, stages) => vec![Self::Stages(*interpreter, stages, nodes)],
         }
     }
 
@@ -74,6 +76,19 @@ impl<'a> Work<'a> {
                 .or_else(|| self.earliest(load, window, capacity, Waves::Staggered))?,
         };
         Some(self.placed(found))
+    }
+
+    /// Whether it needs more waves than are ever arranged, even with all of `capacity`.
+    pub fn has_too_many_waves(self, capacity: &Resources) -> bool {
+        let Self::Stages(Interpreter::All | Interpreter::Order, all, nodes) = self else {
+            return false;
+        };
+        let waves = all.iter().map(|stage| {
+            stage
+                .gangs()
+                .checked_div(stages::width(stage, nodes).min(stage.gang().count_in(capacity)))
+        });
+        waves.flatten().sum::<u64>() > stages::MAX_WAVES as u64
     }
 
     /// The arrangement that goes least over the capacity, if the window is long enough for any.
@@ -99,8 +114,9 @@ impl<'a> Work<'a> {
             Self::Whole(shape) => {
                 first_fit(load, &shape.skyline, window, ceiling).map(Found::Start)
             }
-            Self::Stages(interpreter, all) => {
-                stages::arrange(interpreter, all, load, window, ceiling, waves).map(Found::Spans)
+            Self::Stages(interpreter, all, nodes) => {
+                stages::arrange(interpreter, all, nodes, load, window, ceiling, waves)
+                    .map(Found::Spans)
             }
         }
     }
@@ -111,11 +127,12 @@ impl<'a> Work<'a> {
         match self {
             Self::Whole(shape) => first_fit(load, &shape.skyline.mirrored(), window, ceiling)
                 .map(|at| Found::Start(-at)),
-            Self::Stages(interpreter, all) => {
+            Self::Stages(interpreter, all, nodes) => {
                 let backwards: Vec<_> = all.iter().rev().cloned().collect();
                 let spans = stages::arrange(
                     interpreter,
                     &backwards,
+                    nodes,
                     load,
                     window,
                     ceiling,
@@ -174,7 +191,7 @@ impl<'a> Work<'a> {
                     smallest(&mut shape.containers.iter().map(|containers| &containers.size));
                 (shape.skyline.peak(), shape.skyline.peak(), unit.unwrap_or_default())
             }
-            Self::Stages(_, all) => {
+            Self::Stages(_, all, _) => {
                 let nothing = Resources::default;
                 let least = all.iter().fold(nothing(), |most, stage| most.upper(&stage.gang()));
                 let widest = all.iter().fold(nothing(), |sum, stage| {

@@ -6,12 +6,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use super::packing::Counts;
 use super::placement::first_fit;
 use super::{Interpreter, Stage};
 use crate::model::{Millis, Resources, Skyline, Span};
 
 /// The most groups of gangs, each starting at its own time, in one arrangement.
-const MAX_WAVES: usize = 2000;
+pub(super) const MAX_WAVES: usize = 2000;
 /// How many ever narrower forms of a request without gaps are tried.
 const NARROWINGS: usize = 24;
 
@@ -27,20 +28,37 @@ pub(super) enum Waves {
 pub(super) fn arrange(
     interpreter: Interpreter,
     stages: &[Stage],
+    nodes: &Counts,
     load: &Skyline,
     window: Range<Millis>,
     ceiling: &Resources,
     spacing: Waves,
 ) -> Option<Vec<Span>> {
     match interpreter {
-        Interpreter::OrderNoGap => without_gaps(stages, load, window, ceiling),
-        _ => greedily(stages, interpreter == Interpreter::Order, load, window, ceiling, spacing),
+        Interpreter::OrderNoGap => without_gaps(stages, nodes, load, window, ceiling),
+        _ => greedily(
+            stages,
+            nodes,
+            interpreter == Interpreter::Order,
+            load,
+            window,
+            ceiling,
+            spacing,
+        ),
     }
+}
+
+/// How many of a stage's gangs the nodes could hold at once, were they empty, but at least one.
+pub(super) fn width(stage: &Stage, nodes: &Counts) -> u64 {
+    let room =
+        nodes.iter().map(|(node, count)| stage.resources.count_in(node).saturating_mul(*count));
+    (room.fold(0, u64::saturating_add) / stage.gang_size()).clamp(1, stage.gangs())
 }
 
 /// Each wave goes at the first time that one gang fits, and is as many as fit there.
 fn greedily(
     stages: &[Stage],
+    nodes: &Counts,
     ordered: bool,
     load: &Skyline,
     window: Range<Millis>,
@@ -52,20 +70,24 @@ fn greedily(
         let mut start = waves.last().filter(|_| ordered).map_or(window.start, |last| last.when.end);
         let gang = stage.gang();
         let alone = Skyline::constant(0..stage.duration_ms, gang.clone());
-        let mut left = stage.gangs();
+        let (mut left, most) = (stage.gangs(), width(stage, nodes));
+        // Where the nodes set the width, the next wave has to wait for this one.
+        let apart = spacing == Waves::Apart || most < left.min(gang.count_in(ceiling));
         while left > 0 {
             start = first_fit(&load, &alone, start..window.end, ceiling)
                 .filter(|_| waves.len() < MAX_WAVES)?;
             let when = start..start + stage.duration_ms;
             let gangs = match left {
                 1 => 1,
-                _ => gang.count_in(&ceiling.minus(&load.window_max(when.clone()))).min(left),
+                _ => gang
+                    .count_in(&ceiling.minus(&load.window_max(when.clone())))
+                    .min(left.min(most)),
             };
             left -= gangs;
-            if spacing == Waves::Apart {
+            if apart {
                 start = when.end;
             }
-            if (left > 0 && spacing == Waves::Staggered) || (!ordered && at + 1 < stages.len()) {
+            if (left > 0 && !apart) || (!ordered && at + 1 < stages.len()) {
                 load.to_mut().add_small(when.clone(), &gang.map(|amount| amount * gangs));
             }
             waves.push(Span {
@@ -82,13 +104,14 @@ fn greedily(
 /// While that fits nowhere, the widest stage is made narrower.
 fn without_gaps(
     stages: &[Stage],
+    nodes: &Counts,
     load: &Skyline,
     window: Range<Millis>,
     ceiling: &Resources,
 ) -> Option<Vec<Span>> {
     let room = ceiling.minus(&load.window_min(window.clone()));
     let mut widths: Vec<_> =
-        stages.iter().map(|stage| stage.gang().count_in(&room).min(stage.gangs())).collect();
+        stages.iter().map(|stage| stage.gang().count_in(&room).min(width(stage, nodes))).collect();
     for _ in 0..NARROWINGS {
         let spans = end_to_end(stages, &widths, window.end - window.start)?;
         let levels =

@@ -11,7 +11,7 @@ use super::nodes::Locality;
 use super::offer::total;
 use super::preemption::Cause;
 use super::victims::Survey;
-use super::{Application, AskId, PartitionIx, Progress, Scheduler};
+use super::{Application, Ask, AskId, PartitionIx, Progress, Scheduler};
 use crate::model::time::SECOND;
 use crate::model::{ApplicationId, BookingId, Millis, Resources, Skyline};
 
@@ -46,7 +46,8 @@ impl Scheduler {
             let running = live.containers.iter().map(|id| &self.containers[id]);
             let staying = running.filter(|placed| placed.due_ms().is_none_or(|due| due > at));
             let sum = staying.fold(sum, |sum, placed| sum.plus(&placed.container.resources));
-            live.application.asks.iter().fold(sum, |sum, ask| {
+            let lasts = |ask: &&Ask| ask.request.duration_ms.is_none_or(|ms| self.now + ms > at);
+            live.application.asks.iter().filter(lasts).fold(sum, |sum, ask| {
                 sum.plus(&ask.request.resources.map(|each| each.saturating_mul(ask.waiting)))
             })
         })

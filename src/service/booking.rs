@@ -85,11 +85,12 @@ impl Service {
         dry_run: bool,
     ) -> Result<(ReservationView, bool)> {
         let digest = hex::encode(Sha256::digest(serde_json::to_vec(&request).unwrap_or_default()));
-        let key =
-            request.key.take().map(|name| Key { name, digest }).filter(|_| replaces.is_none());
+        let key = request.key.take().map(|name| Key { name, digest });
         // The engine knows only the keys of reservations that are not over.
-        let earlier =
-            key.as_ref().map(|key| self.store.read(|tx| tx.reservation_with_key(&key.name)));
+        let earlier = key
+            .as_ref()
+            .filter(|_| replaces.is_none())
+            .map(|key| self.store.read(|tx| tx.reservation_with_key(&key.name)));
         if let Some(earlier) = earlier.transpose()?.flatten() {
             let same =
                 (earlier.definition.key == key).then_some(()).ok_or(Denial::KeyReused(earlier.id));
@@ -110,8 +111,8 @@ impl Service {
                 name,
                 pipeline,
                 queue: queue.unwrap_or_else(|| engine.scheduler().default_queue().into()),
-                label: label.or(old.and_then(|old| old.label.clone())),
-                user,
+                label: label.or(old.as_ref().and_then(|old| old.label.clone())),
+                user: user.or(old.and_then(|old| old.user.clone())),
                 priority,
                 placement: placement.unwrap_or_default(),
                 timing,

@@ -6,7 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{Error, OccurrenceView, Page, PageQuery, Result, Service, now};
 use crate::engine::{Engine, Refusal};
-use crate::model::time::{DAY, Timestamp};
+use crate::model::time::{DAY, INSTANTS, Timestamp};
 use crate::model::{MaintenanceId, Millis, ReservationId, Resources, Skyline};
 use crate::plan::{Agenda, Denial, Maintenance, Notice, NoticeKind};
 use crate::store::BookingRow;
@@ -91,7 +91,7 @@ pub(crate) struct EventView {
 impl Service {
     pub fn plan(&self, WhichPlan { queue, label, from, to }: WhichPlan) -> Result<PlanView> {
         let from = from.unwrap_or(Timestamp(now()));
-        let to = to.unwrap_or(Timestamp(from.0 + DAY));
+        let to = to.unwrap_or(Timestamp((from.0 + DAY).min(*INSTANTS.end())));
         if to <= from {
             return Err(Error::Invalid(format!("the end, {to}, is not after the start")));
         }

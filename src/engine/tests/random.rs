@@ -168,12 +168,14 @@ fn is_short(world: &World, id: BookingId) -> bool {
 
 /// `SKYLINE_SEEDS` asks for a longer search.
 fn scenarios(mixed: bool, longest_wait: Millis) {
-    let seeds = std::env::var("SKYLINE_SEEDS").map_or(4, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("SKYLINE_SEEDS").map_or(5, |seeds| seeds.parse().unwrap());
     let mut seen = [0; 2];
     for seed in 0..seeds {
         println!("seed {seed}");
         let (mut world, mut random) = (World::with(&config(60)), Rng::with_seed(seed));
         let mut promises = Promises::default();
+        // It begins full, so that room has to be taken back.
+        world.submit_to("batch", request(16));
         for tick in 1..240 {
             world.until_ms(tick * 250);
             if random.u8(..3) == 0 {

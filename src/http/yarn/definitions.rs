@@ -94,6 +94,9 @@ impl TryFrom<Request> for Stage {
                 .filter(|count| *count > 0)
                 .ok_or(format!("{name} is {count}; expected 1 or more"))
         };
+        if capability.memory.0 == 0 && capability.vcores.0 == 0 {
+            return Err("capability is missing, or has neither memory nor vCores".into());
+        }
         let (memory, vcores) = (capability.memory.0 as f64, capability.vcores.0 as f64);
         Ok(Self {
             containers: count("num-containers", num_containers)?,

@@ -124,7 +124,13 @@ async fn submit(
 #[post("/reservation/update")]
 async fn update(state: Shared, caller: Query<Caller>, body: Json<Body>) -> Reply {
     let (id, request) = request(body.0, caller.0)?;
-    plan(&state, move |service| service.reserve(Some(id.find(service)?), request, false)).await?;
+    plan(&state, move |service| {
+        // With its queue, it is what a later submit of the same definition is compared with.
+        let own = id.find(service)?;
+        let queue = Some(service.reservation(own)?.queue);
+        service.reserve(Some(own), ReservationRequest { queue, ..request }, false)
+    })
+    .await?;
     Ok(Json(Value::Null))
 }
 

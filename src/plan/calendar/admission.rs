@@ -8,7 +8,7 @@ use crate::model::time::{HOUR, INSTANTS, Timestamp};
 use crate::model::{BookingId, Millis, ReservationId, Resource};
 use crate::plan::reservation::check_window;
 use crate::plan::{
-    Booking, Competitor, Definition, Limit, Miss, NoRoom, NoticeKind, Placement, Reservation,
+    Booking, Competitor, Definition, Key, Limit, Miss, NoRoom, NoticeKind, Placement, Reservation,
     Status, Timing,
 };
 
@@ -34,7 +34,7 @@ impl Calendar {
         }
         let id = ReservationId(self.last_id.0 + 1);
         let (reservation, bookings) = self.draft(id, definition, 0, self.now)?;
-        let accepted = self.admit(reservation, bookings, dry_run)?;
+        let accepted = self.admit(reservation, Vec::new(), bookings, dry_run)?;
         if !dry_run {
             self.last_id = id;
             self.tell(NoticeKind::Booked, id, None, || describe(&accepted));
@@ -44,8 +44,8 @@ impl Calendar {
 
     /// Replaces what a reservation asks for. If that does not fit, the old bookings stay.
     ///
-    /// Occurrences keep their numbers, skips and moves as long as the timing is the same. One whose
-    /// run has begun stays as it is, unless it is the only one that the reservation has.
+    /// Occurrences keep their numbers, skips and moves as long as the timing is the same, and their
+    /// places if the need is the same too. One of several that is under way stays as it is.
     pub fn update(
         &mut self,
         id: ReservationId,
@@ -59,7 +59,22 @@ impl Calendar {
                 "a reservation cannot move to another queue or label".into(),
             ));
         }
-        definition.key.clone_from(&before.key);
+        if self.bookings_of(id).all(|booking| booking.status == Status::Finished)
+            && old.next_arrival_ms.is_none()
+        {
+            return Err(Denial::Over(id));
+        }
+        let name = |key: &Key| key.name.clone();
+        if definition.key.as_ref().map(name) != before.key.as_ref().map(name) {
+            definition.key.clone_from(&before.key);
+        }
+        let same_need =
+            (
+                &definition.need.usual,
+                &definition.need.on_days,
+                &definition.user,
+                definition.placement,
+            ) == (&before.need.usual, &before.need.on_days, &before.user, before.placement);
         let (one_off, same_timing) =
             (definition.recurrence().is_none(), definition.timing == before.timing);
         let is_kept = |booking: &&Booking| same_timing || booking.claimed;
@@ -69,6 +84,7 @@ impl Calendar {
         let last = old.last_occurrence + u32::from(one_off && before.recurrence().is_some());
         let (mut new, fresh) = self.draft(id, definition, last, from)?;
 
+        let mut to_place = Vec::new();
         if same_timing {
             (new.last_occurrence, new.next_arrival_ms) = (old.last_occurrence, old.next_arrival_ms);
         } else if let ([running], [only]) = (&mut bookings[..], &fresh[..])
@@ -76,20 +92,31 @@ impl Calendar {
         {
             running.window = only.window.clone();
         } else {
-            bookings.extend(fresh);
+            to_place = fresh;
         }
-        for booking in &mut bookings {
-            if booking.status != Status::Skipped && (one_off || !booking.has_begun(self.now)) {
-                booking.status = Status::Dropped;
-            }
+        if !(same_timing && same_need) {
+            let to_come = |booking: &mut Booking| {
+                let (window, need) = (&booking.window, &new.definition.need);
+                let too_late = window.start < self.now
+                    && window.end - self.now < need.at(window.start).shortest().0;
+                booking.status == Status::Placed && !booking.has_begun(self.now) && !too_late
+            };
+            to_place.extend(bookings.extract_if(.., |booking| one_off || to_come(booking)));
         }
+        let replaced: Vec<_> =
+            to_place.iter().filter(|old| old.has_begun(self.now)).cloned().collect();
 
         let (old, old_bookings) = self.withdraw(id);
-        let outcome = self.admit(new, bookings, dry_run);
+        let outcome = self.admit(new, bookings, to_place, dry_run);
         match &outcome {
             Ok(accepted) if !dry_run => {
                 for gone in old_bookings.iter().filter(|old| !self.bookings.contains_key(&old.id)) {
                     self.changes.bookings.insert(gone.id, None);
+                }
+                // What has passed still counts towards its user's average.
+                for old in replaced {
+                    let shape = self.so_far(&old).unwrap_or_default();
+                    self.post(&Booking { shape, ..old }, true);
                 }
                 self.free(self.now..Millis::MAX);
                 self.tell(NoticeKind::Updated, id, None, || describe(accepted));
@@ -155,9 +182,11 @@ impl Calendar {
             }
             Timing::Repeats(recurrence) => {
                 // The very first may have arrived already, as it has when it is asked for "now".
-                let first = recurrence
-                    .arrival_from(0)
-                    .filter(|at| from == self.now && recurrence.deadline(*at) > from);
+                let first = recurrence.arrival_from(0).filter(|at| {
+                    from == self.now
+                        && recurrence.deadline(*at) - from.max(*at)
+                            >= reservation.definition.need.at(*at).shortest().0
+                });
                 let first = first.or_else(|| recurrence.arrival_from(from));
                 let first =
                     first.ok_or_else(|| Denial::Invalid("it has no occurrence to come".into()))?;
@@ -168,35 +197,41 @@ impl Calendar {
         Ok((reservation, bookings))
     }
 
-    /// Enters a reservation, and places those of its bookings that are marked as dropped.
+    /// Enters a reservation with the bookings that it keeps, and places the others. A day of
+    /// maintenance is no reason to refuse all the other days, so that occurrence is only dropped.
     fn admit(
         &mut self,
         reservation: Reservation,
-        mut bookings: Vec<Booking>,
+        kept: Vec<Booking>,
+        to_place: Vec<Booking>,
         dry_run: bool,
     ) -> Result<Accepted, Denial> {
         let id = reservation.id;
         self.insert(reservation);
-        bookings.sort_by_key(|booking| booking.status == Status::Dropped);
-        let placed = bookings.into_iter().try_for_each(|booking| {
-            let placed = match booking.status {
-                Status::Dropped => {
-                    self.placed_anew(&booking).map_err(|miss| self.no_room(&booking, miss))?
+        kept.into_iter().for_each(|booking| self.enter(booking));
+        let (mut closed_out, mut spare) = (Vec::new(), to_place.len().saturating_sub(1));
+        let placed = to_place.into_iter().try_for_each(|booking| {
+            match self.placed_anew(&booking) {
+                Ok(placed) => self.enter(placed),
+                Err(Miss::Short(short)) if short.limit == Limit::Maintenance && spare > 0 => {
+                    spare -= 1;
+                    closed_out.push((booking.id, short));
+                    self.enter(Booking { status: Status::Dropped, ..booking });
                 }
-                _ => booking,
-            };
-            self.enter(placed);
+                Err(miss) => return Err(self.no_room(&booking, miss)),
+            }
             Ok(())
         });
         let accepted = placed.map(|()| self.accepted(id, false));
         if dry_run || accepted.is_err() {
             self.withdraw(id);
-        } else {
-            self.changes.reservations.insert(id, self.reservations[&id].clone());
-            let bookings = self.bookings.range(super::all_of(id));
-            self.changes
-                .bookings
-                .extend(bookings.map(|(id, booking)| (*id, Some(booking.clone()))));
+            return accepted;
+        }
+        self.changes.reservations.insert(id, self.reservations[&id].clone());
+        let bookings = self.bookings.range(super::all_of(id));
+        self.changes.bookings.extend(bookings.map(|(id, booking)| (*id, Some(booking.clone()))));
+        for (id, short) in closed_out {
+            self.tell_of(NoticeKind::Dropped, id, || short.to_string());
         }
         accepted
     }
@@ -271,7 +306,7 @@ impl Calendar {
     fn earliest(&self, booking: &Booking, owner: &Definition) -> Option<Range<Timestamp>> {
         let (demand, last) = (owner.need.at(booking.window.start), *INSTANTS.end());
         let mut window = booking.window.start.max(self.now)..booking.window.end;
-        while window.end < last && window.start < last {
+        while window.end < last {
             window.end = last.min(window.end + 8 * (window.end - window.start).max(HOUR));
             match self.partitions[&owner.label].place(
                 owner,
@@ -282,10 +317,7 @@ impl Calendar {
                 Ok((start, shape)) => {
                     return Some(Timestamp(start)..Timestamp(start + shape.length()));
                 }
-                // The search does not steer by the average, so it goes on from where that was met.
-                Err(Miss::Short(short)) if short.limit == Limit::UserAverage => {
-                    window.start = short.to.0
-                }
+                Err(Miss::Waves) => break,
                 Err(_) => {}
             }
         }

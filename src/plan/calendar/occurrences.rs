@@ -97,8 +97,9 @@ impl Calendar {
         let wanted = Booking { window, ..old.clone() };
         match self.placed_anew(&wanted) {
             Ok(new) => {
-                self.free(old.window);
-                self.tell_of(NoticeKind::Moved, id, || format!("on request, to {}", span(&new)));
+                self.free(old.window.clone());
+                let kind = if old.in_plan() { NoticeKind::Moved } else { NoticeKind::Restored };
+                self.tell_of(kind, id, || format!("on request, to {}", span(&new)));
                 self.save(new);
                 Ok(())
             }

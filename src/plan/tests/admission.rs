@@ -145,3 +145,32 @@ fn absurd_stages_are_refused_by_name() {
     assert!(error(stage(10, 0, 1)).contains("not whole gangs of 0"));
     assert!(error(stage(1, 1, 0)).contains("it lasts 0 ms"));
 }
+
+#[test]
+fn a_stage_that_the_nodes_narrow_does_not_narrow_the_next() {
+    let mut calendar = calendar_with(supply(2, 8, BookingLimits::default()), 0);
+    let stages = vec![Stage { resources: slots(5), ..stage(3, 1, 10) }, stage(16, 16, 10)];
+    let booking =
+        calendar.book(Demand::stages(Interpreter::Order, stages).unwrap(), 0..100).unwrap();
+    assert_eq!(booking.guarantee(), shape(&[(10, 10), (10, 5), (10, 16)]));
+}
+
+#[test]
+fn too_many_waves_are_not_blamed_on_the_capacity() {
+    let demand = Demand::stages(Interpreter::All, vec![stage(10_000, 1, 1)]).unwrap();
+    assert_eq!(no_room(calendar(2).book(demand, 0..1_000_000).unwrap_err()).miss, Miss::Waves);
+}
+
+#[test]
+fn a_booking_goes_past_the_stretch_in_which_its_users_average_is_used_up() {
+    let limits = BookingLimits {
+        average: Some(25.0),
+        window: Duration(96 * SECOND),
+        ..BookingLimits::default()
+    };
+    let mut calendar = calendar_with(supply(1, 8, limits), 0);
+    calendar.book(whole(&[(24, 8)]), 0..24).unwrap();
+    let refusal = no_room(calendar.book(whole(&[(10, 8)]), 0..50).unwrap_err());
+    let start = calendar.book(whole(&[(10, 8)]), 0..500).unwrap().start_ms;
+    assert_eq!((start / SECOND, refusal.earliest.map(|when| when.start.0)), (96, Some(start)));
+}

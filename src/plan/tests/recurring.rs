@@ -114,3 +114,18 @@ fn weekends_get_their_own_size() {
         calendar.bookings_of(id).take(4).map(|b| b.shape.length() / SECOND).collect();
     assert_eq!(lengths, [3600, 60, 60, 3600]);
 }
+
+#[test]
+fn a_day_of_maintenance_costs_one_occurrence_and_a_new_priority_moves_nothing() {
+    let day = at("2027-01-10T00:00:00Z");
+    let away = [(slots(4), crate::Steps::constant(day..day + DAY, 1))].into();
+    let supply = Supply { away, ..supply(1, 4, BookingLimits::default()) };
+    let mut calendar = calendar_with(supply, at("2027-01-01T00:00:00Z"));
+    let id = calendar.reserve(daily(2, "UTC"), false).unwrap().reservation.id;
+    assert_eq!(calendar.told(), [(NoticeKind::Dropped, 1)]);
+
+    calendar.pass(at("2027-01-01T02:30:00Z"));
+    let before: Vec<_> = calendar.bookings_of(id).cloned().collect();
+    calendar.update(id, Definition { priority: 9, ..daily(2, "UTC") }, false).unwrap();
+    assert!(calendar.bookings_of(id).eq(&before));
+}
