@@ -8,7 +8,7 @@ use super::no_room::Miss;
 use super::packing::{Counts, Crowding, Packing};
 use super::placement::{Placed, Work};
 use super::{Definition, Demand, Limit, Placement, Shape, Shortfall, average};
-use crate::model::time::Duration;
+use crate::model::time::{Duration, SECOND};
 use crate::model::{Amount, BookingLimits, Millis, Resources, Skyline, Steps};
 
 /// How often a search starts again after finding room whose containers do not pack.
@@ -195,7 +195,8 @@ impl Partition {
         if !matches!(&first, Err(Some(short)) if short.limit == Limit::UserAverage) {
             return first;
         }
-        let step = self.plans[&owner.queue].limits.window.0 / AVERAGE_STEPS + 1;
+        let step =
+            (self.plans[&owner.queue].limits.window.0 / AVERAGE_STEPS / SECOND).max(1) * SECOND;
         let tries = (0..4 * AVERAGE_STEPS).map_while(|_| {
             if placement == Placement::Latest {
                 window.end -= step
