@@ -10,7 +10,7 @@ use crate::{engine, median, report};
 const NODE: Resources = Resources::new(32 * 1024, 4000);
 const CONTAINER: Resources = Resources::new(500, 100);
 const TIMED: usize = 1000;
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 201;
 
 fn submit(engine: &mut Engine, duration_ms: Option<i64>) {
     let request =
@@ -55,18 +55,19 @@ fn rate_behind(waiting: usize) -> f64 {
 }
 
 pub fn run() -> bool {
-    // The large shape comes last, since freeing it leaves the heap for the next round to tidy.
-    let shapes = [(100, 0), (100, 1000), (1000, 0), (1000, 1000), (10_000, 100_000)];
-    let rates =
-        shapes.map(|(nodes, placed)| median((0..ROUNDS).map(|_| rate(nodes, placed)).collect()));
+    // A round takes milliseconds, so there are many, and the shapes take turns: noise then falls on
+    // all alike. The large one comes last, since freeing it leaves the heap for the next to tidy.
+    let shapes = [(100, 0), (100, 1000), (1000, 0), (1000, 1000)];
+    let rounds = [(); ROUNDS].map(|()| shapes.map(|(nodes, placed)| rate(nodes, placed)));
+    let rates = [0, 1, 2, 3].map(|at| median(rounds.map(|round| round[at]).into()));
+    let large = median((0..9).map(|_| rate(10_000, 100_000)).collect());
     let mut holds = true;
-    for ((nodes, placed), rate) in shapes.iter().zip(&rates).take(4) {
+    for ((nodes, placed), rate) in shapes.iter().zip(&rates) {
         let line = format!("{nodes} nodes, {placed} placed: {rate:.0} placements a second");
         holds &= report(line, *rate >= 200_000.0);
     }
-    let cost = rates.iter().fold(0.0, |best, rate| rate.max(best)) / rates[4];
-    let line =
-        format!("10000 nodes, 100000 placed: {:.0} a second, {cost:.2} times the cost", rates[4]);
+    let cost = rates.iter().fold(0.0, |best, rate| rate.max(best)) / large;
+    let line = format!("10000 nodes, 100000 placed: {large:.0} a second, {cost:.2} times the cost");
     holds &= report(line, cost <= 3.0);
 
     let [short, long] =
