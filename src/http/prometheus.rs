@@ -135,7 +135,7 @@ impl Series<'_> {
             self.resources(name, help, &usage.resources);
         }
         self.resources("available", "Free, and within the limits.", &metrics.available);
-        let (sizes, work) = (totals.preempted.clone(), totals.preempted_seconds.clone());
+        let (sizes, work) = (totals.preempted.0.clone(), totals.preempted_seconds.0.clone());
         self.amounts("preempted", "_total", "The sizes of preempted containers.", sizes);
         self.amounts("preempted", "_seconds_total", "Work lost to preemption.", work);
     }

@@ -10,6 +10,7 @@ mod resources;
 mod run;
 mod schedule;
 mod skyline;
+mod sums;
 pub(crate) mod time;
 
 pub(crate) use ids::{
@@ -22,6 +23,7 @@ pub use resources::{Resource, Resources};
 pub(crate) use run::{Run, RunId};
 pub(crate) use schedule::Schedule;
 pub use skyline::{Amount, Skyline, SkylineError, Steps};
+pub(crate) use sums::Sums;
 
 /// A duration, or an instant counted from the Unix epoch, in milliseconds.
 pub type Millis = i64;

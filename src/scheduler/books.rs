@@ -57,7 +57,7 @@ impl Scheduler {
         failure: Option<Failure>,
     ) {
         self.drop_holds_of(|ask| ask.application == id);
-        self.drop_clearings(|clearing| clearing.ask.application == id);
+        self.lift_clearings(|clearing| clearing.ask.application == id);
         while let Some(&container) = self.live(id).containers.first() {
             self.end(container, at, Exit::Released);
         }

@@ -5,7 +5,7 @@
 //! limits of its queue and its user. Work that will end before the hold can be met may still use
 //! that room, which is backfill.
 
-use super::nodes::{Locality, Node, NodeIx, Spots};
+use super::nodes::{Locality, Node, NodeIx, Nodes, Spots};
 use super::offer::Wait;
 use super::queues::ShareIx;
 use super::{Ask, AskId, PartitionIx, Progress, Rises, Scheduler};
@@ -102,15 +102,12 @@ impl Scheduler {
         let (ask, progress) = self.ask_of(id);
         let amount = ask.request.resources.map(|each| each * ask.least());
         if self.holds.contains_key(&slot)
-            || self
-                .holds
-                .range((slot.0, Sort::AnyNode)..=(slot.0, Sort::Limit))
-                .any(|(_, hold)| hold.ask == id)
+            || self.holds_of(slot.0).any(|(_, hold)| hold.ask == id)
             || !amount.fits_in(&self.queues.shares[slot.0].maximum)
         {
             return false;
         }
-        let (now, share) = (self.now, progress.share);
+        let now = self.now;
         let idle = Resources::default();
         let mut hold = Hold {
             ask: id,
@@ -121,7 +118,7 @@ impl Scheduler {
             review_ms: Millis::MAX,
             idle,
         };
-        if slot != (share, Sort::Limit) {
+        if slot.1 != Sort::Limit {
             let nodes = self.active_nodes(ask, progress);
             let unheld = nodes.filter(|node| self.nodes[*node].held == Resources::default());
             let mut openings: Vec<_> = unheld.flat_map(|node| self.openings(node, ask)).collect();
@@ -200,7 +197,7 @@ impl Scheduler {
     ) -> Result<Spots, Wait> {
         let priority = |id: AskId| self.applications[&id.application].application.priority;
         let share = self.ask_of(id).1.share;
-        let own = self.holds.range((share, Sort::AnyNode)..=(share, Sort::Limit));
+        let own = self.holds_of(share);
         let lower: Vec<_> = own
             .filter(|(_, hold)| priority(hold.ask) < priority(id))
             .map(|(slot, _)| *slot)
@@ -222,22 +219,23 @@ impl Scheduler {
     }
 
     pub(super) fn drop_holds_of(&mut self, unwanted: impl Fn(AskId) -> bool) {
-        let holds = self.holds.iter().filter(|(_, hold)| unwanted(hold.ask));
+        self.drop_holds(|hold, _| unwanted(hold.ask));
+    }
+
+    pub(super) fn drop_holds_on(&mut self, unwanted: impl Fn(&Node) -> bool) {
+        self.drop_holds(|hold, nodes| hold.spots.iter().any(|(at, _)| unwanted(&nodes[*at])));
+    }
+
+    /// An ask that is still waiting gets a new one before anything overtakes it.
+    fn drop_holds(&mut self, unwanted: impl Fn(&Hold, &Nodes) -> bool) {
+        let holds = self.holds.iter().filter(|(_, hold)| unwanted(hold, &self.nodes));
         for slot in holds.map(|(slot, _)| *slot).collect::<Vec<_>>() {
             self.lift_hold(slot);
         }
     }
 
-    /// Drops the holds on some nodes. An ask that is
-    /// still waiting gets a new one before anything overtakes it.
-    pub(super) fn drop_holds_on(&mut self, unwanted: impl Fn(&Node) -> bool) {
-        let holds = self
-            .holds
-            .iter()
-            .filter(|(_, hold)| hold.spots.iter().any(|(node, _)| unwanted(&self.nodes[*node])));
-        for slot in holds.map(|(slot, _)| *slot).collect::<Vec<_>>() {
-            self.lift_hold(slot);
-        }
+    fn holds_of(&self, leaf: ShareIx) -> impl Iterator<Item = (&Slot, &Hold)> {
+        self.holds.range((leaf, Sort::AnyNode)..=(leaf, Sort::Limit))
     }
 
     /// The nodes that an ask could run on if their containers ended, nearest first.

@@ -271,7 +271,7 @@ impl Scheduler {
             _ => return,
         }
         self.drop_holds_on(|node| !node.is_active());
-        self.drop_clearings(|clearing| clearing.sites.iter().any(|site| site.node == at));
+        self.lift_clearings(|clearing| clearing.sites.iter().any(|site| site.node == at));
         self.resize();
     }
 

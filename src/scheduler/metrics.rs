@@ -14,7 +14,7 @@ use super::offer::total;
 use super::queues::{Account, Share, ShareIx};
 use super::{AskId, Container, Exit, Order, Outcome, Scheduler};
 use crate::model::time::MINUTE;
-use crate::model::{Amount, Millis, Resources};
+use crate::model::{Amount, Millis, Resources, Sums};
 
 /// Counted since the server started, with what was live then.
 #[derive(Clone, Copy, Debug, Default, PartialEq, AddAssign, Serialize, Deserialize, ToSchema)]
@@ -44,9 +44,9 @@ pub(crate) struct Totals {
     #[serde(flatten)]
     pub counts: Counts,
     /// The sizes of the preempted containers, by resource.
-    pub preempted: BTreeMap<String, f64>,
+    pub preempted: Sums,
     /// Their sizes times the seconds that they had run, which is the work that was lost.
-    pub preempted_seconds: BTreeMap<String, f64>,
+    pub preempted_seconds: Sums,
 }
 
 impl Totals {
@@ -78,12 +78,8 @@ impl Totals {
         if exit == Exit::Preempted {
             self.counts.containers_preempted += 1;
             let seconds = (at - container.start_ms).max(0) as f64 / 1000.0;
-            for (resource, amount) in container.resources.iter() {
-                let amount = resource.to_float(amount);
-                *self.preempted.entry(resource.key().into()).or_default() += amount;
-                *self.preempted_seconds.entry(resource.key().into()).or_default() +=
-                    amount * seconds;
-            }
+            self.preempted.add(&container.resources, 1.0);
+            self.preempted_seconds.add(&container.resources, seconds);
         }
     }
 
@@ -151,12 +147,8 @@ impl Metrics {
         self.held.add(other.held.containers, &other.held.resources);
         self.available = self.available.plus(&other.available);
         self.totals.counts += other.totals.counts;
-        for (sums, more) in [
-            (&mut self.totals.preempted, &other.totals.preempted),
-            (&mut self.totals.preempted_seconds, &other.totals.preempted_seconds),
-        ] {
-            more.iter().for_each(|(key, amount)| *sums.entry(key.clone()).or_default() += amount);
-        }
+        self.totals.preempted.add_all(&other.totals.preempted);
+        self.totals.preempted_seconds.add_all(&other.totals.preempted_seconds);
     }
 }
 

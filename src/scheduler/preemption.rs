@@ -81,9 +81,7 @@ impl Scheduler {
     pub(super) fn serve_clearings(&mut self) {
         // Each clearing is first served on its own nodes, where it yields only to older ones. After
         // that it may use free room anywhere, which spares some of its victims.
-        let all = std::mem::take(&mut self.clearings);
-        all.iter().for_each(|clearing| self.promise(clearing, false));
-        for mut clearing in all {
+        for mut clearing in self.lift_clearings(|_| true) {
             clearing.truncate(self.still_owed(&clearing));
             self.start_on_sites(&mut clearing, false);
             self.keep_clearing(clearing);
@@ -94,9 +92,7 @@ impl Scheduler {
         }
 
         let now = self.now;
-        let all = std::mem::take(&mut self.clearings);
-        all.iter().for_each(|clearing| self.promise(clearing, false));
-        for mut clearing in all {
+        for mut clearing in self.lift_clearings(|_| true) {
             if clearing.due_ms <= now {
                 clearing.truncate(self.still_owed(&clearing));
                 self.start_on_sites(&mut clearing, true);
@@ -107,10 +103,11 @@ impl Scheduler {
         self.withdraw_notices();
     }
 
-    pub(super) fn drop_clearings(&mut self, unwanted: impl Fn(&Clearing) -> bool) {
-        let dropped: Vec<_> =
-            self.clearings.extract_if(.., |clearing| unwanted(clearing)).collect();
-        dropped.iter().for_each(|clearing| self.promise(clearing, false));
+    /// Takes some clearings out of the books, oldest first.
+    pub(super) fn lift_clearings(&mut self, which: impl Fn(&Clearing) -> bool) -> Vec<Clearing> {
+        let lifted: Vec<_> = self.clearings.extract_if(.., |clearing| which(clearing)).collect();
+        lifted.iter().for_each(|clearing| self.promise(clearing, false));
+        lifted
     }
 
     fn keep_clearing(&mut self, clearing: Clearing) {

@@ -2,9 +2,9 @@
 
 use super::Result;
 use crate::engine::Engine;
-use crate::model::{Job, JobError, RunId, Source, Span};
+use crate::model::{Job, JobError, RunId, Source, Span, Sums};
 use crate::scheduler::{Application, Event, unhindered};
-use crate::store::{Areas, StoredJob, Tx};
+use crate::store::{StoredJob, Tx};
 
 /// Adds the applications that have just ended to their bookings' record and their pipelines'
 /// history. A booking is for one run, so its applications are that run's jobs.
@@ -14,9 +14,9 @@ pub(super) fn record_finished(tx: &Tx, engine: &Engine, events: &[Event]) -> Res
             application @ Application { booking: Some(booking), finish: Some(finish), .. },
         ) = event
         {
-            let mut used = Areas::default();
+            let mut used = Sums::default();
             for Span { when, size, count } in tx.spans_of(application, finish.0)? {
-                used.add(&size, (when.end - when.start) as f64 * count as f64);
+                used.add(&size, (when.end - when.start) as f64 * count as f64 / 1000.0);
             }
             tx.save_job_of(*booking, *finish, used)?;
         }

@@ -5,10 +5,10 @@ use utoipa::ToSchema;
 
 use super::now;
 use crate::model::time::Timestamp;
-use crate::model::{Resources, Skyline};
+use crate::model::{Resources, Skyline, Sums};
 use crate::plan::{Booking, Status};
 use crate::scheduler::Outcome;
-use crate::store::{Areas, BookingRow};
+use crate::store::BookingRow;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -115,9 +115,9 @@ pub(crate) struct Record {
     /// Occurrences, past or to come, that have no room.
     pub dropped: u32,
     /// Amount times seconds. What an early finish freed does not count.
-    pub reserved: Areas,
+    pub reserved: Sums,
     /// The same for what its applications held, borrowed room included.
-    pub used: Areas,
+    pub used: Sums,
 }
 
 impl Record {
@@ -132,7 +132,7 @@ impl Record {
             Verdict::Unused => &mut self.unused,
         } += 1;
         for (when, level) in row.booking.guarantee().steps() {
-            self.reserved.add(level, (when.end - when.start) as f64);
+            self.reserved.add(level, (when.end - when.start) as f64 / 1000.0);
         }
         self.used.add_all(&row.used);
     }

@@ -28,7 +28,7 @@ pub(crate) use applications::ApplicationFilter;
 pub(crate) use containers::{Chunk, ContainerRow, Stream};
 pub(crate) use history::{PipelineRow, RunCursor};
 pub(crate) use history_edit::{HistoryEdit, StoredJob};
-pub(crate) use reservations::{Areas, BookingRow, ReservationFilter};
+pub(crate) use reservations::{BookingRow, ReservationFilter};
 
 /// Never edit one that has been released: add another.
 const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("../../migrations/0001_initial.sql"))];

@@ -1,41 +1,22 @@
 //! Reservations and their bookings.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rusqlite::{Params, params};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use super::codec::{Json, Word};
 use super::{Result, Tx};
-use crate::model::{BookingId, Millis, ReservationId, Resources};
+use crate::model::{BookingId, Millis, ReservationId, Sums};
 use crate::plan::{Booking, Entries, Reservation, Shape};
 use crate::scheduler::Outcome;
-
-/// Amount times seconds, by resource.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub(crate) struct Areas(pub BTreeMap<String, f64>);
-
-impl Areas {
-    pub fn add(&mut self, amounts: &Resources, millis: f64) {
-        for (resource, amount) in amounts.iter() {
-            *self.0.entry(resource.key().into()).or_default() +=
-                resource.to_float(amount) * millis / 1000.0;
-        }
-    }
-
-    pub fn add_all(&mut self, more: &Self) {
-        more.0.iter().for_each(|(key, area)| *self.0.entry(key.clone()).or_default() += area);
-    }
-}
 
 /// A booking, with what its applications have done.
 #[derive(Default)]
 pub(crate) struct BookingRow {
     pub booking: Booking,
     pub finish: Option<(Millis, Outcome)>,
-    pub used: Areas,
+    /// Amount times seconds.
+    pub used: Sums,
 }
 
 #[derive(Default)]
@@ -120,7 +101,7 @@ impl Tx<'_> {
         &self,
         id: BookingId,
         (at, outcome): (Millis, Outcome),
-        mut used: Areas,
+        mut used: Sums,
     ) -> Result<()> {
         let key = params![id.reservation.0, id.occurrence];
         let earlier = self.bookings_where("reservation_id = ? AND occurrence = ?", key)?;

@@ -3,10 +3,6 @@
 use super::*;
 use crate::model::Resource;
 
-fn timed(containers: u64, seconds: Millis) -> Request {
-    Request { duration_ms: Some(seconds * SECOND), ..request(containers) }
-}
-
 #[test]
 fn lent_room_is_taken_back_in_time_for_each_rise() {
     let mut world = World::new();

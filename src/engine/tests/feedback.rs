@@ -31,10 +31,6 @@ pub(super) fn job(world: &World, id: ApplicationId) -> Job {
     job.holding(spans).unwrap()
 }
 
-fn timed(containers: u64, seconds: Millis) -> Request {
-    Request { duration_ms: Some(seconds * SECOND), ..request(containers) }
-}
-
 #[test]
 fn a_throttled_application_wanted_its_work_as_wide_as_the_cluster_allows() {
     let mut world = World::new();

@@ -12,7 +12,7 @@ mod world;
 
 use std::collections::BTreeSet;
 
-use self::world::{World, request};
+use self::world::{World, request, timed};
 use super::*;
 use crate::model::time::SECOND;
 use crate::model::{Resources, Skyline};

@@ -3,7 +3,7 @@
 use super::feedback::job;
 use super::*;
 use crate::estimate::{self, Calibration, Options};
-use crate::model::time::{DAY, HOUR, MINUTE, Timestamp};
+use crate::model::time::{DAY, HOUR, Timestamp};
 use crate::model::{Recurrence, Run, RunId, Window};
 use crate::plan::{Definition, Demand, Maintenance, NoticeKind, Timing};
 use crate::testing::{at, once, repeating, run};
@@ -58,11 +58,10 @@ fn a_nightly_pipeline_meets_every_deadline_through_growth_a_clock_change_and_a_l
         let arrival = midnight + if day < 14 { 2 * HOUR } else { HOUR };
         world.until_ms(arrival);
         let (width, minutes) = if day < 8 { (4, 30) } else { (6, 30 + day) };
-        let timed =
-            |count, minutes| Request { duration_ms: Some(minutes * MINUTE), ..request(count) };
+
         let of_pipeline = Submission { pipeline: Some("etl".into()), ..Submission::default() };
-        let id = world.try_submit(of_pipeline, timed(width - 1, minutes)).unwrap();
-        world.engine.ask(id, vec![timed(1, 2 * minutes)]).unwrap();
+        let id = world.try_submit(of_pipeline, timed(width - 1, 60 * minutes)).unwrap();
+        world.engine.ask(id, vec![timed(1, 120 * minutes)]).unwrap();
         world.settle();
         world.until_ms(arrival + 4 * HOUR);
 

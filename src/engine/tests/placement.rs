@@ -3,10 +3,6 @@
 use super::*;
 use crate::model::Resource;
 
-fn timed(request: Request, seconds: Millis) -> Request {
-    Request { duration_ms: Some(seconds * SECOND), ..request }
-}
-
 fn whole_node() -> Request {
     Request { resources: slots(4), ..request(1) }
 }
@@ -14,7 +10,7 @@ fn whole_node() -> Request {
 #[test]
 fn timed_containers_run_in_waves_and_end_their_application() {
     let mut world = World::new();
-    let id = world.submit(timed(request(20), 10));
+    let id = world.submit(timed(20, 10));
     world.until(29);
     assert_eq!(world.live(id).map(|held| held.index).collect::<Vec<_>>(), [16, 17, 18, 19]);
     world.until(99);
@@ -52,7 +48,7 @@ fn what_can_never_run_is_refused_at_submission() {
 #[test]
 fn a_gang_starts_and_is_preempted_whole() {
     let mut world = World::new();
-    let small = world.submit(timed(request(2), 5));
+    let small = world.submit(timed(2, 5));
     let gang = world.submit(Request { gang: true, ..request(8) });
     assert_eq!(world.held([small, gang]), [2, 0]);
     world.until(5);
@@ -101,11 +97,11 @@ fn a_stream_of_small_work_starves_neither_a_large_container_nor_a_gang() {
 #[test]
 fn short_work_is_backfilled_into_held_room_and_long_work_is_not() {
     let mut world = World::new();
-    world.submit(timed(whole_node(), 1000));
-    world.submit(timed(request(1), 100));
+    world.submit(Request { resources: slots(4), ..timed(1, 1000) });
+    world.submit(timed(1, 100));
     let large = world.submit(whole_node());
-    let (long, endless) = (world.submit(timed(request(1), 101)), world.submit(request(1)));
-    let short = world.submit(timed(request(1), 100));
+    let (long, endless) = (world.submit(timed(1, 101)), world.submit(request(1)));
+    let short = world.submit(timed(1, 100));
     assert_eq!(world.held([large, long, endless, short]), [0, 0, 0, 1]);
     assert_eq!(world.metrics("batch").metrics.held.resources, slots(4));
     world.until(100);
@@ -117,7 +113,7 @@ fn a_hold_moves_off_a_node_whose_work_turns_out_never_to_end() {
     let mut world = World::new();
     world.submit(request(1));
     let brief = world.submit(request(3));
-    world.submit(timed(request(4), 500));
+    world.submit(timed(4, 500));
     world.finish(brief);
     let large = world.submit(whole_node());
     let small = world.submit(request(100));
@@ -160,8 +156,8 @@ fn relaxed_locality_waits_for_the_host_and_then_for_its_rack() {
 #[test]
 fn patience_for_locality_counts_from_the_first_room_passed_up() {
     let mut world = World::with(RACKS);
-    world.submit(timed(request(4), 100));
-    world.submit(timed(request(2), 102));
+    world.submit(timed(4, 100));
+    world.submit(timed(2, 102));
     let id = world.submit(Request { racks: ["/2".into()].into(), ..request(1) });
     world.until(102);
     assert_eq!(world.nodes_of(id), ["near-1"]);
@@ -191,10 +187,10 @@ fn strict_locality_never_widens() {
 fn one_that_waits_for_a_busy_host_leaves_a_hold_for_the_others() {
     let mut world = World::new();
     world.submit(whole_node());
-    (1..=4).for_each(|seconds| _ = world.submit(timed(request(1), seconds)));
+    (1..=4).for_each(|seconds| _ = world.submit(timed(1, seconds)));
     world.submit(Request { hosts: ["a".into()].into(), relax_locality: Some(false), ..request(1) });
     let large = world.submit(whole_node());
-    world.submit(timed(request(200), 7));
+    world.submit(timed(200, 7));
     world.until(60);
     assert_eq!(world.applications[&large].start_ms, Some(4 * SECOND));
 }
@@ -204,8 +200,7 @@ fn short_work_uses_room_that_is_held_behind_a_service() {
     let mut world = World::new();
     let service = world.submit(request(1));
     let gang = world.submit(Request { gang: true, ..request(8) });
-    let (short, long) =
-        (world.submit(timed(request(100), 60)), world.submit(timed(request(1), 3600)));
+    let (short, long) = (world.submit(timed(100, 60)), world.submit(timed(1, 3600)));
     assert_eq!(world.held([gang, short, long]), [0, 7, 0]);
     world.finish(service);
     world.until(60);

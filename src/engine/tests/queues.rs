@@ -204,8 +204,7 @@ fn a_branch_that_is_within_its_guarantee_is_not_preempted() {
 fn small_work_does_not_starve_large_work_of_its_place_under_a_limit() {
     for limit in ["max_capacity = 50", "user_limit_factor = 1"] {
         let mut world = World::with(&format!("queues.q = {{ capacity = 50, {limit} }}"));
-        let timed =
-            |count, seconds| Request { duration_ms: Some(seconds * SECOND), ..request(count) };
+
         (1..=4).for_each(|seconds| _ = world.submit(timed(1, seconds)));
         let large = world.submit(Request { resources: slots(3), ..request(1) });
         world.submit(timed(200, 7));

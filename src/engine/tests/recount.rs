@@ -131,7 +131,7 @@ impl World {
                 * (at - container.start_ms) as f64
                 / 1000.0
         });
-        let counted = metrics.totals.preempted_seconds.get("memory_mb").unwrap_or(&0.0);
+        let counted = metrics.totals.preempted_seconds.0.get("memory_mb").unwrap_or(&0.0);
         assert!((lost_work.sum::<f64>() - counted).abs() < 1e-3);
     }
 }

@@ -31,6 +31,10 @@ pub fn request(containers: u64) -> Request {
     Request { containers, resources: slots(1), ..Request::default() }
 }
 
+pub fn timed(containers: u64, seconds: Millis) -> Request {
+    Request { duration_ms: Some(seconds * SECOND), ..request(containers) }
+}
+
 pub struct World {
     pub engine: Engine,
     pub applications: BTreeMap<ApplicationId, Application>,
