@@ -18,6 +18,7 @@ mod model;
 mod plan;
 mod scheduler;
 mod service;
+mod simulate;
 mod store;
 #[cfg(test)]
 mod testing;

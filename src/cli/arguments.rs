@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 use super::work::Work;
-use super::{agent, reserve, run};
+use super::{agent, reserve, run, simulate};
 use crate::estimate;
 use crate::ingest::ReadOptions;
 use crate::model::time::{Duration, Timestamp, Zone};
@@ -26,7 +26,7 @@ pub(super) struct Cli {
     pub global: Global,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Global options")]
 pub(super) struct Global {
     /// The database (default: skyline.db). If a server has it open, the command goes to that server
@@ -153,6 +153,12 @@ pub(super) enum Command {
         #[command(flatten)]
         options: estimate::Options,
     },
+    /// Replay logs or the history with no reservations, with peak rectangles, and with skylines
+    #[command(after_help = "Examples:
+  skyline simulate /var/log/spark-events --load 0.8
+  skyline simulate --config cluster.toml --deadline nightly-etl=06:00 --deadline scoring=45m
+  skyline simulate history.csv --smallest 0.01 --failures 10")]
+    Simulate(Box<simulate::Arguments>),
     /// Book a pipeline's estimate between an arrival and a deadline, once or on a schedule
     #[command(after_help = "Examples:
   skyline reserve nightly-etl --deadline 4h

@@ -2,15 +2,11 @@
 
 use super::chart::chart;
 use super::output::printable;
-use super::tables::{Listed, NO_HISTORY, count, length, table};
+use super::tables::{Listed, NO_HISTORY, count, length, percent, table};
 use crate::estimate::backtest::{Scores, WARM_UP_RUNS};
 use crate::estimate::{Estimate, Evidence, Model, Record};
 use crate::model::Resources;
 use crate::service::{Backtest, EstimateEntry, EstimateView};
-
-fn percent(share: f64) -> String {
-    format!("{}%", (share * 1000.0).round() / 10.0 + 0.0)
-}
 
 fn record(Record { runs, on_time }: Record) -> String {
     format!("{on_time} of {runs}")

@@ -15,6 +15,7 @@ mod reservations;
 mod reserve;
 mod run;
 mod serve;
+mod simulate;
 mod tables;
 mod work;
 
@@ -121,6 +122,7 @@ fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
         Command::Backtest { which, options } => {
             out.one(&backend()?.backtest(&which, &options)?, estimates::backtest)
         }
+        Command::Simulate(arguments) => simulate::run(&global, *arguments, out),
         Command::Reserve(arguments) => {
             let (replaces, dry_run) = (arguments.replace, arguments.dry_run);
             let booked = backend()?.reserve(replaces, arguments.into_request()?, dry_run)?;

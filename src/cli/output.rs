@@ -28,40 +28,38 @@ impl Output {
     /// Prints every page of a list. JSON is printed as it comes, so a long list is never held.
     pub fn list<T: Serialize + Listed>(
         self,
-        mut fetch: impl FnMut(&PageQuery) -> Result<Page<T>>,
+        fetch: impl FnMut(&PageQuery) -> Result<Page<T>>,
     ) -> Result<()> {
-        let mut query = PageQuery { cursor: None, limit: Some(PageQuery::MAX_LIMIT) };
         let (mut rows, mut opening) = (Vec::new(), "[");
-        loop {
-            let Page { items, next } = fetch(&query)?;
-            if self.json {
-                let items =
-                    items.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
-                print(format!("{}{}", std::mem::replace(&mut opening, ","), items.join(",")))?;
-            } else {
+        PageQuery::each(fetch, |items| {
+            if !self.json {
                 rows.extend(items.iter().map(T::row));
+                return Ok(());
             }
-            query.cursor = next;
-            match query.cursor {
-                Some(_) => {}
-                None if self.json => return print("]\n"),
-                None if rows.is_empty() => return print(format!("{}\n", T::NONE)),
-                None => return print(tables::table(T::HEADER, rows) + "\n"),
-            }
+            let items = items.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
+            print(format!("{}{}", std::mem::replace(&mut opening, ","), items.join(",")))
+        })?;
+        match rows.is_empty() {
+            _ if self.json => print("]\n"),
+            true => print(format!("{}\n", T::NONE)),
+            false => print(tables::table(T::HEADER, rows) + "\n"),
         }
     }
 
     pub fn import(self, report: &ImportReport) -> Result<()> {
-        for (kind, problems) in [("skipped", &report.reasons), ("warning", &report.warnings)] {
-            problems
-                .iter()
-                .take(SHOWN)
-                .for_each(|problem| eprintln!("{kind}: {}", printable(&problem.to_string())));
-            if problems.len() > SHOWN {
-                eprintln!("{kind}: and more, which --json lists");
-            }
-        }
+        warn_of(report);
         self.one(report, tables::imported)
+    }
+}
+
+pub(super) fn warn_of(report: &ImportReport) {
+    for (kind, problems) in [("skipped", &report.reasons), ("warning", &report.warnings)] {
+        for problem in problems.iter().take(SHOWN) {
+            eprintln!("{kind}: {}", printable(&problem.to_string()));
+        }
+        if problems.len() > SHOWN {
+            eprintln!("{kind}: and more, which `import --json` lists");
+        }
     }
 }
 

@@ -45,6 +45,10 @@ pub(super) fn count(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+pub(super) fn percent(share: f64) -> String {
+    format!("{}%", (share * 1000.0).round() / 10.0 + 0.0)
+}
+
 pub(super) const NO_HISTORY: &str = "There is no history yet. Add some with `skyline import PATH`.";
 
 impl Listed for PipelineView {

@@ -40,6 +40,12 @@ impl Engine {
         Ok(())
     }
 
+    /// For a simulation, whose nodes have no agents to fall silent.
+    pub fn fail(&mut self, name: &str, down: bool) {
+        self.scheduler.fail(name, down);
+        self.update_supply();
+    }
+
     /// For a driver that was held up, and so cannot have heard any agent.
     pub fn excuse_silence(&mut self) {
         self.scheduler.excuse_silence();

@@ -71,8 +71,19 @@ fn class(spread: f64) -> usize {
     NOISE_BOUNDS.partition_point(|bound| *bound <= spread)
 }
 
+impl FromIterator<Trial> for Calibration {
+    fn from_iter<I: IntoIterator<Item = Trial>>(trials: I) -> Self {
+        let mut calibration = Self::default();
+        trials.into_iter().for_each(|trial| calibration.add(trial));
+        calibration
+    }
+}
+
 impl Calibration {
-    pub fn add(&mut self, trial: Trial) {
+    /// How many to sample. About 8,000 trials measure a miss rate of 5% to a quarter of a point.
+    pub const PIPELINES: usize = 300;
+
+    pub(super) fn add(&mut self, trial: Trial) {
         let misses = (0..CAUTIONS).map(|caution| u32::from(trial.is_late(caution)));
         self.0[trial.history.clamp(1, LONGEST) - 1][class(trial.spread)].add(1, misses);
     }

@@ -111,7 +111,7 @@ impl Evidence {
 }
 
 /// The geometric mean of the areas of memory and vcores, or else of whatever there is.
-pub(super) fn area(skyline: &Skyline) -> f64 {
+pub(crate) fn area(skyline: &Skyline) -> f64 {
     let logs: Vec<_> = skyline
         .peak()
         .iter()
@@ -122,9 +122,11 @@ pub(super) fn area(skyline: &Skyline) -> f64 {
 }
 
 /// The highest peak for the longest length: what people book without an estimator.
-pub(super) fn peak_rectangle(runs: &[Run]) -> Result<Skyline, SkylineError> {
+pub(crate) fn peak_rectangle<'a>(
+    runs: impl IntoIterator<Item = &'a Run>,
+) -> Result<Skyline, SkylineError> {
     let (mut peak, mut length) = (Resources::default(), 0);
-    for skyline in runs.iter().map(Run::skyline) {
+    for skyline in runs.into_iter().map(Run::skyline) {
         let skyline = skyline?;
         (peak, length) = (peak.upper(&skyline.peak()), length.max(skyline.span().end));
     }

@@ -28,17 +28,20 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub(crate) use calibration::{Calibration, Trial};
-pub(crate) use evidence::{Evidence, Record};
+pub(crate) use evidence::{Evidence, Record, area, peak_rectangle};
 pub(crate) use lp::Solver;
 pub(crate) use settings::{Model, Options, Settings};
 
 use self::axes::usual_sizes;
-use self::evidence::{doubt_about, is_on_time, peak_rectangle};
+use self::evidence::{doubt_about, is_on_time};
 use self::forecast::Forecast;
 use self::outlook::Outlook;
 use self::relevant::Relevant;
 use crate::model::time::{Duration, Zone, weekday};
 use crate::model::{JobError, Resources, Run, Schedule, Skyline, SkylineError};
+
+/// How many runs beyond the newest are worth giving, so that two weekends can be compared.
+pub(crate) const HOURLY_FORTNIGHT: usize = 15 * 24;
 
 /// The bare LP's record takes a solve for each run, so it is kept to this much work.
 const RECORD_CELLS: usize = 10_000;

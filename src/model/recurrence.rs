@@ -79,6 +79,24 @@ pub(crate) enum Window {
     By(Clock),
 }
 
+impl Window {
+    pub fn end(self, arrival: Millis, zone: &Zone) -> Millis {
+        let deadline = match self {
+            Self::Within(length) => arrival + length.0,
+            Self::By(clock) => {
+                let due = zone.wall(arrival).div_euclid(DAY) * DAY + clock.0;
+                let days = (0..3).map(|day| zone.instant(due + day * DAY, arrival));
+                // The clock may have jumped to the deadline at the very arrival, which it delayed too.
+                let before = zone.wall(arrival - 1) + 1;
+                let jumped =
+                    (before < due && due <= zone.wall(arrival)).then_some(arrival + due - before);
+                days.chain(jumped).filter(|at| *at > arrival).min().unwrap_or(arrival + DAY)
+            }
+        };
+        deadline.min(*INSTANTS.end())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Recurrence {
     #[serde(flatten)]
@@ -109,21 +127,8 @@ impl Recurrence {
     }
 
     pub fn deadline(&self, arrival: Millis) -> Millis {
-        let deadline = match self.window {
-            Some(Window::Within(length)) => arrival + length.0,
-            Some(Window::By(clock)) => {
-                let midnight = self.timezone.wall(arrival).div_euclid(DAY) * DAY;
-                let days = (0..3)
-                    .map(|day| self.timezone.instant(midnight + day * DAY + clock.0, arrival));
-                // The clock may have jumped to the deadline at the very arrival, which it delayed too.
-                let (before, due) = (self.timezone.wall(arrival - 1) + 1, midnight + clock.0);
-                let jumped = (before < due && due <= self.timezone.wall(arrival))
-                    .then_some(arrival + due - before);
-                days.chain(jumped).filter(|at| *at > arrival).min().unwrap_or(arrival + DAY)
-            }
-            None => self.next(arrival + 1).unwrap_or(arrival + DAY),
-        };
-        deadline.min(*INSTANTS.end())
+        let next = || self.next(arrival + 1).unwrap_or(arrival + DAY).min(*INSTANTS.end());
+        self.window.map_or_else(next, |window| window.end(arrival, &self.timezone))
     }
 
     fn next(&self, time: Millis) -> Option<Millis> {

@@ -37,6 +37,9 @@ pub(crate) struct Need {
 }
 
 impl Need {
+    /// A run is taken to have as many jobs as the largest of this many recent ones.
+    pub const RECENT_RUNS: usize = 3;
+
     pub fn at(&self, arrival_ms: Millis) -> &Demand {
         self.on_days.get(&weekday(arrival_ms)).unwrap_or(&self.usual)
     }

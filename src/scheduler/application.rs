@@ -13,10 +13,10 @@ use crate::model::{
 };
 
 /// The most containers that one application may ask for, over its whole life.
-const MAX_CONTAINERS: u64 = 1_000_000;
-const MAX_REQUESTS: usize = 10_000;
+pub(crate) const MAX_CONTAINERS: u64 = 1_000_000;
+pub(crate) const MAX_REQUESTS: usize = 10_000;
 /// The most hosts and racks that one request may name.
-const MAX_PLACES: usize = 1000;
+pub(crate) const MAX_PLACES: usize = 1000;
 /// The most bytes of a command, with its directory and environment.
 const MAX_COMMAND_BYTES: usize = 64 << 10;
 

@@ -204,16 +204,25 @@ impl Scheduler {
         let last = self.now - self.cluster.timing.node_timeout.0;
         while let Some(&(_, at)) = self.heard.first().filter(|(heard, _)| *heard <= last) {
             self.heard.pop_first();
-            self.change_node(at, |record| record.lost = true);
-            while let Some(&container) = self.nodes[at].containers.first() {
-                self.evict(container, Exit::Lost);
-            }
+            self.set_lost(at, true);
         }
+    }
+
+    /// Loses a declared node as if its agent had gone silent, or brings it back.
+    pub fn fail(&mut self, name: &str, down: bool) {
+        self.nodes.named(name).into_iter().for_each(|at| self.set_lost(at, down));
     }
 
     /// Counts every agent as just heard, after a time in which nobody was listening.
     pub fn excuse_silence(&mut self) {
         self.heard.clone().into_iter().for_each(|(_, at)| self.set_heard(at));
+    }
+
+    fn set_lost(&mut self, at: NodeIx, lost: bool) {
+        self.change_node(at, |record| record.lost = lost);
+        while let Some(&container) = self.nodes[at].containers.first() {
+            self.evict(container, Exit::Lost);
+        }
     }
 
     fn join(&mut self, record: NodeRecord) -> Result<(), JoinError> {

@@ -40,7 +40,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 pub(crate) use application::{
-    Application, ApplicationState, Ask, Container, Exit, Failure, Outcome, Request, Submission,
+    Application, ApplicationState, Ask, Container, Exit, Failure, MAX_CONTAINERS, MAX_PLACES,
+    MAX_REQUESTS, Outcome, Request, Submission,
 };
 pub(crate) use cluster::{Cluster, DEFAULT_RACK, NodeGroup, Order, Queue, ROOT, Timing};
 pub(crate) use explain::{Reason, Waiting};

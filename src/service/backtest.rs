@@ -4,10 +4,9 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::calibration::SAMPLED_PIPELINES;
 use super::{Error, Result, Service};
 use crate::estimate::backtest::{self, Scores};
-use crate::estimate::{Model, Options, Settings};
+use crate::estimate::{Calibration, Model, Options, Settings};
 
 const MAX_RUNS: usize = 1000;
 
@@ -57,7 +56,10 @@ impl Service {
             };
             tx.revision(name)?.ok_or_else(|| Error::UnknownPipeline(name.clone()))?;
             Ok::<_, Error>(
-                tx.sample_pipelines(SAMPLED_PIPELINES)?.into_iter().chain([name.clone()]).collect(),
+                tx.sample_pipelines(Calibration::PIPELINES)?
+                    .into_iter()
+                    .chain([name.clone()])
+                    .collect(),
             )
         })?;
         names.sort();

@@ -9,9 +9,6 @@ use rayon::prelude::*;
 use super::{Error, Result, Service};
 use crate::estimate::{self, Calibration, Model, Settings};
 
-/// About 8,000 trials, which measure a miss rate of 5% to a quarter of a point.
-pub(super) const SAMPLED_PIPELINES: usize = 300;
-
 /// A calibration lasts until a tenth of the runs have changed, and at least this many. One that
 /// rests on few trials gains much from a few more, so it lasts for a quarter of its trials.
 const BATCH: i64 = 20;
@@ -47,7 +44,7 @@ impl Service {
 
     fn calibrate(&self, settings: &Settings) -> Result<Calibrated> {
         let ((revision, runs), sample) = self.store.read(|tx| {
-            Ok::<_, Error>((tx.history_size()?, tx.sample_pipelines(SAMPLED_PIPELINES)?))
+            Ok::<_, Error>((tx.history_size()?, tx.sample_pipelines(Calibration::PIPELINES)?))
         })?;
         let trials = |pipeline: &String| {
             Ok(estimate::trials(
@@ -58,8 +55,7 @@ impl Service {
         let trials =
             self.solvers.install(|| sample.par_iter().map(trials).collect::<Result<Vec<_>>>())?;
         let batch = BATCH.min(trials.iter().map(Vec::len).sum::<usize>() as i64 / 4);
-        let mut calibration = Calibration::default();
-        trials.into_iter().flatten().for_each(|trial| calibration.add(trial));
+        let calibration = trials.into_iter().flatten().collect();
         let expires = revision + batch.max(runs / 10).max(1);
         let version =
             self.store.write(|tx| tx.save_calibration(settings, expires, &calibration))?;

@@ -12,8 +12,6 @@ use crate::model::time::{DAY, Timestamp, weekday};
 use crate::plan::{Demand, Denial, Need, Timing};
 
 const PERIOD: Duration = Duration::from_secs(1);
-/// A run has as many jobs as the largest of this many recent ones.
-const RECENT_RUNS: usize = 3;
 
 /// How a reservation's need is worked out. It is stored with the reservation.
 #[derive(Serialize, Deserialize)]
@@ -77,7 +75,7 @@ impl Service {
         }
         need.jobs = match source.jobs {
             Some(jobs) => jobs,
-            None => self.store.read(|tx| tx.most_jobs(pipeline, RECENT_RUNS))?.max(1),
+            None => self.store.read(|tx| tx.most_jobs(pipeline, Need::RECENT_RUNS))?.max(1),
         };
         Ok(need)
     }

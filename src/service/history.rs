@@ -81,6 +81,13 @@ impl TryFrom<Run> for RunView {
     }
 }
 
+impl From<RunView> for Run {
+    fn from(RunView { pipeline, run, excluded, jobs, .. }: RunView) -> Self {
+        let jobs = jobs.into_iter().map(|view| view.job).collect();
+        Self { id: RunId { pipeline, run }, excluded, jobs }
+    }
+}
+
 fn describe(tx: &Tx, row: PipelineRow, options: &ScheduleOptions) -> Result<PipelineView> {
     let submissions = tx.submissions(&row.name, Schedule::RUNS)?;
     let schedule =

@@ -24,7 +24,23 @@ pub(crate) struct PageQuery {
 }
 
 impl PageQuery {
-    pub const MAX_LIMIT: usize = 1000;
+    const MAX_LIMIT: usize = 1000;
+
+    /// Goes through every page of a list.
+    pub fn each<T, E>(
+        mut fetch: impl FnMut(&Self) -> Result<Page<T>, E>,
+        mut take: impl FnMut(Vec<T>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut query = Self { cursor: None, limit: Some(Self::MAX_LIMIT) };
+        loop {
+            let Page { items, next } = fetch(&query)?;
+            take(items)?;
+            query.cursor = next;
+            if query.cursor.is_none() {
+                return Ok(());
+            }
+        }
+    }
 
     /// `fetch` gets a number of items from a key on, or from the default key. A cursor is the key
     /// of the first item that did not fit, in hexadecimal so that it needs no escaping.

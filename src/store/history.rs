@@ -5,10 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::codec::{Json, Word};
 use super::{Result, Tx};
+use crate::estimate::HOURLY_FORTNIGHT;
 use crate::model::time::DAY;
 use crate::model::{Job, Millis, Run, RunId};
-
-const HOURLY_FORTNIGHT: usize = 15 * 24;
 
 /// The columns that [`job_from`] reads, at the start of a row.
 pub(super) const JOB_COLUMNS: &str = "jobs.job, jobs.cluster, jobs.name, jobs.user, jobs.queue, \

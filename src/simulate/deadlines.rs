@@ -1,0 +1,61 @@
+//! When each run is due.
+
+use std::str::FromStr;
+
+use super::workload::Work;
+use crate::model::time::Zone;
+use crate::model::{Millis, Schedule, Window};
+
+/// A relative deadline is measured on this many runs, which have none themselves.
+const FIRST_RUNS: usize = 10;
+const DEFAULT: Due = Due::Times(2.0);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Due {
+    Window(Window),
+    /// A multiple of the longest of the first runs.
+    Times(f64),
+}
+
+/// `PIPELINE=DUE`, or just `DUE` for every pipeline.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Deadline {
+    pub(super) pipeline: Option<String>,
+    due: Due,
+}
+
+impl FromStr for Deadline {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (pipeline, due) =
+            text.rsplit_once('=').map_or((None, text), |(name, due)| (Some(name.into()), due));
+        let times = due.strip_suffix('x').and_then(|times| times.parse().ok());
+        let due = (times.filter(|times| (1.0..=1000.0).contains(times)).map(Due::Times))
+            .or(due.parse().ok().map(|clock| Due::Window(Window::By(clock))))
+            .or(due.parse().ok().map(|length| Due::Window(Window::Within(length))))
+            .ok_or(format!(
+                "{due:?} is not a length like 4h, a time of day like 06:00, or from 1x to 1000x"
+            ))?;
+        Ok(Self { pipeline, due })
+    }
+}
+
+/// For the runs of one pipeline, in order of submission.
+pub(super) fn deadlines(works: &[Work], given: &[Deadline], zone: &Zone) -> Vec<Option<Millis>> {
+    let due_for = |name| given.iter().rfind(|one| one.pipeline.as_ref() == name).map(|one| one.due);
+    let due = if given.is_empty() {
+        let newest = &works[works.len().saturating_sub(Schedule::RUNS)..];
+        let submissions: Vec<_> = newest.iter().map(|work| work.submit_ms).collect();
+        Schedule::detect(&submissions, zone, 0).map(|_| DEFAULT)
+    } else {
+        due_for(Some(&works[0].run.id.pipeline)).or(due_for(None))
+    };
+    let longest = works.iter().take(FIRST_RUNS).map(|work| work.length).max().unwrap_or(0);
+    let deadline = |(earlier, work): (usize, &Work)| match due? {
+        Due::Window(window) => Some(window.end(work.submit_ms, zone)),
+        Due::Times(_) if earlier < FIRST_RUNS => None,
+        Due::Times(times) => Some(work.submit_ms + (longest as f64 * times) as Millis),
+    };
+    works.iter().enumerate().map(deadline).collect()
+}

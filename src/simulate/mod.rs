@@ -1,0 +1,188 @@
+//! Replays a history through the engine, under each policy. `docs/simulation.md` has the method.
+//!
+//! ```text
+//! runs -> workload, deadlines, needs -> a trial on each cluster -> a replay for each policy
+//! ```
+//!
+//! The same runs and options always give the same result.
+
+mod deadlines;
+mod needs;
+mod options;
+mod progress;
+mod replay;
+mod report;
+mod site;
+mod trial;
+mod workload;
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+pub(crate) use deadlines::Deadline;
+pub(crate) use options::Options;
+pub(crate) use report::{Policy, Results, Simulation, Size};
+
+use self::needs::Needs;
+use self::site::Sizing;
+use self::trial::Trial;
+use self::workload::Work;
+use crate::estimate::Settings;
+use crate::model::time::Zone;
+use crate::model::{Millis, Run, Sums};
+use crate::plan::Need;
+use crate::scheduler::Cluster;
+
+const DEFAULT_LOAD: f64 = 0.7;
+/// In all the runs together.
+const MAX_CONTAINERS: u64 = 50_000_000;
+/// The loads that a search covers. Above 1, work would pile up for ever, whoever went first.
+const SEARCHED: Range<f64> = 0.05..1.0;
+/// A search ends once it knows the size to within this factor.
+const PRECISION: f64 = 1.02;
+
+/// A run, with all that is settled before the cluster is.
+struct Case<'a> {
+    work: &'a Work<'a>,
+    deadline: Option<Millis>,
+    needs: Option<Needs>,
+}
+
+impl Case<'_> {
+    fn need(&self, policy: Policy) -> Option<&Need> {
+        match policy {
+            Policy::None => None,
+            Policy::Peak => self.needs.as_ref().map(|needs| &needs.peak),
+            Policy::Skyline => self.needs.as_ref().map(|needs| &needs.skyline),
+        }
+    }
+
+    /// Whether it has a deadline that some cluster could meet.
+    fn is_short_enough(&self) -> bool {
+        self.deadline.is_some_and(|deadline| self.work.submit_ms + self.work.length <= deadline)
+    }
+}
+
+struct Scenario<'a> {
+    cases: Vec<Case<'a>>,
+    /// From the first submission to the last end, if nothing waits.
+    span: Range<Millis>,
+    /// The mean over that time.
+    demand: Sums,
+    options: &'a Options,
+}
+
+/// `runs` are by pipeline, and then oldest first. Without a load, `cluster` is taken as it is,
+/// unless its nodes only stand in for undeclared ones.
+pub(crate) fn simulate(
+    runs: &[Run],
+    cluster: &Cluster,
+    options: &Options,
+    settings: &Settings,
+    zone: &Zone,
+) -> Result<Simulation, String> {
+    options.check()?;
+    let works: Vec<_> = runs.iter().map(Work::new).filter(|work| work.length > 0).collect();
+    let scenario = Scenario::new(&works, options, settings, zone)?;
+    let sizing = Sizing { template: cluster, works: &works, demand: &scenario.demand };
+    let load = options.load.or(cluster.stand_in.then_some(DEFAULT_LOAD));
+    let trial = Trial::new(&scenario, load.map_or(cluster.clone(), |load| sizing.for_load(load)))?;
+    if trial.replayed() == 0 {
+        return Err(format!("the cluster can run none of the runs, such as {}", trial.unfit[0]));
+    }
+    let of = |policy: Policy| {
+        let search = options.smallest.map(|rate| scenario.smallest(&sizing, policy, rate));
+        Ok(Results { smallest: search.transpose()?.flatten(), ..trial.run(policy)? })
+    };
+    let policies = Policy::ALL.into_par_iter().map(of).collect::<Result<Vec<_>, String>>()?;
+
+    let size = trial.size();
+    let warnings = [
+        trial.unfit.first().map(|first| format!("runs that do not fit are left out, such as {first}")),
+        load.filter(|load| (size.load / load - 1.0).abs() > 0.05).map(|load| {
+            format!("the load is {}, not {load}: the cluster needs whole nodes, and room for the largest container or gang", size.load)
+        }),
+        scenario.cases.iter().all(|case| case.deadline.is_none()).then(|| {
+            "no run has a deadline, so the policies cannot differ; give some with --deadline".into()
+        }),
+    ];
+    Ok(Simulation {
+        cluster: size,
+        replayed: trial.replayed(),
+        impossible: trial.impossible(),
+        left_out: trial.unfit.len(),
+        warnings: warnings.into_iter().flatten().collect(),
+        policies,
+    })
+}
+
+impl<'a> Scenario<'a> {
+    fn new(
+        works: &'a [Work<'a>],
+        options: &'a Options,
+        settings: &Settings,
+        zone: &Zone,
+    ) -> Result<Self, String> {
+        let start = works.iter().map(|work| work.submit_ms).min();
+        let start = start.ok_or("there is no run that held any containers")?;
+        let end = works.iter().map(|work| work.submit_ms + work.length).fold(start, Millis::max);
+        let waves = works.iter().flat_map(|work| &work.waves);
+        let containers = waves.fold(0, |sum, wave| wave.containers().saturating_add(sum));
+        let mut named = options.deadline.iter().filter_map(|deadline| deadline.pipeline.as_ref());
+        if let Some(name) =
+            named.find(|name| works.iter().all(|work| work.run.id.pipeline != **name))
+        {
+            return Err(format!("a deadline is for {name:?}, and there is no such pipeline"));
+        } else if containers > MAX_CONTAINERS {
+            return Err(format!(
+                "the runs have {containers} containers, and a replay may have {MAX_CONTAINERS}; \
+                 choose fewer with --from and --to"
+            ));
+        }
+        let mut demand = Sums::default();
+        let held = works.iter().flat_map(Work::held);
+        held.for_each(|(size, millis)| demand.add(size, millis / (end - start) as f64));
+
+        let pipelines = works.chunk_by(|a, b| a.run.id.pipeline == b.run.id.pipeline);
+        let deadlines =
+            pipelines.flat_map(|own| deadlines::deadlines(own, &options.deadline, zone));
+        let mut cases: Vec<_> = (works.iter().zip(deadlines))
+            .map(|(work, deadline)| Case { work, deadline, needs: None })
+            .collect();
+        let booked: Vec<_> = cases.iter_mut().filter(|case| case.deadline.is_some()).collect();
+        let own: Vec<_> = booked.iter().map(|case| case.work).collect();
+        for (case, needs) in booked.into_iter().zip(needs::needs(works, &own, settings)) {
+            case.needs = needs;
+        }
+        Ok(Self { cases, span: start..end, demand, options })
+    }
+
+    /// Bisects the load. Runs that a cluster is too small for count against it, or a tiny one
+    /// would do best.
+    fn smallest(&self, sizing: &Sizing, policy: Policy, rate: f64) -> Result<Option<Size>, String> {
+        let possible = self.cases.iter().filter(|case| case.is_short_enough()).count();
+        let meets = |load| {
+            let trial = Trial::new(self, sizing.for_load(load))?;
+            let Results { runs, missed, .. } = trial.run(policy)?;
+            let few = (possible - runs + missed) as f64 <= rate * possible as f64;
+            Ok::<_, String>((few && trial.unfit.is_empty()).then(|| trial.size()))
+        };
+        let (mut low, mut high) = (SEARCHED.start, SEARCHED.end);
+        if let Some(size) = meets(high)? {
+            return Ok(Some(size));
+        }
+        let mut best = None;
+        while high > low * PRECISION {
+            let middle = (low * high).sqrt();
+            match meets(middle)? {
+                Some(size) => (best, low) = (Some(size), middle),
+                None => high = middle,
+            }
+        }
+        Ok(best)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,89 @@
+//! What a simulation found.
+
+use serde::Serialize;
+
+use crate::model::{Millis, Resources};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Policy {
+    /// No reservations.
+    None,
+    /// The highest peak of the recent runs, for as long as the longest.
+    Peak,
+    Skyline,
+}
+
+impl Policy {
+    pub const ALL: [Self; 3] = [Self::None, Self::Peak, Self::Skyline];
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub(crate) struct Simulation {
+    pub cluster: Size,
+    /// Runs that were replayed, with or without a deadline.
+    pub replayed: usize,
+    /// Runs with a deadline that they would miss even on the empty cluster.
+    pub impossible: usize,
+    /// Runs that were not replayed, because the cluster could never run them.
+    pub left_out: usize,
+    pub warnings: Vec<String>,
+    pub policies: Vec<Results>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Size {
+    pub nodes: usize,
+    pub capacity: Resources,
+    /// Mean demand over capacity, in the scarcer resource.
+    pub load: f64,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub(crate) struct Results {
+    pub policy: Policy,
+    /// Runs with a deadline that can be met.
+    pub runs: usize,
+    /// Of those, the ones that ended after it.
+    pub missed: usize,
+    /// Of those too, the ones whose booking was refused.
+    pub refused: usize,
+    /// The area that was asked for over the area that those runs used, as a geometric mean.
+    pub booked_over_used: Option<f64>,
+    /// The share of the scarcer resource that did work which was not lost, until the last run
+    /// ended.
+    pub utilisation: f64,
+    /// Containers that made way for others.
+    pub preempted: u64,
+    /// Work that was preempted or on a failed node, as a share of all that there was to do.
+    pub work_lost: f64,
+    pub best_effort: Waits,
+    /// Null if no job had a preference.
+    pub locality: Option<Locality>,
+    /// Null unless it was searched for, or if no cluster is large enough.
+    pub smallest: Option<Size>,
+}
+
+/// Of the runs without a deadline.
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub(crate) struct Waits {
+    pub runs: usize,
+    /// From submission to the first container.
+    pub mean_wait_ms: Millis,
+    pub p95_wait_ms: Millis,
+    /// How much later they ended than if they had never waited.
+    pub mean_delay_ms: Millis,
+}
+
+/// Shares of all containers.
+#[derive(Debug, PartialEq, Serialize)]
+pub(crate) struct Locality {
+    pub host: f64,
+    pub rack: f64,
+    pub anywhere: f64,
+}
+
+/// To four places, so that the last bits of a sum never show.
+pub(super) fn rounded(share: f64) -> f64 {
+    (share * 1e4).round() / 1e4
+}

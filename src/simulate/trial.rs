@@ -1,0 +1,137 @@
+//! A scenario on one cluster: which runs count there, and how each policy does.
+
+use rayon::prelude::*;
+
+use super::replay::{Arrival, Fate, Replayed, replay};
+use super::report::{Locality, Policy, Results, Size, Waits, rounded};
+use super::site::{Outage, Site};
+use super::{Case, Scenario};
+use crate::engine::Refusal;
+use crate::estimate;
+use crate::model::{Millis, Sums};
+use crate::plan::{Demand, Need};
+use crate::scheduler::{Cluster, MAX_CONTAINERS};
+
+pub(super) struct Trial<'a> {
+    scenario: &'a Scenario<'a>,
+    site: Site,
+    outages: Vec<Outage>,
+    /// The runs that the cluster can run, each with its deadline if that can be met.
+    cases: Vec<(&'a Case<'a>, Option<Millis>)>,
+    /// Why each of the others cannot.
+    pub unfit: Vec<String>,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(scenario: &'a Scenario<'a>, cluster: Cluster) -> Result<Self, String> {
+        let options = scenario.options;
+        let site = Site::new(cluster, options.replicas.into(), options.seed)?;
+        let (engine, mut unfit) = (site.engine(), Vec::new());
+        let fits = |Case { work, .. }: &Case| {
+            let mut containers = 0;
+            work.waves.iter().try_for_each(|wave| {
+                let (job, request) = (&work.run.jobs[wave.job], site.request(work, wave));
+                containers += request.containers;
+                if containers > MAX_CONTAINERS {
+                    return Err(format!("it has more than {MAX_CONTAINERS} containers"));
+                }
+                let mut queues =
+                    [site.queue(job), site.booking_queue(&work.run.jobs[0])].into_iter();
+                (queues.try_for_each(|queue| engine.scheduler().check(queue, &request)))
+                    .map_err(|why| why.to_string())
+            })
+        };
+        let fitting = scenario.cases.iter().filter(|case| {
+            let id = &case.work.run.id;
+            let note = |why| unfit.push(format!("run {:?} of {:?}: {why}", id.run, id.pipeline));
+            fits(case).map_err(note).is_ok()
+        });
+        let with_deadline = |case: &'a Case<'a>| {
+            let Some(deadline) = case.deadline.filter(|_| case.is_short_enough()) else {
+                return Ok((case, None));
+            };
+            let alone = replay(&site, &[(case.work, None)], &[])?.fates[0];
+            Ok((case, Some(deadline).filter(|deadline| alone.end_ms <= *deadline)))
+        };
+        let cases = (fitting.collect::<Vec<_>>().into_par_iter().map(with_deadline))
+            .collect::<Result<_, Refusal>>()
+            .map_err(|refusal| refusal.to_string())?;
+        let outages =
+            site.outages(options.failures as usize, scenario.span.clone(), options.outage.0);
+        Ok(Self { scenario, site, outages, cases, unfit })
+    }
+
+    pub fn size(&self) -> Size {
+        let load = rounded(self.scenario.demand.dominant_share(&self.site.capacity));
+        Size { nodes: self.site.nodes.len(), capacity: self.site.capacity.clone(), load }
+    }
+
+    pub fn replayed(&self) -> usize {
+        self.cases.len()
+    }
+
+    pub fn impossible(&self) -> usize {
+        self.cases.iter().filter(|(case, kept)| case.deadline != *kept).count()
+    }
+
+    /// A run that cannot meet its deadline is booked all the same, since nobody knows that yet.
+    pub fn run(&self, policy: Policy) -> Result<Results, String> {
+        let arrivals: Vec<Arrival> = (self.cases.iter())
+            .map(|(case, _)| (case.work, case.need(policy).zip(case.deadline)))
+            .collect();
+        let Replayed { fates, preempted, lost, locality } =
+            replay(&self.site, &arrivals, &self.outages).map_err(|refusal| refusal.to_string())?;
+        let outcomes = || self.cases.iter().zip(&fates);
+        let due = || outcomes().filter_map(|((case, kept), fate)| Some((case, (*kept)?, fate)));
+
+        let mut done = Sums::default();
+        let held = self.cases.iter().flat_map(|(case, _)| case.work.held());
+        held.for_each(|(size, millis)| done.add(size, millis));
+        let share = |sums: &Sums| sums.dominant_share(&self.site.capacity);
+        let Scenario { span, options, .. } = self.scenario;
+        let end = fates.iter().map(|fate| fate.end_ms).fold(span.end, Millis::max);
+        let [host, rack, anywhere] =
+            locality.map(|count| rounded(count as f64 / locality.iter().sum::<u64>() as f64));
+        let best_effort = outcomes().filter(|((case, _), _)| case.deadline.is_none());
+        Ok(Results {
+            policy,
+            runs: due().count(),
+            missed: due().filter(|(_, deadline, fate)| fate.end_ms > *deadline).count(),
+            refused: due().filter(|(.., fate)| fate.refused).count(),
+            booked_over_used: excess(
+                due().filter_map(|(case, ..)| Some((*case, case.need(policy)?))),
+            ),
+            utilisation: rounded(share(&done) / (end - span.start) as f64),
+            preempted,
+            work_lost: rounded(share(&lost) / share(&done)),
+            best_effort: waits(best_effort.map(|((case, _), fate)| (*case, *fate))),
+            locality: (options.replicas > 0).then_some(Locality { host, rack, anywhere }),
+            smallest: None,
+        })
+    }
+}
+
+fn excess<'a>(booked: impl Iterator<Item = (&'a Case<'a>, &'a Need)>) -> Option<f64> {
+    let log_ratio = |(case, need): (&Case, &Need)| {
+        let Demand::Whole(shape) = &need.usual else { return None };
+        Some((estimate::area(&shape.skyline) / estimate::area(&case.work.run.skyline().ok()?)).ln())
+    };
+    let logs: Vec<_> = booked.filter_map(log_ratio).collect();
+    (!logs.is_empty()).then(|| rounded((logs.iter().sum::<f64>() / logs.len() as f64).exp()))
+}
+
+fn waits<'a>(runs: impl Iterator<Item = (&'a Case<'a>, Fate)>) -> Waits {
+    let (mut waits, delays): (Vec<_>, Vec<_>) = runs
+        .map(|(Case { work, .. }, fate)| {
+            (fate.start_ms - work.submit_ms, fate.end_ms - work.submit_ms - work.length)
+        })
+        .unzip();
+    waits.sort_unstable();
+    let mean = |all: &[Millis]| all.iter().map(|ms| *ms as f64 / all.len() as f64).sum::<f64>();
+    Waits {
+        runs: waits.len(),
+        mean_wait_ms: mean(&waits).round() as Millis,
+        p95_wait_ms: waits.get(waits.len() * 95 / 100).copied().unwrap_or(0),
+        mean_delay_ms: mean(&delays).round() as Millis,
+    }
+}
