@@ -11,9 +11,11 @@ CREATE TABLE state (
     -- Stands for the ResourceManager's start in the ids of YARN's routes.
     created_ms       INTEGER NOT NULL,
     -- How many reservation ids those routes have issued.
-    yarn_ids         INTEGER NOT NULL
+    yarn_ids         INTEGER NOT NULL,
+    -- In the names of what it books in other clusters.
+    tag              TEXT NOT NULL
 ) STRICT;
-INSERT INTO state VALUES (0, 0, NULL, unixepoch() * 1000, 0);
+INSERT INTO state VALUES (0, 0, NULL, unixepoch() * 1000, 0, lower(hex(randomblob(4))));
 
 -- History ---------------------------------------------------------------------------------------
 
@@ -160,6 +162,17 @@ CREATE TABLE maintenance_windows (
     -- JSON
     body   TEXT NOT NULL
 ) STRICT;
+
+-- What `skyline apply` last saw of our bookings in another cluster.
+CREATE TABLE deliveries (
+    name     TEXT NOT NULL,
+    target   TEXT NOT NULL,
+    id       TEXT,
+    start_ms INTEGER NOT NULL,
+    end_ms   INTEGER NOT NULL,
+    digest   TEXT NOT NULL,
+    PRIMARY KEY (name, target)
+) STRICT, WITHOUT ROWID;
 
 -- Live work -------------------------------------------------------------------------------------
 

@@ -8,9 +8,11 @@
 #![forbid(unsafe_code)]
 
 mod agent;
+mod apply;
 mod cli;
 mod engine;
 mod estimate;
+mod export;
 mod http;
 mod ingest;
 mod machine;

@@ -54,6 +54,7 @@ pub fn once(demand: Demand, window: Range<Millis>) -> Definition {
             deadline_ms: window.end * SECOND,
         },
         need: demand.into(),
+        or_less: false,
         follows: None,
         key: None,
     }

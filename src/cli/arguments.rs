@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 use super::work::Work;
-use super::{agent, reserve, run, simulate};
+use super::{agent, apply, extract, reserve, run, simulate};
 use crate::estimate;
 use crate::ingest::ReadOptions;
 use crate::model::time::{Duration, Timestamp, Zone};
@@ -13,8 +13,8 @@ use crate::model::{ApplicationId, MaintenanceId, ReservationId};
 
 use crate::scheduler::Outcome;
 use crate::service::{
-    BacktestOptions, ScheduleOptions, WhichApplications, WhichEvents, WhichOccurrences,
-    WhichReservations, now,
+    BacktestOptions, ScheduleOptions, WhatToExport, WhichApplications, WhichEvents,
+    WhichOccurrences, WhichReservations, now,
 };
 
 #[derive(Parser)]
@@ -87,6 +87,11 @@ pub(super) enum Command {
         #[command(flatten)]
         read: ReadOptions,
     },
+    /// Turn logs into a small file that `import` reads, with no database
+    #[command(after_help = "Examples:
+  skyline extract /var/log/hadoop-yarn --output yarn.extract.gz
+  ssh history-server skyline extract /var/log/spark-events | skyline import -")]
+    Extract(extract::Arguments),
     /// List pipelines and their schedules
     Pipelines {
         #[command(flatten)]
@@ -226,6 +231,22 @@ pub(super) enum Command {
     },
     /// Cancel a reservation
     Cancel { id: ReservationId },
+    /// Write an estimate or a booking for YARN, Spark or Slurm
+    #[command(after_help = "Examples:
+  skyline export spark nightly-etl > nightly-etl.properties
+  skyline export slurm --reservation 1
+  skyline export yarn nightly-etl --arrival 2030-01-31T02:00:00Z --queue etl")]
+    Export {
+        #[command(flatten)]
+        what: WhatToExport,
+        #[command(flatten)]
+        options: estimate::Options,
+    },
+    /// Book the upcoming occurrences in YARN or Slurm, and keep them up to date
+    #[command(after_help = "Examples:
+  skyline apply slurm --dry-run
+  skyline apply yarn http://rm:8088 --into etl --within 7d")]
+    Apply(apply::Arguments),
     /// Submit an application that asks for equal containers
     Submit {
         name: String,

@@ -1,6 +1,7 @@
 //! The command line: arguments in, tables or JSON out.
 
 mod agent;
+mod apply;
 mod arguments;
 mod backend;
 mod chart;
@@ -8,6 +9,7 @@ mod client;
 mod cluster;
 mod demo;
 mod estimates;
+mod extract;
 mod link;
 mod output;
 mod plan;
@@ -73,6 +75,7 @@ fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
             let options = ImportOptions { read, rules: rule, dry_run, replace: None };
             out.import(&backend()?.import(inputs, &options)?)
         }
+        Command::Extract(arguments) => extract::run(&global, arguments, out),
         Command::ReplaceRun { pipeline, run, paths, read } => {
             let inputs = Input::find(&paths)?;
             let replace = Some(RunId::new(pipeline, run).map_err(anyhow::Error::msg)?);
@@ -184,6 +187,8 @@ fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
                 format!("Reservation {id} holds no capacity now.")
             })
         }
+        Command::Export { what, options } => out.export(&backend()?.export(what, &options)?),
+        Command::Apply(arguments) => apply::run(backend()?, &arguments, out),
         Command::Run(arguments) => return run::run(&global, arguments, out),
         Command::Submit { name, work } => {
             out.one(&backend()?.submit(work.into_submission(name))?, cluster::application)

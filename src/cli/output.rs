@@ -3,9 +3,12 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use super::tables::{self, Listed};
+use crate::export::Export;
+use crate::ingest::{Input, Problem};
 use crate::service::{ImportReport, Page, PageQuery};
 
 /// How many of an import's problems are shown to people.
@@ -14,6 +17,12 @@ const SHOWN: usize = 20;
 #[derive(Debug, thiserror::Error)]
 #[error("standard output was closed")]
 pub(super) struct Closed;
+
+impl Closed {
+    pub fn or_other(error: io::Error) -> anyhow::Error {
+        if error.kind() == io::ErrorKind::BrokenPipe { Self.into() } else { error.into() }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Output {
@@ -47,13 +56,38 @@ impl Output {
     }
 
     pub fn import(self, report: &ImportReport) -> Result<()> {
-        warn_of(report);
+        warn_of(&report.reasons, &report.warnings);
         self.one(report, tables::imported)
+    }
+
+    /// Only what the target reads goes to standard output.
+    pub fn export(self, export: &Export) -> Result<()> {
+        self.one(export, |export| export.text.clone())?;
+        if !self.json {
+            eprintln!(
+                "{}: {}",
+                if export.enforced { "enforced" } else { "not enforced" },
+                export.enforcement
+            );
+            export.losses.iter().for_each(|loss| eprintln!("lost: {}", printable(loss)));
+        }
+        Ok(())
     }
 }
 
-pub(super) fn warn_of(report: &ImportReport) {
-    for (kind, problems) in [("skipped", &report.reasons), ("warning", &report.warnings)] {
+/// It shows only on a terminal.
+pub(super) fn progress_bar(inputs: &[Input]) -> Result<ProgressBar> {
+    let (bar, template) = match inputs.iter().map(Input::bytes).sum() {
+        Some(total) => (ProgressBar::new(total), "{wide_bar} {bytes} of {total_bytes}, {eta} left"),
+        None => (ProgressBar::no_length(), "{bytes} read"),
+    };
+    Ok(bar
+        .with_style(ProgressStyle::with_template(template)?)
+        .with_finish(ProgressFinish::AndClear))
+}
+
+pub(super) fn warn_of(skipped: &[Problem], warnings: &[Problem]) {
+    for (kind, problems) in [("skipped", skipped), ("warning", warnings)] {
         for problem in problems.iter().take(SHOWN) {
             eprintln!("{kind}: {}", printable(&problem.to_string()));
         }
@@ -65,10 +99,7 @@ pub(super) fn warn_of(report: &ImportReport) {
 
 pub(super) fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut out = io::stdout().lock();
-    match out.write_all(bytes.as_ref()).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
-        outcome => Ok(outcome?),
-    }
+    out.write_all(bytes.as_ref()).and_then(|()| out.flush()).map_err(Closed::or_other)
 }
 
 /// Text from a log or a user, with the characters that would command a terminal spelled out.

@@ -41,6 +41,9 @@ pub(super) struct Arguments {
     /// Where in its window it goes
     #[arg(long, value_enum, default_value_t)]
     placement: Placement,
+    /// If the estimate does not fit, book as much of its beginning as does
+    #[arg(long)]
+    or_less: bool,
     /// How many applications make up a run (default: as in recent runs, or one for each stage)
     #[arg(long, value_name = "N")]
     jobs: Option<u32>,
@@ -99,6 +102,7 @@ impl Arguments {
             deadline: self.deadline,
             repeat: repeats.then_some(self.how),
             placement: Some(self.placement),
+            or_less: self.or_less,
             estimate: self.estimate,
             follow: self.no_follow.then_some(false),
             skyline,

@@ -53,7 +53,8 @@ pub(super) fn run(global: &Global, arguments: Arguments, out: Output) -> Result<
         let db = Some(scratch.path().join("logs.db"));
         let backend = Backend::open(&Global { db, server: None, ..global.clone() })?;
         let options = ImportOptions { read, rules: rule, ..ImportOptions::default() };
-        warn_of(&backend.import(Input::find(&paths)?, &options)?);
+        let report = backend.import(Input::find(&paths)?, &options)?;
+        warn_of(&report.reasons, &report.warnings);
         backend
     };
     let wanted = |run: &Run| {

@@ -9,6 +9,7 @@ mod bearer;
 mod calendar;
 mod cluster;
 mod estimates;
+mod exports;
 mod hadoop;
 mod history;
 mod logs;
@@ -95,6 +96,7 @@ pub(crate) fn serve(
                     .configure(logs::routes)
                     .configure(history::routes)
                     .configure(estimates::routes)
+                    .configure(exports::routes)
                     .configure(reservations::routes)
                     .configure(applications::routes)
                     .configure(calendar::routes)

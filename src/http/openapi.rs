@@ -6,7 +6,9 @@ use utoipa::openapi::{Content, Ref, ResponseBuilder, Server};
 use utoipa::{Modify, OpenApi};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use super::{Problem, applications, calendar, cluster, estimates, history, logs, reservations};
+use super::{
+    Problem, applications, calendar, cluster, estimates, exports, history, logs, reservations,
+};
 use crate::scheduler::ApplicationState;
 
 #[derive(OpenApi)]
@@ -29,6 +31,9 @@ use crate::scheduler::ApplicationState;
         estimates::pin,
         estimates::unpin,
         estimates::backtest,
+        exports::export,
+        exports::get_deliveries,
+        exports::set_deliveries,
         reservations::reserve,
         reservations::list_reservations,
         reservations::get_reservation,

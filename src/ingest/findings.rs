@@ -59,6 +59,7 @@ impl Fragment {
     }
 }
 
+/// Extracts hold these, so their JSON must stay readable.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Finding {
     Whole(Box<Record>),
@@ -93,6 +94,26 @@ pub(crate) struct LogReport {
     pub warnings: BTreeSet<String>,
     /// Where its findings lie in the spool.
     chunks: Vec<(u64, usize)>,
+}
+
+impl LogReport {
+    /// Its lines that were skipped, or itself.
+    pub fn all_skipped(&self) -> u64 {
+        self.skipped + u64::from(self.refused.is_some())
+    }
+
+    /// Why they were.
+    pub fn problems(&self) -> impl Iterator<Item = Problem> {
+        self.refused.iter().map(|reason| self.about(reason)).chain(self.reasons.iter().cloned())
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = Problem> {
+        self.warnings.iter().map(|warning| self.about(warning))
+    }
+
+    pub fn about(&self, reason: &str) -> Problem {
+        Problem { file: self.file.clone(), line: None, reason: reason.into() }
+    }
 }
 
 /// The findings of one import: in memory while they are few, and then in a temporary file.
@@ -178,6 +199,11 @@ impl<'a> Findings<'a> {
         }
     }
 
+    /// Counts lines that an earlier reading left out.
+    pub fn skip_unseen(&mut self, lines: u64) {
+        self.report.skipped += lines;
+    }
+
     /// Reports something about the whole log, once.
     pub fn warn(&mut self, warning: impl Into<String>) {
         if self.report.warnings.len() < DESCRIBED_PER_LOG {
@@ -212,6 +238,8 @@ impl<'a> Findings<'a> {
         let refused = match (outcome, self.spool_error) {
             (Err(refused), _) => Some(refused.to_string()),
             (_, Some(error)) => Some(format!("a temporary file could not be written: {error}")),
+            // One of many extracts may well hold only what was skipped.
+            _ if self.format == Some(Format::Extract) => None,
             _ => report.chunks.is_empty().then(nothing),
         };
         match refused {
@@ -220,7 +248,7 @@ impl<'a> Findings<'a> {
         }
     }
 
-    fn push(&mut self, finding: &Finding) {
+    pub fn push(&mut self, finding: &Finding) {
         if let Err(error) = serde_json::to_writer(&mut self.chunk, finding) {
             self.spool_error = Some(error.into());
         }

@@ -31,6 +31,7 @@ use rayon::prelude::*;
 
 pub(crate) use codec::concatenate;
 pub(crate) use findings::{Finding, Fragment, LogReport, Problem, Record, Spool};
+pub(crate) use formats::extract::write as write_extract;
 pub(crate) use grouping::Rules;
 pub(crate) use input::Input;
 pub(crate) use options::ReadOptions;

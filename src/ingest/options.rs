@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::formats::Format;
+use crate::model::check_name;
 use crate::model::time::Zone;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
@@ -52,4 +53,10 @@ pub(crate) struct ReadOptions {
     /// The cluster that the logs come from, which keeps equal job ids apart (default: default)
     #[arg(long)]
     pub cluster: Option<String>,
+}
+
+impl ReadOptions {
+    pub fn check(&self) -> Result<(), String> {
+        self.cluster.iter().try_for_each(|name| check_name("cluster", name))
+    }
 }

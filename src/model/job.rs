@@ -154,6 +154,13 @@ impl Job {
         Ok(self)
     }
 
+    /// For one that was deserialised, and so has not been through [`Self::holding`].
+    pub fn checked(self) -> Result<Self, JobError> {
+        let sound = |job: Self| job.clone().holding(job.spans());
+        let wanted = sound(Self { containers: self.wanted.clone(), ..self.clone() })?.containers;
+        Ok(Self { wanted, ..sound(self)? })
+    }
+
     /// The same job, holding what it wanted.
     pub fn unhindered(mut self) -> Self {
         if !self.wanted.is_empty() {

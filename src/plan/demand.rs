@@ -128,6 +128,17 @@ impl Demand {
         })
     }
 
+    /// Ever shorter beginnings of a skyline, from all that lies within `length` down to an eighth
+    /// of that. An estimate's end is its margin for slow runs, so this gives up confidence first.
+    pub fn beginnings(&self, length: Millis) -> impl Iterator<Item = Self> {
+        let whole = if let Self::Whole(shape) = self { Some(shape) } else { None };
+        whole.into_iter().flat_map(move |shape| {
+            let ends = [8, 6, 4, 3, 2, 1].map(|eighths| length.min(shape.length()) * eighths / 8);
+            let shorter = ends.into_iter().filter(|end| (1..shape.length()).contains(end));
+            shorter.map(|end| Self::Whole(shape.with(shape.skyline.clipped(0..end)).into()))
+        })
+    }
+
     pub fn sizes(&self) -> Vec<Resources> {
         match self {
             Self::Whole(shape) => shape.sizes(),

@@ -63,6 +63,9 @@ pub(crate) struct Definition {
     pub placement: Placement,
     pub timing: Timing,
     pub need: Need,
+    /// Where the need does not fit, its beginning is better than nothing.
+    #[serde(default)]
+    pub or_less: bool,
     /// The options of the estimate that it follows. Only the service reads them.
     pub follows: Option<serde_json::Value>,
     pub key: Option<Key>,
@@ -147,7 +150,7 @@ pub(crate) struct Booking {
     pub start_ms: Millis,
     /// Counted from `start_ms`. It is in the plan while the status is placed or finished.
     pub shape: Arc<Shape>,
-    /// It is still as large as an earlier estimate, because the present one does not fit.
+    /// What its run needs does not fit, so it has the beginning of that, or an earlier estimate.
     pub undersized: bool,
     /// An application has joined it, so it no longer moves once it has begun.
     pub claimed: bool,

@@ -68,7 +68,8 @@ struct Prospect {
     /// What its victims leave that nobody has been promised yet.
     vacated: Resources,
     leaving: Vec<ContainerId>,
-    /// Its containers with their cost, dearest first: by cost for their size, and by cost alone.
+    /// The containers that no booking covers, with their cost, dearest first: by cost for their
+    /// size, and by cost alone.
     candidates: [Vec<(f64, ContainerId)>; 2],
 }
 
@@ -232,15 +233,15 @@ impl Survey {
             need.size.count_in(&room).min(headroom.unwrap_or(u64::MAX)).min(need.missing)
         };
         let (mut freed, mut chosen, mut losses) = (Resources::default(), Vec::new(), Losses::new());
-        let mut candidates = prospect.candidates[order].iter().rev();
+        let staying =
+            prospect.candidates[order].iter().rev().filter(|(_, id)| !self.leaving.contains(id));
+        let mut candidates = staying.map(|(cost, id)| (*cost, &*scheduler.containers[id]));
         while fitting(&freed) == 0 {
-            let (cost, id) = candidates.next()?;
-            let placed = &scheduler.containers[id];
-            if !self.leaving.contains(id) && self.may_take(need, among, placed, &losses) {
-                lose(&mut losses, scheduler, placed);
-                freed = freed.plus(&placed.container.resources);
-                chosen.push((*cost, &**placed));
-            }
+            let (cost, placed) =
+                candidates.find(|(_, placed)| self.may_take(need, among, placed, &losses))?;
+            lose(&mut losses, scheduler, placed);
+            freed = freed.plus(&placed.container.resources);
+            chosen.push((cost, placed));
         }
         let count = fitting(&freed);
         chosen.reverse();
@@ -261,31 +262,38 @@ impl Survey {
 
     /// `more` are losses on top of those already settled.
     fn may_take(&self, need: &Need, among: Among, placed: &Placed, more: &Losses) -> bool {
-        let Scheduler { queues, bookings, .. } = need.scheduler;
-        let over = |owner: Owner, used: &Resources, limit: &Resources| {
-            let losses = [&self.losses, more].into_iter().filter_map(|losses| losses.get(&owner));
-            let excess = losses.fold(used.minus(limit), |excess, lost| excess.minus(lost));
-            excess.iter().any(|(resource, _)| placed.container.resources.get(&resource) > 0)
-        };
-        let uncovered = placed.booking.is_none_or(|id| {
-            over(Owner::Booking(id), &bookings[&id].used, &bookings[&id].skyline.at(self.at))
-        });
+        let queues = &need.scheduler.queues;
         let at = queues.accounts[placed.account].share;
         let is_over = |at: ShareIx| {
             let share = &queues.shares[at];
             let incoming = Some(&need.incoming).filter(|_| at == need.share).into_iter();
             let used =
                 incoming.fold(share.used.plus(&share.promised), |used, more| used.plus(more));
-            over(Owner::Share(at), &used, &share.guaranteed)
+            self.is_excess(placed, Owner::Share(at), used.minus(&share.guaranteed), more)
         };
         // It must be over at every level up to where the two queues' branches meet. Within its own
         // branch, a queue has first call on what its siblings leave.
         let apart =
             |above: &ShareIx| *above == at || queues.lineage(need.share).all(|own| own != *above);
         let borrowed = || queues.lineage(at).take_while(apart).all(is_over);
-        uncovered
+        self.is_uncovered(need.scheduler, placed, more)
             && (among == Among::Unreserved || borrowed())
             && need.under.is_none_or(|under| queues.lineage(at).any(|above| above == under))
+    }
+
+    fn is_uncovered(&self, scheduler: &Scheduler, placed: &Placed, more: &Losses) -> bool {
+        placed.booking.is_none_or(|id| {
+            let booked = &scheduler.bookings[&id];
+            let excess = booked.used.minus(&booked.skyline.at(self.at));
+            self.is_excess(placed, Owner::Booking(id), excess, more)
+        })
+    }
+
+    /// Whether a container has some of what is left of an owner's `excess` after its losses.
+    fn is_excess(&self, placed: &Placed, owner: Owner, excess: Resources, more: &Losses) -> bool {
+        let losses = [&self.losses, more].into_iter().filter_map(|losses| losses.get(&owner));
+        let excess = losses.fold(excess, |excess, lost| excess.minus(lost));
+        excess.iter().any(|(resource, _)| placed.container.resources.get(&resource) > 0)
     }
 
     fn prospect(&mut self, scheduler: &Scheduler, at: NodeIx) -> &mut Prospect {
@@ -299,7 +307,7 @@ impl Survey {
                 if self.leaving.contains(id) {
                     prospect.load = prospect.load.minus(&placed.container.resources);
                     prospect.leaving.push(*id);
-                } else {
+                } else if self.is_uncovered(scheduler, placed, &Losses::new()) {
                     let cost = self.cost(scheduler, placed, whole);
                     staying.push((cost, *id, placed.container.resources.dominant_share(whole)));
                 }

@@ -32,6 +32,8 @@ pub(crate) struct ReservationRequest {
     pub deadline: Option<Timestamp>,
     pub repeat: Option<Repeat>,
     pub placement: Option<Placement>,
+    /// If the estimate or skyline does not fit, book as much of its beginning as does.
+    pub or_less: bool,
     /// How to make the estimate.
     pub estimate: Options,
     /// Set to false to keep today's estimate, whatever later runs do.
@@ -103,8 +105,17 @@ impl Service {
 
         let timing = self.timing(&request, old.as_deref().and_then(Definition::recurrence))?;
         let (need, follows) = self.need(&request, &timing)?;
-        let ReservationRequest { name, pipeline, queue, label, user, priority, placement, .. } =
-            request;
+        let ReservationRequest {
+            name,
+            pipeline,
+            queue,
+            label,
+            user,
+            priority,
+            placement,
+            or_less,
+            ..
+        } = request;
         let accepted = self.command(move |engine| {
             let queue = queue.or(old.as_ref().map(|old| old.queue.clone()));
             let definition = Definition {
@@ -117,6 +128,7 @@ impl Service {
                 placement: placement.unwrap_or_default(),
                 timing,
                 need,
+                or_less,
                 follows,
                 key,
             };
@@ -209,6 +221,9 @@ impl Service {
             || (!container_sizes.is_empty() && skyline.is_none())
         {
             return invalid("interpreter goes with stages, and container_sizes with a skyline");
+        }
+        if request.or_less && stages.is_some() {
+            return invalid("stages are booked whole, so or_less does not go with them");
         }
         let (demand, usual_jobs) = match (skyline, stages, &request.pipeline) {
             (Some(skyline), None, _) => (Demand::whole(skyline, container_sizes.clone()), 1),

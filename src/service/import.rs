@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::merge::{Effect, Merged, Merger};
 use super::{Error, Result, Service};
 use crate::ingest::{self, Context, Input, LogReport, Problem, ReadOptions, Rules, Spool};
-use crate::model::{RunId, check_name};
+use crate::model::RunId;
 use crate::store::{HistoryEdit, StoredJob};
 
 /// The most entries in each list of a report. Its counts cover everything.
@@ -78,12 +78,7 @@ impl Service {
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<ImportReport> {
         Rules::new(&options.rules).map_err(Error::Invalid)?;
-        options
-            .read
-            .cluster
-            .iter()
-            .try_for_each(|name| check_name("cluster", name))
-            .map_err(Error::Invalid)?;
+        options.read.check().map_err(Error::Invalid)?;
         let _busy = self.bulk_work.clone();
         let spool = Spool::default();
         let context = Context {
@@ -96,7 +91,7 @@ impl Service {
             return Err(unreadable(&logs));
         }
         // Replacing destroys the old run, so it takes nothing less than a clean read.
-        let flaw = logs.iter().find_map(|log| refusal(log).or(log.reasons.first().cloned()));
+        let flaw = logs.iter().flat_map(LogReport::problems).next();
         if let Some(flaw) = flaw.filter(|_| options.replace.is_some()) {
             return Err(Error::Unreadable(format!("the run is unchanged, because of {flaw}")));
         }
@@ -151,13 +146,13 @@ impl Service {
     }
 }
 
-fn refusal(log: &LogReport) -> Option<Problem> {
-    Some(Problem { file: log.file.clone(), line: None, reason: log.refused.clone()? })
-}
-
 fn unreadable(logs: &[LogReport]) -> Error {
-    let causes: Vec<_> =
-        logs.iter().filter_map(refusal).take(5).map(|problem| problem.to_string()).collect();
+    let causes: Vec<_> = logs
+        .iter()
+        .flat_map(LogReport::problems)
+        .take(5)
+        .map(|problem| problem.to_string())
+        .collect();
     Error::Unreadable(match logs.len() {
         0 => "there are no files to import".into(),
         1 => causes.concat(),
@@ -168,21 +163,16 @@ fn unreadable(logs: &[LogReport]) -> Error {
 fn merge_all(mut merger: Merger, logs: &[LogReport], spool: &Spool) -> Result<ImportReport> {
     let (mut report, mut tally) = (ImportReport::default(), Tally::default());
     for log in logs {
-        let about_file = |reason: &String| Problem {
-            file: log.file.clone(),
-            line: None,
-            reason: reason.clone(),
-        };
-        report.skipped += log.skipped + u64::from(log.refused.is_some());
-        report.reasons.extend(refusal(log).into_iter().chain(log.reasons.iter().cloned()));
-        report.warnings.extend(log.warnings.iter().map(about_file));
+        report.skipped += log.all_skipped();
+        report.reasons.extend(log.problems());
+        report.warnings.extend(log.warnings());
         for batch in spool.findings(log) {
             for finding in batch? {
                 match merger.merge(finding)? {
                     Merged::Job(row, run, name) => tally.count(row, run, name),
                     Merged::Skipped(reason) => {
                         report.skipped += 1;
-                        report.reasons.push(about_file(&reason));
+                        report.reasons.push(log.about(&reason));
                     }
                 }
             }

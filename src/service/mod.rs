@@ -14,6 +14,7 @@ mod config;
 mod driver;
 mod error;
 mod estimates;
+mod exports;
 mod feedback;
 mod following;
 mod history;
@@ -47,6 +48,7 @@ pub(crate) use cluster::{NodeChange, Overview, Reloaded};
 pub(crate) use config::{Config, read_text};
 pub(crate) use error::Error;
 pub(crate) use estimates::{EstimateEntry, EstimateView};
+pub(crate) use exports::{Deliveries, WhatToExport, WhichDeliveries};
 pub(crate) use history::{PipelineView, RunChange, RunView, ScheduleOptions};
 pub(crate) use import::{ImportOptions, ImportReport, PipelineCount, Regroup, RegroupReport};
 pub(crate) use lock::{DatabaseLock, beside};
@@ -59,7 +61,7 @@ pub(crate) use reservations::{
 use crate::engine::{Engine, Refusal};
 use crate::model::Millis;
 use crate::store::Store;
-pub(crate) use crate::store::{ApplicationFilter, Stream};
+pub(crate) use crate::store::{ApplicationFilter, Delivery, Stream};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use rustc_hash::FxHashMap;
 
 use super::progress::{Next, Progress};
+use super::report::Shortage;
 use super::site::{Outage, Site};
 use super::workload::{Wave, Work};
 use crate::engine::{Engine, Refusal};
@@ -24,7 +25,8 @@ pub(super) type Arrival<'a> = (&'a Work<'a>, Option<(&'a Need, Millis)>);
 pub(super) struct Fate {
     pub start_ms: Millis,
     pub end_ms: Millis,
-    pub refused: bool,
+    /// Why its booking was refused, if it was.
+    pub refused: Option<Shortage>,
 }
 
 #[derive(Debug, Default)]
@@ -134,11 +136,12 @@ impl<'a> Replay<'a> {
                 placement: Placement::Earliest,
                 timing: Timing::Once { arrival_ms: work.submit_ms, deadline_ms },
                 need: need.clone(),
+                or_less: true,
                 follows: None,
                 key: None,
             };
             let accepted = self.engine.reserve(None, definition, false);
-            self.outcome.fates[run].refused = accepted.is_err();
+            self.outcome.fates[run].refused = accepted.as_ref().err().map(Shortage::from);
             accepted.ok().map(|accepted| accepted.reservation.id)
         });
         let mut left = BTreeMap::new();

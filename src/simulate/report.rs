@@ -1,8 +1,12 @@
 //! What a simulation found.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
+use crate::engine::Refusal;
 use crate::model::{Millis, Resources};
+use crate::plan::{Denial, Limit, Miss};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -48,6 +52,7 @@ pub(crate) struct Results {
     pub missed: usize,
     /// Of those too, the ones whose booking was refused.
     pub refused: usize,
+    pub refusals: BTreeMap<Shortage, usize>,
     /// The area that was asked for over the area that those runs used, as a geometric mean.
     pub booked_over_used: Option<f64>,
     /// The share of the scarcer resource that did work which was not lost, until the last run
@@ -62,6 +67,41 @@ pub(crate) struct Results {
     pub locality: Option<Locality>,
     /// Null unless it was searched for, or if no cluster is large enough.
     pub smallest: Option<Size>,
+    /// Those that missed a deadline, the worst first.
+    pub pipelines: Vec<Misses>,
+}
+
+/// Why a booking was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Shortage {
+    /// It is longer than the time to its deadline.
+    Time,
+    /// The plan, or its user's part of that, is too full.
+    Capacity,
+    /// Its containers do not fit on the nodes.
+    Nodes,
+}
+
+impl From<&Refusal> for Shortage {
+    fn from(refusal: &Refusal) -> Self {
+        match refusal {
+            Refusal::Denied(Denial::NoRoom(no_room)) => match &no_room.miss {
+                Miss::Window { .. } => Self::Time,
+                Miss::Short(short) if short.limit == Limit::Nodes => Self::Nodes,
+                _ => Self::Capacity,
+            },
+            _ => Self::Nodes,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub(crate) struct Misses {
+    pub pipeline: String,
+    pub runs: usize,
+    pub missed: usize,
+    pub refused: usize,
 }
 
 /// Of the runs without a deadline.

@@ -1,9 +1,11 @@
 //! A scenario on one cluster: which runs count there, and how each policy does.
 
+use std::collections::BTreeMap;
+
 use rayon::prelude::*;
 
 use super::replay::{Arrival, Fate, Replayed, replay};
-use super::report::{Locality, Policy, Results, Size, Waits, rounded};
+use super::report::{Locality, Misses, Policy, Results, Size, Waits, rounded};
 use super::site::{Outage, Site};
 use super::{Case, Scenario};
 use crate::engine::Refusal;
@@ -93,11 +95,18 @@ impl<'a> Trial<'a> {
         let [host, rack, anywhere] =
             locality.map(|count| rounded(count as f64 / locality.iter().sum::<u64>() as f64));
         let best_effort = outcomes().filter(|((case, _), _)| case.deadline.is_none());
+        let mut refusals = BTreeMap::new();
+        due()
+            .filter_map(|(.., fate)| fate.refused)
+            .for_each(|why| *refusals.entry(why).or_default() += 1);
+        let pipelines = misses(&due().collect::<Vec<_>>());
         Ok(Results {
             policy,
             runs: due().count(),
-            missed: due().filter(|(_, deadline, fate)| fate.end_ms > *deadline).count(),
-            refused: due().filter(|(.., fate)| fate.refused).count(),
+            missed: pipelines.iter().map(|pipeline| pipeline.missed).sum(),
+            refused: refusals.values().sum(),
+            refusals,
+            pipelines,
             booked_over_used: excess(
                 due().filter_map(|(case, ..)| Some((*case, case.need(policy)?))),
             ),
@@ -109,6 +118,19 @@ impl<'a> Trial<'a> {
             smallest: None,
         })
     }
+}
+
+fn misses(due: &[(&&Case, Millis, &Fate)]) -> Vec<Misses> {
+    let of = |own: &[(&&Case, Millis, &Fate)]| Misses {
+        pipeline: own[0].0.work.run.id.pipeline.clone(),
+        runs: own.len(),
+        missed: own.iter().filter(|(_, deadline, fate)| fate.end_ms > *deadline).count(),
+        refused: own.iter().filter(|(.., fate)| fate.refused.is_some()).count(),
+    };
+    let pipelines = due.chunk_by(|a, b| a.0.work.run.id.pipeline == b.0.work.run.id.pipeline);
+    let mut all: Vec<_> = pipelines.map(of).filter(|one| one.missed > 0).collect();
+    all.sort_by_key(|one| std::cmp::Reverse(one.missed));
+    all
 }
 
 fn excess<'a>(booked: impl Iterator<Item = (&'a Case<'a>, &'a Need)>) -> Option<f64> {

@@ -6,6 +6,7 @@
 mod applications;
 mod codec;
 mod containers;
+mod deliveries;
 mod engine;
 mod estimates;
 mod events;
@@ -26,6 +27,7 @@ use rusqlite_migration::{M, Migrations};
 
 pub(crate) use applications::ApplicationFilter;
 pub(crate) use containers::{Chunk, ContainerRow, Stream};
+pub(crate) use deliveries::Delivery;
 pub(crate) use history::{PipelineRow, RunCursor};
 pub(crate) use history_edit::{HistoryEdit, StoredJob};
 pub(crate) use reservations::{BookingRow, ReservationFilter};

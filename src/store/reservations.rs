@@ -85,6 +85,14 @@ impl Tx<'_> {
         )
     }
 
+    /// Those that are open and arrive by `until`, in order of id.
+    pub fn placed_bookings(&self, until: Millis, limit: usize) -> Result<Vec<Booking>> {
+        let clause = "closed = 0 AND status = 'placed' AND arrival_ms <= ?
+                      ORDER BY reservation_id, occurrence LIMIT ?";
+        let rows = self.bookings_where(clause, params![until, limit as i64])?;
+        Ok(rows.into_iter().map(|row| row.booking).collect())
+    }
+
     /// The next one whose run is to come or under way, or else the last.
     pub fn current_booking(&self, id: ReservationId) -> Result<Option<BookingRow>> {
         let open = "reservation_id = ? AND NOT closed AND status IN ('placed', 'dropped')";

@@ -3,10 +3,13 @@
 mod agents;
 mod api;
 mod cluster;
+mod clusters;
 mod commands;
 mod estimates;
+mod extracts;
 mod hadoop;
 mod harness;
 mod imports;
 mod main_job;
 mod reservations;
+mod simulate;

@@ -1,10 +1,10 @@
 //! Logs, runs and estimates.
 
 use anyhow::{Result, bail};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::Backend::{self, Local, Remote};
 use crate::cli::client::Route;
+use crate::cli::output::progress_bar;
 use crate::estimate::Options;
 use crate::ingest::{Input, Problem};
 use crate::model::RunId;
@@ -16,15 +16,7 @@ use crate::service::{
 impl Backend {
     /// Shows progress on a terminal.
     pub fn import(&self, mut inputs: Vec<Input>, options: &ImportOptions) -> Result<ImportReport> {
-        let bar = match inputs.iter().map(Input::bytes).sum() {
-            Some(total) => ProgressBar::new(total).with_style(ProgressStyle::with_template(
-                "{wide_bar} {bytes} of {total_bytes}, {eta} left",
-            )?),
-            None => {
-                ProgressBar::no_length().with_style(ProgressStyle::with_template("{bytes} read")?)
-            }
-        };
-        let bar = bar.with_finish(ProgressFinish::AndClear);
+        let bar = progress_bar(&inputs)?;
         match self {
             Local { service, .. } => Ok(service.import(inputs, options, &|bytes| bar.inc(bytes))?),
             Remote(client) => {

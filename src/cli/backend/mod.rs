@@ -1,5 +1,6 @@
 //! Where a command runs: in this process, or on a server. Either way it ends in the same service.
 
+mod exports;
 mod history;
 mod reservations;
 mod scheduling;

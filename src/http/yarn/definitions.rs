@@ -1,86 +1,16 @@
 //! YARN's reservation definitions, to and from ours.
-//!
-//! YARN writes these with Jersey's "mapped" notation: numbers are strings, a list of one is a bare
-//! object, and an empty list is left out. Both that and plain JSON are read.
 
-use serde::de::{DeserializeOwned, Error as _};
-use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use super::{memory, resource, vcores};
+use super::resource;
+
+use crate::export::yarn::{Definition, INTERPRETERS, Number, Request, Requests};
 use crate::model::time::{Duration, INSTANTS, Timestamp};
-use crate::model::{Millis, Pattern, Resource, Resources, Skyline};
-use crate::plan::{Interpreter, Stage};
+use crate::model::{Millis, Pattern, Resource, Resources};
+use crate::plan::Stage;
 use crate::service::{
     OccurrenceState, OccurrenceView, Repeat, ReservationRequest, ReservationView,
 };
-
-const INTERPRETERS: [Interpreter; 4] =
-    [Interpreter::Any, Interpreter::All, Interpreter::Order, Interpreter::OrderNoGap];
-
-/// A whole number, or a string of one. As in YARN, one that is left out is zero.
-#[derive(Clone, Copy, Default)]
-struct Number(i64);
-
-impl<'de> Deserialize<'de> for Number {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let value = Value::deserialize(from)?;
-        let number = match &value {
-            Value::Null => Some(0),
-            Value::String(text) if text.is_empty() => Some(0),
-            Value::String(text) => text.trim().parse().ok(),
-            other => other.as_i64(),
-        };
-        number.map(Self).ok_or_else(|| D::Error::custom(format!("{value} is not a whole number")))
-    }
-}
-
-fn one_or_many<'de, D: Deserializer<'de>, T: DeserializeOwned>(
-    from: D,
-) -> Result<Vec<T>, D::Error> {
-    let list = match Value::deserialize(from)? {
-        Value::Null => json!([]),
-        list @ Value::Array(_) => list,
-        one => json!([one]),
-    };
-    serde_json::from_value(list).map_err(D::Error::custom)
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-pub(super) struct Definition {
-    arrival: Number,
-    deadline: Number,
-    reservation_name: Option<String>,
-    priority: Number,
-    recurrence_expression: Number,
-    reservation_requests: Requests,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-struct Requests {
-    reservation_request_interpreter: Number,
-    #[serde(deserialize_with = "one_or_many")]
-    reservation_request: Vec<Request>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-struct Request {
-    capability: Capability,
-    num_containers: Number,
-    min_concurrency: Number,
-    duration: Number,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Capability {
-    memory: Number,
-    #[serde(rename = "vCores")]
-    vcores: Number,
-}
 
 impl TryFrom<Request> for Stage {
     type Error = String;
@@ -149,7 +79,7 @@ impl TryFrom<Definition> for ReservationRequest {
 
 /// An entry of YARN's listing. A recurring reservation shows its current occurrence's allocations.
 pub(super) fn entry(id: &str, view: &ReservationView, with_allocations: bool) -> Value {
-    let OccurrenceView { arrival, deadline, skyline, .. } = &view.current;
+    let OccurrenceView { arrival, deadline, skyline, container_sizes, .. } = &view.current;
     let (arrival, deadline, period) =
         match view.repeat.as_ref().map(|repeat| (repeat, &repeat.pattern)) {
             Some((repeat, Pattern::Every(period))) => {
@@ -157,18 +87,10 @@ pub(super) fn entry(id: &str, view: &ReservationView, with_allocations: bool) ->
             }
             _ => (arrival.0, deadline.0, 0),
         };
-    let stages =
-        view.stages.clone().unwrap_or_else(|| as_stages(skyline, &view.current.container_sizes));
-    let stages = stages.iter().map(|stage| {
-        json!({
-            "capability": {"memory": memory(&stage.resources), "vCores": vcores(&stage.resources)},
-            "num-containers": stage.containers,
-            "min-concurrency": stage.gang_size(),
-            "duration": stage.duration_ms,
-        })
-    });
-    let interpreter = view.interpreter.unwrap_or(Interpreter::OrderNoGap);
-    let interpreter = INTERPRETERS.iter().position(|own| *own == interpreter);
+    let requests = match view.interpreter.zip(view.stages.as_deref()) {
+        Some((interpreter, stages)) => Requests::new(interpreter, stages),
+        None => Requests::of(skyline, container_sizes, Millis::MAX),
+    };
     let allocations = with_allocations.then(|| allocations(&view.current));
     json!({
         "acceptance-time": view.accepted.0,
@@ -180,16 +102,13 @@ pub(super) fn entry(id: &str, view: &ReservationView, with_allocations: bool) ->
             "reservation-name": view.title(),
             "priority": view.priority.saturating_neg(),
             "recurrence-expression": period,
-            "reservation-requests": {
-                "reservation-request-interpreter": interpreter,
-                "reservation-request": stages.collect::<Vec<_>>(),
-            },
+            "reservation-requests": requests,
         },
         "resource-allocations": allocations,
     })
 }
 
-/// Puts plain JSON into the mapped notation.
+/// Puts plain JSON into Jersey's mapped notation.
 pub(super) fn mapped(value: Value) -> Value {
     match value {
         Value::Number(number) => number.to_string().into(),
@@ -205,20 +124,6 @@ pub(super) fn mapped(value: Value) -> Value {
         }
         other => other,
     }
-}
-
-/// One stage for each step: whole containers where there is one size, and otherwise the step as
-/// one.
-fn as_stages(skyline: &Skyline, sizes: &[Resources]) -> Vec<Stage> {
-    let steps = skyline.steps().filter(|(_, level)| **level != Resources::default());
-    let stage = |(when, level): (std::ops::Range<Millis>, &Resources)| {
-        let (containers, resources) = match sizes {
-            [size] if size.fits_in(level) => (size.count_in(level), size.clone()),
-            _ => (1, level.clone()),
-        };
-        Stage { containers, resources, gang_size: None, duration_ms: when.end - when.start }
-    };
-    steps.map(stage).collect()
 }
 
 /// From the arrival to the deadline, with the times at which it holds nothing.

@@ -13,6 +13,7 @@ use actix_web::{HttpRequest, HttpResponse, ResponseError};
 use serde_json::{Value, json};
 
 use super::{Problem, json_config, no_route};
+use crate::export::vcores;
 use crate::model::{Resource, Resources};
 
 type Reply = Result<web::Json<Value>, RemoteException>;
@@ -73,11 +74,6 @@ impl ResponseError for RemoteException {
 
 fn memory(resources: &Resources) -> u64 {
     resources.get(&Resource::Memory)
-}
-
-/// YARN has only whole vcores.
-fn vcores(resources: &Resources) -> u64 {
-    resources.get(&Resource::Vcores).div_ceil(1000)
 }
 
 fn resource(resources: &Resources) -> Value {

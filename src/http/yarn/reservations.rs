@@ -6,8 +6,9 @@ use actix_web::{HttpResponse, get, post};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::definitions::{Definition, entry, mapped};
+use super::definitions::{entry, mapped};
 use super::{RemoteException, Reply};
+use crate::export::yarn::Body;
 use crate::http::{Problem, Shared, call};
 use crate::model::{Millis, ReservationId};
 use crate::service::{
@@ -19,14 +20,6 @@ const MAX_LISTED: usize = 10_000;
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config.service((new_reservation, submit, update, delete, list));
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-struct Body {
-    queue: Option<String>,
-    reservation_id: String,
-    reservation_definition: Definition,
 }
 
 /// Hadoop's "simple" authentication.

@@ -37,10 +37,7 @@ impl Run {
             )
         };
         let check = |ShownJob { job, skyline }| {
-            let sound =
-                |job: Job| job.clone().holding(job.spans()).map_err(|error| error.to_string());
-            let wanted = sound(Job { containers: job.wanted.clone(), ..job.clone() })?.containers;
-            let job = Job { wanted, ..sound(job)? };
+            let job = job.checked().map_err(|error| error.to_string())?;
             let agrees = skyline.is_none_or(|shown| job.skyline(job.start_ms) == Ok(shown));
             agrees.then_some(job).ok_or_else(|| disagrees("skyline"))
         };

@@ -3,6 +3,7 @@
 mod csv;
 mod csv_header;
 mod csv_position;
+pub(super) mod extract;
 mod jhist;
 mod json;
 mod native;
@@ -52,6 +53,8 @@ pub(crate) enum Format {
     Sacct,
     /// The Standard Workload Format
     Swf,
+    /// What `skyline extract` writes
+    Extract,
 }
 
 /// A log that is ready to read. `stream` still begins with `head`.
@@ -61,8 +64,9 @@ pub(super) struct Opened<'a> {
     pub conf: Option<&'a Input>,
 }
 
-static SIGNATURES: LazyLock<[(Format, Regex); 7]> = LazyLock::new(|| {
+static SIGNATURES: LazyLock<[(Format, Regex); 8]> = LazyLock::new(|| {
     [
+        (Format::Extract, r#"\A \s* \{ \s* "skyline_extract" "#),
         (Format::Jhist, r"\A Avro-(Json|Binary)"),
         (Format::Spark, r#"^\{ .{0,400} "Event" \ ?:\ ? "(SparkListener|org\.apache|DBCEvent)"#),
         (Format::Json, r#"\A \s* \[? \s* \{ \s* "(pipeline|run|jobs|status|excluded)" \s* :"#),
@@ -125,6 +129,7 @@ impl Format {
             Self::Spark => spark::read(log.stream, findings),
             Self::Sacct => sacct::read(log, context.options, findings),
             Self::Swf => swf::read(log.stream, findings),
+            Self::Extract => extract::read(log.stream, findings),
         }
     }
 
@@ -139,6 +144,7 @@ impl Format {
             Self::Spark => "a Spark event log",
             Self::Sacct => "sacct output",
             Self::Swf => "an SWF workload",
+            Self::Extract => "an extract",
         }
     }
 }

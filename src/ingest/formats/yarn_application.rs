@@ -96,6 +96,14 @@ impl Application {
         }
     }
 
+    pub fn times(&self) -> impl Iterator<Item = Millis> {
+        let summary =
+            self.summary.iter().flat_map(|s| [Some(s.logged), s.submit_epoch, s.finish_epoch]);
+        let containers = self.containers.values().flat_map(|held| [held.start, held.end]);
+        let own = [self.submitted, Some(self.last_seen), self.nearby_offset];
+        own.into_iter().chain(summary).chain(containers).flatten()
+    }
+
     /// What to add to its lines' times to get instants, by its submission and by its end.
     pub fn offsets(&self) -> [Option<Millis>; 2] {
         // Zones differ by quarters of an hour, and a line lags its event by far less.

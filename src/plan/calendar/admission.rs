@@ -79,20 +79,21 @@ impl Calendar {
             (definition.recurrence().is_none(), definition.timing == before.timing);
         let is_kept = |booking: &&Booking| same_timing || booking.claimed;
         let mut bookings: Vec<_> = self.bookings_of(id).filter(is_kept).cloned().collect();
-        let from = bookings.iter().map(|kept| kept.window.start + 1).fold(self.now, Millis::max);
-        // A one-off reservation keeps its number, and one that used to recur goes on counting.
-        let last = old.last_occurrence + u32::from(one_off && before.recurrence().is_some());
-        let (mut new, fresh) = self.draft(id, definition, last, from)?;
-
-        let mut to_place = Vec::new();
-        if same_timing {
-            (new.last_occurrence, new.next_arrival_ms) = (old.last_occurrence, old.next_arrival_ms);
-        } else if let ([running], [only]) = (&mut bookings[..], &fresh[..])
+        let (new, mut to_place) = if same_timing {
+            definition.check().map_err(Denial::Invalid)?;
+            let definition = definition.into();
+            (Reservation { definition, accepted_ms: self.now, ..old.clone() }, Vec::new())
+        } else {
+            let from =
+                bookings.iter().map(|kept| kept.window.start + 1).fold(self.now, Millis::max);
+            // A one-off reservation keeps its number, and one that used to recur goes on counting.
+            let last = old.last_occurrence + u32::from(one_off && before.recurrence().is_some());
+            self.draft(id, definition, last, from)?
+        };
+        if let ([running], [only]) = (&mut bookings[..], &to_place[..])
             && running.id == only.id
         {
-            running.window = only.window.clone();
-        } else {
-            to_place = fresh;
+            running.window = to_place.remove(0).window;
         }
         if !(same_timing && same_need) {
             let to_come = |booking: &mut Booking| {
@@ -218,6 +219,7 @@ impl Calendar {
                     closed_out.push((booking.id, short));
                     self.enter(Booking { status: Status::Dropped, ..booking });
                 }
+
                 Err(miss) => return Err(self.no_room(&booking, miss)),
             }
             Ok(())

@@ -22,7 +22,7 @@ use super::partition::Partition;
 use super::{
     Booking, Definition, Demand, Miss, NoRoom, Notice, NoticeKind, Placement, Reservation, Status,
 };
-use crate::model::time::Timestamp;
+use crate::model::time::{Duration, Timestamp};
 use crate::model::{BookingId, Millis, ReservationId};
 
 /// Why the calendar turned a command down.
@@ -67,7 +67,8 @@ pub(crate) struct Calendar {
     closing: BTreeSet<(Millis, BookingId)>,
     /// When each recurring reservation's next occurrence comes within the horizon.
     rolling: BTreeSet<(Millis, ReservationId)>,
-    /// Those that are dropped or undersized, and the time in which room has come free for them.
+    /// Those that are dropped, undersized or keeping a run waiting, and the time in which room has
+    /// come free for them.
     wanting: BTreeSet<BookingId>,
     freed: Option<Range<Millis>>,
     /// How many live applications each booking has.
@@ -172,7 +173,10 @@ impl Calendar {
     fn enter(&mut self, booking: Booking) {
         self.post(&booking, true);
         self.closing.insert((booking.window.end, booking.id));
-        if booking.status == Status::Dropped || (booking.undersized && !booking.claimed) {
+        let waits = booking.status == Status::Placed && booking.start_ms > self.now;
+        if booking.status == Status::Dropped
+            || if booking.claimed { waits } else { booking.undersized }
+        {
             self.wanting.insert(booking.id);
         }
         self.bookings.insert(booking.id, booking);
@@ -211,8 +215,17 @@ impl Calendar {
     fn placed_anew(&self, booking: &Booking) -> Result<Booking, Miss> {
         let owner = self.definition(booking.id);
         let placement = if booking.claimed { Placement::Earliest } else { owner.placement };
-        let placed = self.placed(booking, owner.need.at(booking.window.start), placement)?;
-        Ok(Booking { undersized: false, ..placed })
+        let demand = owner.need.at(booking.window.start);
+        let mut placed = self.placed(booking, demand, placement);
+        let undersized = placed.is_err();
+        if undersized && owner.or_less {
+            let mut less =
+                demand.beginnings(booking.window.end - booking.window.start.max(self.now));
+            while let Some(less) = less.next().filter(|_| placed.is_err()) {
+                placed = self.placed(booking, &less, placement);
+            }
+        }
+        Ok(Booking { undersized, ..placed? })
     }
 
     /// Notes that bookings which lack room may find some within `when`.
@@ -262,6 +275,10 @@ impl Calendar {
 
 fn all_of(reservation: ReservationId) -> RangeInclusive<BookingId> {
     BookingId { reservation, occurrence: 0 }..=BookingId { reservation, occurrence: u32::MAX }
+}
+
+fn only_part(booking: &Booking) -> String {
+    format!("only the first {} of what it needs would fit", Duration(booking.shape.length()))
 }
 
 fn span(booking: &Booking) -> String {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Calendar, Denial, span};
+use super::{Calendar, Denial, only_part, span};
 use crate::model::time::{DAY, HOUR, Timestamp};
 use crate::model::{BookingId, Millis, ReservationId};
 use crate::plan::reservation::check_window;
@@ -158,6 +158,9 @@ impl Calendar {
         for booking in new {
             let miss = match self.placed_anew(&booking) {
                 Ok(placed) => {
+                    if placed.undersized {
+                        self.tell_of(NoticeKind::GrowthRefused, booking.id, || only_part(&placed));
+                    }
                     self.save(placed);
                     continue;
                 }

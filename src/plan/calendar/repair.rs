@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Calendar, Denial, span};
+use super::{Calendar, Denial, only_part, span};
 use crate::model::time::{DAY, Duration};
 use crate::model::{BookingId, Millis, ReservationId, Steps};
 use crate::plan::{Booking, Definition, Demand, Miss, Need, NoticeKind, Placement, Status, Supply};
@@ -23,7 +23,8 @@ impl Calendar {
         }
     }
 
-    /// Gives room that has come free to the bookings that were dropped or could not grow.
+    /// Gives room that has come free to the bookings that were dropped, could not grow, or keep
+    /// a run waiting.
     pub fn use_freed_room(&mut self) {
         let Some(freed) = self.freed.take() else { return };
         let near = |id: &BookingId| {
@@ -46,7 +47,15 @@ impl Calendar {
                     NoticeKind::Restored,
                     self.placed_anew(&old).or_else(|_| self.moved(&old)).ok(),
                 ),
-                _ => (NoticeKind::Resized, self.placed_anew(&old).ok()),
+                _ if old.claimed => {
+                    let sooner = |new: &Booking| new.start_ms < old.start_ms;
+                    (NoticeKind::Moved, self.moved(&old).ok().filter(sooner))
+                }
+                _ => {
+                    let grew =
+                        |new: &Booking| !new.undersized || new.shape.length() > old.shape.length();
+                    (NoticeKind::Resized, self.placed_anew(&old).ok().filter(grew))
+                }
             };
             match new {
                 Some(new) => {
@@ -77,6 +86,11 @@ impl Calendar {
         {
             let old = self.lift(id);
             match self.placed_anew(&old) {
+                Ok(cut) if cut.undersized => {
+                    self.tell_of(NoticeKind::GrowthRefused, id, || only_part(&cut));
+                    let longer = cut.shape.length() >= old.shape.length();
+                    self.save(if longer { cut } else { Booking { undersized: true, ..old } });
+                }
                 Ok(new) => {
                     let (peak, length) = (new.shape.skyline.peak(), Duration(new.shape.length()));
                     self.tell_of(NoticeKind::Resized, id, || {

@@ -129,3 +129,31 @@ fn a_dropped_booking_outlasts_its_partition_and_a_restart() {
         assert_eq!(calendar.starts(), [start]);
     }
 }
+
+#[test]
+fn with_or_less_the_beginning_that_fits_is_booked_and_grows_when_it_can() {
+    let mut calendar = calendar(4);
+    let or_less = |seconds| Definition { or_less: true, ..once(whole(&[(seconds, 4)]), 0..80) };
+    let length = |booking: &Booking| (booking.shape.length() / SECOND, booking.undersized);
+    assert_eq!(length(&calendar.reserve(or_less(200), true).unwrap().first), (80, true));
+    assert_eq!(length(&calendar.reserve(or_less(80), true).unwrap().first), (80, false));
+
+    calendar.book(whole(&[(45, 1)]), 0..45).unwrap();
+    assert_eq!(length(&calendar.reserve(or_less(80), false).unwrap().first), (30, true));
+    assert_eq!(limit_of(calendar.reserve(or_less(80), false).unwrap_err()), Limit::Capacity);
+    calendar.cancel(ReservationId(1)).unwrap();
+    calendar.pass(0);
+    assert_eq!(length(calendar.bookings_of(ReservationId(2)).next().unwrap()), (80, false));
+}
+
+#[test]
+fn a_booking_that_keeps_its_run_waiting_moves_up_when_another_run_ends_early() {
+    let mut calendar = calendar(4);
+    let [first, second] = [(); 2].map(|()| calendar.book(whole(&[(100, 4)]), 0..500).unwrap().id);
+    [first, second].into_iter().for_each(|id| calendar.join(id));
+    calendar.pass(30 * SECOND);
+    assert_eq!(calendar.starts(), [Some(0), Some(100)]);
+    calendar.leave(first, true);
+    calendar.pass(30 * SECOND);
+    assert_eq!(calendar.starts(), [None, Some(30)]);
+}

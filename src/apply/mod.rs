@@ -1,0 +1,155 @@
+//! Makes another cluster's reservations match our bookings.
+//!
+//! Whose a reservation is shows in its name, so nothing is doubled or wrongly touched even if the
+//! record of earlier runs is lost. That record serves only to notice what changed in between.
+
+mod slurm;
+mod yarn;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+pub(crate) use slurm::Slurm;
+pub(crate) use yarn::Yarn;
+
+use crate::export::{Slot, Subject};
+use crate::model::time::Timestamp;
+use crate::service::{Deliveries, Delivery};
+
+/// A cluster that takes reservations.
+pub(crate) trait Cluster {
+    type Spec: PartialEq + Serialize;
+
+    /// Stands for it in the record.
+    fn key(&self) -> Result<String>;
+    fn spec(&self, subject: &Subject, slot: &Slot) -> Result<Self::Spec, String>;
+    /// Those that are not over, whoever made them.
+    fn list(&self) -> Result<Vec<Found<Self::Spec>>>;
+    fn create(&self, name: &str, spec: &Self::Spec) -> Result<()>;
+    fn update(&self, old: &Found<Self::Spec>, spec: &Self::Spec) -> Result<()>;
+    fn delete(&self, old: &Found<Self::Spec>) -> Result<()>;
+}
+
+/// A reservation in the other cluster.
+pub(crate) struct Found<S> {
+    pub name: String,
+    pub id: Option<String>,
+    pub start: Timestamp,
+    pub end: Timestamp,
+    pub spec: S,
+}
+
+impl<S: Serialize> Found<S> {
+    pub fn delivery(&self) -> Delivery {
+        let digest = Sha256::digest(serde_json::to_vec(&self.spec).unwrap_or_default());
+        let (name, id) = (self.name.clone(), self.id.clone());
+        Delivery { name, id, start: self.start, end: self.end, digest: hex::encode(&digest[..8]) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Action {
+    // In this order, each makes room for the next.
+    Delete,
+    Update,
+    Create,
+    Keep,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Change {
+    pub action: Action,
+    pub name: String,
+    /// Null for one that we no longer have.
+    pub title: Option<String>,
+    /// The cluster's own id for it, if it gives one.
+    pub id: Option<String>,
+    /// Where the cluster has it, or until then where we do.
+    pub start: Timestamp,
+    pub end: Timestamp,
+    /// What happened to it there since it was last looked at.
+    pub drift: Option<String>,
+    /// Why the cluster would not do it.
+    pub refusal: Option<String>,
+}
+
+/// A change, with what it takes to make it.
+pub(crate) struct Step<'a, S> {
+    pub change: Change,
+    old: Option<&'a Found<S>>,
+    new: Option<S>,
+}
+
+/// What to do about each of our bookings, and each reservation there that has our prefix. Only
+/// bookings that are `due` are made anew, and one that has begun there is never updated.
+pub(crate) fn difference<'a, C: Cluster>(
+    cluster: &C,
+    ours: &Deliveries,
+    found: &'a [Found<C::Spec>],
+    due: impl Fn(&Subject, &Slot) -> bool,
+    now: Timestamp,
+) -> Vec<Step<'a, C::Spec>> {
+    let last: BTreeMap<_, _> = ours.delivered.iter().map(|one| (&one.name, one)).collect();
+    let slots = ours.booked.iter().filter_map(|subject| Some((subject, subject.slot.as_ref()?)));
+    let mut booked: BTreeMap<_, _> =
+        slots.map(|(subject, slot)| (&slot.name, (subject, slot))).collect();
+    let mut steps = Vec::new();
+    // Of two with one name, as simultaneous runs can leave, the second finds no booking.
+    for old in found.iter().filter(|old| old.name.starts_with(&ours.prefix)) {
+        let (own, seen) = (booked.remove(&old.name), old.delivery());
+        let new = own.map(|(subject, slot)| cluster.spec(subject, slot));
+        let action = match &new {
+            None => Action::Delete,
+            Some(new) if new.as_ref() == Ok(&old.spec) || old.start <= now => Action::Keep,
+            Some(_) => Action::Update,
+        };
+        let drift = last.get(&old.name).filter(|last| ***last != seen).map(|last| {
+            let what = if last.digest == seen.digest { "moved" } else { "changed" };
+            format!("it was {what} there, and had been from {} to {}", last.start, last.end)
+        });
+        let Delivery { name, id, start, end, .. } = seen;
+        let title = own.map(|(subject, _)| subject.title.clone());
+        let refusal = new.as_ref().and_then(|new| new.as_ref().err().cloned());
+        let change = Change { action, name, title, id, start, end, drift, refusal };
+        steps.push(Step { change, old: Some(old), new: new.and_then(Result::ok) });
+    }
+    for (subject, slot) in booked.into_values() {
+        let (last, end) =
+            (last.get(&slot.name), Timestamp(slot.start.0 + subject.skyline.span().end));
+        // One that has had its time there is gone for that reason.
+        let spent = end <= now || last.is_some_and(|last| last.end <= now);
+        if !spent && (last.is_some() || due(subject, slot)) {
+            let new = cluster.spec(subject, slot);
+            let change = Change {
+                action: Action::Create,
+                name: slot.name.clone(),
+                title: Some(subject.title.clone()),
+                id: None,
+                start: slot.start,
+                end,
+                drift: last.map(|_| "it was removed there".into()),
+                refusal: new.as_ref().err().cloned(),
+            };
+            steps.push(Step { change, old: None, new: new.ok() });
+        }
+    }
+    steps.sort_by_key(|step| (step.change.action, step.change.start));
+    steps
+}
+
+impl<S> Step<'_, S> {
+    /// A refusal is noted, and stops nothing else.
+    pub fn take(&mut self, cluster: &impl Cluster<Spec = S>) {
+        let done = match (self.change.action, self.old, &self.new) {
+            (Action::Delete, Some(old), _) => cluster.delete(old),
+            (Action::Update, Some(old), Some(new)) => cluster.update(old, new),
+            (Action::Create, _, Some(new)) => cluster.create(&self.change.name, new),
+            _ => return,
+        };
+        self.change.refusal = done.err().map(|error| format!("{error:#}"));
+    }
+}

@@ -1,0 +1,142 @@
+//! `skyline apply`: shows how another cluster differs from the plan, and then changes it.
+
+use std::io::IsTerminal;
+
+use anyhow::{Result, bail};
+use serde_json::json;
+
+use super::backend::Backend;
+use super::output::{Output, print};
+use super::tables::{count, table, time};
+use crate::apply::{Action, Change, Cluster, Found, Slurm, Yarn, difference};
+use crate::export::{Slot, Subject};
+use crate::model::time::{Duration, Timestamp};
+use crate::model::word;
+use crate::service::{Delivery, WhichDeliveries, now};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    #[command(subcommand)]
+    target: Target,
+    /// Book the occurrences that arrive within this time
+    #[arg(long, global = true, value_name = "DURATION", default_value = "2d")]
+    within: Duration,
+    /// Book only those of this queue of ours
+    #[arg(long, global = true)]
+    queue: Option<String>,
+    /// Show the difference, and change nothing
+    #[arg(long, global = true)]
+    dry_run: bool,
+    /// Do not ask first, even on a terminal
+    #[arg(long, short, global = true)]
+    yes: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Target {
+    /// Through the ResourceManager's REST API
+    Yarn(Yarn),
+    /// Through scontrol, which takes root or an operator
+    Slurm(Slurm),
+}
+
+pub(super) fn run(backend: &Backend, arguments: &Arguments, out: Output) -> Result<()> {
+    match &arguments.target {
+        Target::Yarn(cluster) => apply(cluster, backend, arguments, out),
+        Target::Slurm(cluster) => apply(cluster, backend, arguments, out),
+    }
+}
+
+fn apply(
+    cluster: &impl Cluster,
+    backend: &Backend,
+    arguments: &Arguments,
+    out: Output,
+) -> Result<()> {
+    let Arguments { within, queue, dry_run, yes, .. } = arguments;
+    let (found, now) = (cluster.list()?, Timestamp(now()));
+    let horizon = Timestamp(now.0 + within.0);
+    // What an earlier run booked further ahead is kept up to date too.
+    let later = found.iter().filter(|one| one.name.starts_with("skyline-")).map(|one| one.end);
+    let which =
+        WhichDeliveries { target: cluster.key()?, until: Some(later.fold(horizon, Ord::max)) };
+    let ours = backend.deliveries(&which)?;
+    let due = |subject: &Subject, slot: &Slot| {
+        slot.arrival <= horizon && queue.as_ref().is_none_or(|queue| *queue == subject.queue)
+    };
+    let mut steps = difference(cluster, &ours, &found, due, now);
+    if !out.json {
+        print(planned(steps.iter().map(|step| &step.change)))?;
+    }
+    if !dry_run {
+        let changes = steps.iter().any(|step| step.change.action != Action::Keep);
+        if changes && !(*yes || out.json) && std::io::stdin().is_terminal() {
+            confirm()?;
+        }
+        steps.iter_mut().for_each(|step| step.take(cluster));
+        let after = cluster.list()?;
+        let own = after.iter().filter(|one| one.name.starts_with(&ours.prefix));
+        let delivered: Vec<_> = own.map(Found::delivery).collect();
+        backend.set_deliveries(&which, &delivered)?;
+        for change in steps.iter_mut().map(|step| &mut step.change) {
+            if let Some(Delivery { id, start, end, .. }) =
+                delivered.iter().find(|one| one.name == change.name)
+            {
+                (change.id, change.start, change.end) = (id.clone(), *start, *end);
+            }
+        }
+    }
+
+    let changes: Vec<_> = steps.into_iter().map(|step| step.change).collect();
+    out.one(&json!({"dry_run": dry_run, "changes": changes}), |_| outcome(&changes, *dry_run))?;
+    match changes.iter().filter(|change| change.refusal.is_some()).count() {
+        0 => Ok(()),
+        refused => bail!("{} could not be made", count(refused, "change")),
+    }
+}
+
+fn confirm() -> Result<()> {
+    eprint!("Make these changes? [y/N] ");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    match answer.trim() {
+        "y" | "Y" | "yes" => Ok(()),
+        _ => bail!("nothing was changed"),
+    }
+}
+
+fn row(change: &Change, last: Option<String>) -> Vec<String> {
+    let Change { action, name, title, start, end, .. } = change;
+    let (title, last) = (title.clone().unwrap_or_default(), last.unwrap_or_default());
+    vec![word(action), name.clone(), title, time(start.0), time(end.0), last]
+}
+
+fn planned<'a>(changes: impl Iterator<Item = &'a Change>) -> String {
+    let shown = changes.filter(|change| change.action != Action::Keep || change.drift.is_some());
+    let rows: Vec<_> = shown.map(|change| row(change, change.drift.clone())).collect();
+    match rows.is_empty() {
+        true => String::new(),
+        false => table(&["TO DO", "NAME", "FOR", "START", "END", ""], rows) + "\n\n",
+    }
+}
+
+fn outcome(changes: &[Change], dry_run: bool) -> String {
+    let made = || changes.iter().filter(|change| change.action != Action::Keep);
+    let said = |change: &Change| match &change.refusal {
+        Some(refusal) => Some(row(change, Some(format!("REFUSED: {refusal}")))),
+        None => {
+            (!dry_run && change.action != Action::Delete).then(|| row(change, change.id.clone()))
+        }
+    };
+    let rows: Vec<_> = made().filter_map(said).collect();
+    let done = count(made().filter(|change| change.refusal.is_none()).count(), "change");
+    let summary = format!(
+        "{done} {}; {} already as it should be.",
+        if dry_run { "would be made" } else { "made" },
+        changes.len() - made().count(),
+    );
+    match rows.is_empty() {
+        true => summary,
+        false => table(&["RESULT", "NAME", "FOR", "START", "END", ""], rows) + "\n\n" + &summary,
+    }
+}

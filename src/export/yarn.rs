@@ -1,0 +1,199 @@
+//! YARN's reservation definitions, as its REST API spells them.
+//!
+//! YARN writes these with Jersey's "mapped" notation: numbers are strings, a list of one is a bare
+//! object, and an empty list is left out. Both that and plain JSON are read.
+
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
+
+use super::{Export, Slot, Subject, Target, tiled, vcores};
+use crate::model::time::{SECOND, Timestamp};
+use crate::model::{Millis, Resource, Resources, Skyline};
+use crate::plan::{Interpreter, Stage};
+
+pub(crate) const INTERPRETERS: [Interpreter; 4] =
+    [Interpreter::Any, Interpreter::All, Interpreter::Order, Interpreter::OrderNoGap];
+
+/// A skyline with more steps than this is made coarser.
+const MAX_STAGES: Millis = 500;
+
+/// A whole number, or a string of one. As in YARN, one that is left out is zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub(crate) struct Number(pub i64);
+
+impl<'de> Deserialize<'de> for Number {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(from)?;
+        let number = match &value {
+            Value::Null => Some(0),
+            Value::String(text) if text.is_empty() => Some(0),
+            Value::String(text) => text.trim().parse().ok(),
+            other => other.as_i64(),
+        };
+        number.map(Self).ok_or_else(|| D::Error::custom(format!("{value} is not a whole number")))
+    }
+}
+
+pub(crate) fn one_or_many<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    from: D,
+) -> Result<Vec<T>, D::Error> {
+    let list = match Value::deserialize(from)? {
+        Value::Null => json!([]),
+        list @ Value::Array(_) => list,
+        one => json!([one]),
+    };
+    serde_json::from_value(list).map_err(D::Error::custom)
+}
+
+/// What `submit`, `update` and `delete` take.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub(crate) struct Body {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue: Option<String>,
+    pub reservation_id: String,
+    pub reservation_definition: Definition,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub(crate) struct Definition {
+    pub arrival: Number,
+    pub deadline: Number,
+    pub reservation_name: Option<String>,
+    pub priority: Number,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub recurrence_expression: Number,
+    pub reservation_requests: Requests,
+}
+
+fn is_zero(number: &Number) -> bool {
+    number.0 == 0
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub(crate) struct Requests {
+    pub reservation_request_interpreter: Number,
+    #[serde(deserialize_with = "one_or_many")]
+    pub reservation_request: Vec<Request>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub(crate) struct Request {
+    pub capability: Capability,
+    pub num_containers: Number,
+    pub min_concurrency: Number,
+    pub duration: Number,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Capability {
+    pub memory: Number,
+    #[serde(rename = "vCores")]
+    pub vcores: Number,
+}
+
+impl Requests {
+    pub fn new(interpreter: Interpreter, stages: &[Stage]) -> Self {
+        let number = |count: u64| Number(count as i64);
+        let request = |stage: &Stage| Request {
+            capability: Capability {
+                memory: number(stage.resources.get(&Resource::Memory)),
+                vcores: number(vcores(&stage.resources)),
+            },
+            num_containers: number(stage.containers),
+            min_concurrency: number(stage.gang_size()),
+            duration: Number(stage.duration_ms),
+        };
+        let position = INTERPRETERS.iter().position(|own| *own == interpreter).unwrap_or_default();
+        Self {
+            reservation_request_interpreter: number(position as u64),
+            reservation_request: stages.iter().map(request).collect(),
+        }
+    }
+
+    /// One gang for each step, with no gap between them. YARN plans in whole seconds.
+    pub fn of(skyline: &Skyline, sizes: &[Resources], longest: Millis) -> Self {
+        let many = skyline.points().len() > MAX_STAGES as usize;
+        let unit = SECOND * if many { skyline.span().end / SECOND / MAX_STAGES + 1 } else { 1 };
+        let coarse = coarser(skyline, unit).clipped(0..(longest - longest % SECOND).max(SECOND));
+        let stages = coarse.steps().map(|(when, level)| {
+            let (containers, resources) = tiled(level, sizes);
+            Stage { containers, resources, gang_size: None, duration_ms: when.end - when.start }
+        });
+        Self::new(Interpreter::OrderNoGap, &stages.collect::<Vec<_>>())
+    }
+}
+
+impl Definition {
+    /// YARN is given the whole window, since it turns away a job that comes outside it.
+    pub fn new(subject: &Subject, slot: &Slot) -> Self {
+        let arrival = slot.arrival.0 - slot.arrival.0 % SECOND;
+        let deadline = (slot.deadline.0 + SECOND - 1) / SECOND * SECOND;
+        Self {
+            arrival: Number(arrival),
+            deadline: Number(deadline),
+            reservation_name: Some(format!("{} {}", slot.name, subject.title)),
+            reservation_requests: Requests::of(
+                &subject.skyline,
+                &subject.container_sizes,
+                deadline - arrival,
+            ),
+            ..Self::default()
+        }
+    }
+}
+
+/// The least skyline that covers this one and changes only at multiples of `unit`.
+fn coarser(skyline: &Skyline, unit: Millis) -> Skyline {
+    let mut edges: Vec<_> = (skyline.points().iter())
+        .flat_map(|(at, _)| [at / unit * unit, (at + unit - 1) / unit * unit])
+        .collect();
+    edges.sort_unstable();
+    edges.dedup();
+    let steps =
+        edges.windows(2).map(|pair| (pair[0]..pair[1], skyline.window_max(pair[0]..pair[1])));
+    Skyline::from_intervals(steps).expect("the steps do not overlap")
+}
+
+pub(super) fn export(subject: &Subject, now: Timestamp) -> Export {
+    let deadline = Timestamp(now.0 + 2 * subject.skyline.span().end);
+    let from_now = Slot { name: "skyline".into(), arrival: now, start: now, deadline };
+    let body = Body {
+        queue: Some(subject.queue.clone()),
+        reservation_id: "FROM_NEW_RESERVATION".into(),
+        reservation_definition: Definition::new(
+            subject,
+            subject.slot.as_ref().unwrap_or(&from_now),
+        ),
+    };
+    let steps = || subject.skyline.steps();
+    let losses = [
+        Some("YARN chooses the start within the window, and does not move it with the job"),
+        steps()
+            .any(|(when, _)| when.end % SECOND > 0)
+            .then_some("steps are widened to whole seconds"),
+        (steps().count() >= MAX_STAGES as usize).then_some("short steps are merged"),
+        (steps().any(|(_, level)| *level == Resources::default()))
+            .then_some("each gap holds one small container"),
+    ];
+    Export {
+        target: Target::Yarn,
+        text: serde_json::to_string_pretty(&body).expect("it is plain data"),
+        arguments: Vec::new(),
+        enforced: true,
+        enforcement: "YARN guarantees it to jobs that name it, if its reservation system and \
+                      preemption are on. Spark's client cannot name one."
+            .into(),
+        losses: losses
+            .into_iter()
+            .flatten()
+            .map(String::from)
+            .chain(subject.tiling_losses(&[]))
+            .collect(),
+    }
+}
