@@ -10,6 +10,7 @@
 mod agent;
 mod apply;
 mod cli;
+mod console;
 mod engine;
 mod estimate;
 mod export;
@@ -24,6 +25,7 @@ mod simulate;
 mod store;
 #[cfg(test)]
 mod testing;
+mod words;
 
 pub use cli::main;
 pub use model::{Amount, Millis, Resource, Resources, Skyline, SkylineError, Steps};

@@ -8,7 +8,7 @@ mod yarn;
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
@@ -84,23 +84,35 @@ pub(crate) struct Step<'a, S> {
     new: Option<S>,
 }
 
-/// What to do about each of our bookings, and each reservation there that has our prefix. Only
-/// bookings that are `due` are made anew, and one that has begun there is never updated.
+/// Which of our bookings a run is about.
+pub(crate) struct Scope<'a> {
+    /// Those of other queues are left as they are.
+    pub queue: Option<&'a str>,
+    /// Those that arrive later are kept up to date, but not made.
+    pub horizon: Timestamp,
+}
+
+/// What to do about each of our bookings, and each reservation there that has our prefix. One that
+/// has begun there is never updated.
 pub(crate) fn difference<'a, C: Cluster>(
     cluster: &C,
     ours: &Deliveries,
     found: &'a [Found<C::Spec>],
-    due: impl Fn(&Subject, &Slot) -> bool,
+    Scope { queue, horizon }: Scope,
     now: Timestamp,
 ) -> Vec<Step<'a, C::Spec>> {
     let last: BTreeMap<_, _> = ours.delivered.iter().map(|one| (&one.name, one)).collect();
     let slots = ours.booked.iter().filter_map(|subject| Some((subject, subject.slot.as_ref()?)));
     let mut booked: BTreeMap<_, _> =
         slots.map(|(subject, slot)| (&slot.name, (subject, slot))).collect();
+    let in_scope = |subject: &Subject| queue.is_none_or(|queue| queue == subject.queue);
     let mut steps = Vec::new();
     // Of two with one name, as simultaneous runs can leave, the second finds no booking.
     for old in found.iter().filter(|old| old.name.starts_with(&ours.prefix)) {
         let (own, seen) = (booked.remove(&old.name), old.delivery());
+        if own.is_some_and(|(subject, _)| !in_scope(subject)) {
+            continue;
+        }
         let new = own.map(|(subject, slot)| cluster.spec(subject, slot));
         let action = match &new {
             None => Action::Delete,
@@ -112,24 +124,24 @@ pub(crate) fn difference<'a, C: Cluster>(
             format!("it was {what} there, and had been from {} to {}", last.start, last.end)
         });
         let Delivery { name, id, start, end, .. } = seen;
+        let (start, end) = own.filter(|_| action == Action::Update).map_or((start, end), placed);
         let title = own.map(|(subject, _)| subject.title.clone());
         let refusal = new.as_ref().and_then(|new| new.as_ref().err().cloned());
         let change = Change { action, name, title, id, start, end, drift, refusal };
         steps.push(Step { change, old: Some(old), new: new.and_then(Result::ok) });
     }
-    for (subject, slot) in booked.into_values() {
-        let (last, end) =
-            (last.get(&slot.name), Timestamp(slot.start.0 + subject.skyline.span().end));
+    for (subject, slot) in booked.into_values().filter(|(subject, _)| in_scope(subject)) {
+        let (last, (start, end)) = (last.get(&slot.name), placed((subject, slot)));
         // One that has had its time there is gone for that reason.
         let spent = end <= now || last.is_some_and(|last| last.end <= now);
-        if !spent && (last.is_some() || due(subject, slot)) {
+        if !spent && (last.is_some() || slot.arrival <= horizon) {
             let new = cluster.spec(subject, slot);
             let change = Change {
                 action: Action::Create,
                 name: slot.name.clone(),
                 title: Some(subject.title.clone()),
                 id: None,
-                start: slot.start,
+                start,
                 end,
                 drift: last.map(|_| "it was removed there".into()),
                 refusal: new.as_ref().err().cloned(),
@@ -141,15 +153,30 @@ pub(crate) fn difference<'a, C: Cluster>(
     steps
 }
 
-impl<S> Step<'_, S> {
-    /// A refusal is noted, and stops nothing else.
-    pub fn take(&mut self, cluster: &impl Cluster<Spec = S>) {
-        let done = match (self.change.action, self.old, &self.new) {
-            (Action::Delete, Some(old), _) => cluster.delete(old),
-            (Action::Update, Some(old), Some(new)) => cluster.update(old, new),
-            (Action::Create, _, Some(new)) => cluster.create(&self.change.name, new),
-            _ => return,
+fn placed((subject, slot): (&Subject, &Slot)) -> (Timestamp, Timestamp) {
+    (slot.start, Timestamp(slot.start.0 + subject.skyline.span().end))
+}
+
+/// A refusal is noted, and stops only what would then be booked twice.
+pub(crate) fn take<C: Cluster>(cluster: &C, steps: &mut [Step<C::Spec>]) {
+    let reservation = |name: &str| name.rsplit_once('-').map(|(head, _)| head.to_owned());
+    let mut undeleted: Vec<&Found<_>> = Vec::new();
+    for Step { change, old, new } in steps {
+        let doubles = |old: &&&Found<_>| {
+            (old.start < change.end && change.start < old.end)
+                && reservation(&old.name) == reservation(&change.name)
         };
-        self.change.refusal = done.err().map(|error| format!("{error:#}"));
+        let done = match (change.action, *old, new) {
+            (Action::Delete, Some(old), _) => {
+                cluster.delete(old).inspect_err(|_| undeleted.push(old))
+            }
+            (Action::Update, Some(old), Some(new)) => cluster.update(old, new),
+            (Action::Create, _, Some(new)) => match undeleted.iter().find(doubles) {
+                Some(old) => Err(anyhow!("it replaces {}, which is still there", old.name)),
+                None => cluster.create(&change.name, new),
+            },
+            _ => continue,
+        };
+        change.refusal = done.err().map(|error| format!("{error:#}"));
     }
 }

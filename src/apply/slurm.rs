@@ -25,6 +25,10 @@ impl Cluster for Slurm {
     type Spec = Reservation;
 
     fn key(&self) -> Result<String> {
+        // An update deletes before it creates, so a mistyped partition must be found first.
+        if let Some(name) = &self.partition {
+            scontrol(&["show".into(), "partition".into(), name.clone()])?;
+        }
         let config = scontrol(&["show".into(), "config".into()])?;
         let name =
             config.lines().find_map(|line| line.strip_prefix("ClusterName")?.split_once('='));

@@ -1,5 +1,6 @@
 //! YARN, through the ResourceManager's REST API with Hadoop's simple authentication.
 
+use std::convert::Infallible;
 use std::io::BufReader;
 use std::time::Duration;
 
@@ -14,12 +15,14 @@ use crate::export::yarn::{Body, Capability, Definition, Number, one_or_many};
 use crate::export::{Slot, Subject};
 use crate::model::time::Timestamp;
 use crate::service::now;
+use crate::words::base_url;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub(crate) struct Yarn {
     /// The active ResourceManager, like http://rm:8088
+    #[arg(value_parser = |url: &str| Ok::<_, Infallible>(base_url(url)))]
     url: String,
     /// YARN's reservable queue
     #[arg(long, value_name = "QUEUE", default_value = "default")]
@@ -57,7 +60,7 @@ impl Cluster for Yarn {
     type Spec = Definition;
 
     fn key(&self) -> Result<String> {
-        Ok(format!("yarn {} {}", self.url.trim_end_matches('/'), self.into))
+        Ok(format!("yarn {} {}", self.url, self.into))
     }
 
     fn spec(&self, subject: &Subject, slot: &Slot) -> Result<Definition, String> {
@@ -97,7 +100,7 @@ type Sent = Result<Response<ureq::Body>, ureq::Error>;
 
 impl Yarn {
     fn route(&self, name: &str) -> String {
-        format!("{}/ws/v1/cluster/reservation/{name}", self.url.trim_end_matches('/'))
+        format!("{}/ws/v1/cluster/reservation/{name}", self.url)
     }
 
     fn post(&self, name: &str) -> ureq::RequestBuilder<ureq::typestate::WithBody> {

@@ -7,12 +7,12 @@ use serde_json::json;
 
 use super::backend::Backend;
 use super::output::{Output, print};
-use super::tables::{count, table, time};
-use crate::apply::{Action, Change, Cluster, Found, Slurm, Yarn, difference};
-use crate::export::{Slot, Subject};
+use super::tables::{table, time};
+use crate::apply::{Action, Change, Cluster, Found, Scope, Slurm, Yarn, difference, take};
 use crate::model::time::{Duration, Timestamp};
 use crate::model::word;
 use crate::service::{Delivery, WhichDeliveries, now};
+use crate::words::count;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -21,9 +21,12 @@ pub(super) struct Arguments {
     /// Book the occurrences that arrive within this time
     #[arg(long, global = true, value_name = "DURATION", default_value = "2d")]
     within: Duration,
-    /// Book only those of this queue of ours
+    /// Touch only the bookings of this queue of ours
     #[arg(long, global = true)]
     queue: Option<String>,
+    /// Delete all that this database has booked there
+    #[arg(long, global = true, conflicts_with = "queue")]
+    withdraw: bool,
     /// Show the difference, and change nothing
     #[arg(long, global = true)]
     dry_run: bool,
@@ -53,18 +56,25 @@ fn apply(
     arguments: &Arguments,
     out: Output,
 ) -> Result<()> {
-    let Arguments { within, queue, dry_run, yes, .. } = arguments;
+    let Arguments { within, queue, withdraw, dry_run, yes, .. } = arguments;
     let (found, now) = (cluster.list()?, Timestamp(now()));
     let horizon = Timestamp(now.0 + within.0);
     // What an earlier run booked further ahead is kept up to date too.
     let later = found.iter().filter(|one| one.name.starts_with("skyline-")).map(|one| one.end);
     let which =
         WhichDeliveries { target: cluster.key()?, until: Some(later.fold(horizon, Ord::max)) };
-    let ours = backend.deliveries(&which)?;
-    let due = |subject: &Subject, slot: &Slot| {
-        slot.arrival <= horizon && queue.as_ref().is_none_or(|queue| *queue == subject.queue)
-    };
-    let mut steps = difference(cluster, &ours, &found, due, now);
+    let mut ours = backend.deliveries(&which)?;
+    if *withdraw {
+        ours.booked.clear();
+    } else if queue.is_none() {
+        for other in &ours.elsewhere {
+            eprintln!(
+                "warning: there are bookings in {other:?} too; --withdraw there deletes them"
+            );
+        }
+    }
+    let scope = Scope { queue: queue.as_deref(), horizon };
+    let mut steps = difference(cluster, &ours, &found, scope, now);
     if !out.json {
         print(planned(steps.iter().map(|step| &step.change)))?;
     }
@@ -73,7 +83,7 @@ fn apply(
         if changes && !(*yes || out.json) && std::io::stdin().is_terminal() {
             confirm()?;
         }
-        steps.iter_mut().for_each(|step| step.take(cluster));
+        take(cluster, &mut steps);
         let after = cluster.list()?;
         let own = after.iter().filter(|one| one.name.starts_with(&ours.prefix));
         let delivered: Vec<_> = own.map(Found::delivery).collect();

@@ -155,6 +155,9 @@ pub(super) enum Command {
     Backtest {
         #[command(flatten)]
         which: BacktestOptions,
+        /// Also write a page with charts, which needs no other file
+        #[arg(long, value_name = "FILE")]
+        report: Option<PathBuf>,
         #[command(flatten)]
         options: estimate::Options,
     },

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::output::printable;
-use super::tables::length;
 use crate::model::{Millis, Resource, Skyline};
+use crate::words::length;
 
 pub(super) const COLUMNS: usize = 60;
 const ROWS: u64 = 7;

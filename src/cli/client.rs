@@ -18,6 +18,7 @@ use super::arguments::Global;
 use crate::http::Problem;
 use crate::ingest::{Input, concatenate};
 use crate::service::{DatabaseLock, beside};
+use crate::words::base_url;
 
 /// Long enough for the server to import the largest upload.
 pub(super) const REPLY_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -65,8 +66,7 @@ impl Client {
     }
 
     pub fn new(url: &str, global: &Global, timeout: Duration) -> Result<Self> {
-        let url = if url.contains("://") { url.into() } else { format!("http://{url}") };
-        let url = url.trim_end_matches('/').to_owned();
+        let url = base_url(url);
         let uri: Uri = url.parse().with_context(|| format!("{url:?} is not a URL"))?;
         let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
         let local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());

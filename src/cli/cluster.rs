@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::output::printable;
-use super::tables::{Listed, count, length, table, time};
+use super::tables::{Listed, table, time};
 use crate::model::{Resources, word};
 use crate::scheduler::ApplicationState::{Pending, Running};
 use crate::scheduler::{Metrics, NodeView, QueueMetrics};
 use crate::service::{ApplicationView, ContainerRecord, Explanation};
+use crate::words::{count, length};
 
 fn optional(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()

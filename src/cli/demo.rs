@@ -14,6 +14,7 @@ use crate::ingest::Input;
 use crate::model::time::{HOUR, Timestamp};
 use crate::scheduler::{Request, Submission};
 use crate::service::{Config, ImportOptions, PageQuery, ReservationRequest, RunView, now};
+use crate::words;
 
 const HISTORY: &[u8] = include_bytes!("../../fixtures/history.csv");
 const CLUSTER: &str = include_str!("../../fixtures/cluster.toml");
@@ -63,7 +64,7 @@ pub(super) fn run(global: &Global, listen: Option<String>, out: Output) -> Resul
              3. Book the estimate\n\n{}\n\n\
              4. Run an application in the booking\n\n{}\n\n\
              It ends by itself in about {}, and then becomes a run in the history.\n\n\
-             5. Try these in another terminal, or open {url}/api/v1/docs/\n\n  \
+             5. Try these in another terminal, or open the console at {url}\n\n  \
              export SKYLINE_SERVER={url}\n  \
              {program} applications {}\n  \
              {program} pipelines\n  \
@@ -76,7 +77,7 @@ pub(super) fn run(global: &Global, listen: Option<String>, out: Output) -> Resul
             estimates::estimate(&estimate),
             reservations::reserved(&reservation, false),
             cluster::application(&application),
-            tables::length(past.skyline.span().end),
+            words::length(past.skyline.span().end),
             application.id,
         )
     })?;

@@ -1,12 +1,19 @@
 //! Estimates and backtests as people read them.
 
+use anyhow::Result;
+
+use super::backend::Backend;
 use super::chart::chart;
 use super::output::printable;
-use super::tables::{Listed, NO_HISTORY, count, length, percent, table};
+use super::tables::{Listed, NO_HISTORY, table};
+use crate::console::{Page, reports};
 use crate::estimate::backtest::{Scores, WARM_UP_RUNS};
-use crate::estimate::{Estimate, Evidence, Model, Record};
+use crate::estimate::{Estimate, Evidence, Model, Options, Record};
 use crate::model::Resources;
-use crate::service::{Backtest, EstimateEntry, EstimateView};
+use crate::service::{Backtest, EstimateEntry, EstimateView, PageQuery};
+use crate::words::{count, length, percent};
+
+const CHARTED: usize = 6;
 
 fn record(Record { runs, on_time }: Record) -> String {
     format!("{on_time} of {runs}")
@@ -129,4 +136,25 @@ pub(super) fn backtest(Backtest { confidence, total, pipelines, .. }: &Backtest)
         table(&["RULE", "ON TIME", "RESERVED/USED", "SAVING"], rules),
         models.join(", "),
     )
+}
+
+/// With a chart of each of the pipelines that were predicted most often.
+pub(super) fn report(backend: &Backend, found: &Backtest, options: &Options) -> Result<Page> {
+    let mut pipelines: Vec<_> = found.pipelines.iter().collect();
+    pipelines.sort_by_key(|one| std::cmp::Reverse(one.scores.runs));
+    let example = |pipeline: &str| {
+        let Estimate { skyline, evidence, .. } = backend.estimate(pipeline, options)?.estimate;
+        let mut runs = Vec::new();
+        PageQuery::each(
+            |page| backend.runs(Some(pipeline), page),
+            |page| {
+                let used = page.into_iter().filter(|run| evidence.runs.contains(&run.run));
+                runs.extend(used.map(|run| run.skyline));
+                Ok(())
+            },
+        )?;
+        Ok((pipeline.into(), runs, skyline))
+    };
+    let examples = pipelines.iter().take(CHARTED).map(|one| example(&one.pipeline));
+    Ok(reports::backtest(found, examples.collect::<Result<_>>()?))
 }

@@ -1,10 +1,12 @@
 //! `skyline extract`: reads logs with no database, and writes what `import` needs of them.
 
-use std::io::{BufWriter, Write};
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use flate2::Compression;
+use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde_json::json;
 
@@ -12,6 +14,8 @@ use super::arguments::Global;
 use super::output::{Closed, Output, progress_bar, warn_of};
 use crate::ingest::{self, Input, LogReport, ReadOptions, Spool};
 use crate::service::Config;
+
+const HEAD: &str = r#"{"skyline_extract":"#;
 
 #[derive(clap::Args)]
 #[group(id = "extract")]
@@ -35,6 +39,9 @@ pub(super) fn run(
         bail!("an extract is many JSON values, so --json needs --output");
     }
     read.check().map_err(anyhow::Error::msg)?;
+    if let Some(path) = output.as_ref().filter(|path| !is_replaceable(path)) {
+        bail!("{} exists and is not an extract, so it is left alone", path.display());
+    }
     let native_interval = Config::load(&global.config)?.hadoop_interval().0;
     let (inputs, spool) = (Input::find(&paths)?, Spool::default());
     let bar = progress_bar(&inputs)?;
@@ -64,6 +71,18 @@ pub(super) fn run(
     let skipped: u64 = logs.iter().map(LogReport::all_skipped).sum();
     out.one(&json!({"found": found, "skipped": skipped}), |_| {
         format!("Found {found} jobs or parts of jobs; {skipped} skipped.")
+    })
+}
+
+/// The new file takes the place of whatever has the name, even a log, a link or a device.
+fn is_replaceable(path: &Path) -> bool {
+    let head = || {
+        let mut head = String::new();
+        GzDecoder::new(File::open(path)?).take(HEAD.len() as u64).read_to_string(&mut head)?;
+        std::io::Result::Ok(head)
+    };
+    path.symlink_metadata().ok().is_none_or(|old| {
+        old.is_file() && (old.len() == 0 || head().is_ok_and(|head| HEAD.starts_with(&head)))
     })
 }
 

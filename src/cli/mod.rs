@@ -30,13 +30,14 @@ use serde_json::json;
 
 use self::arguments::{Cli, Command, MaintenanceCommand};
 use self::backend::Backend;
-use self::output::{Output, printable};
+use self::output::{Output, printable, write_report};
 use crate::ingest::Input;
 use crate::model::RunId;
 use crate::plan::Maintenance;
 use crate::service::{
     Config, Finish, ImportOptions, NodeChange, OccurrenceChange, Regroup, RunChange, WhichPlan,
 };
+use crate::words;
 
 /// Runs the `skyline` command line on this process's arguments.
 pub fn main() -> ExitCode {
@@ -122,8 +123,12 @@ fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
                 "The estimate follows the history again.".into()
             })
         }
-        Command::Backtest { which, options } => {
-            out.one(&backend()?.backtest(&which, &options)?, estimates::backtest)
+        Command::Backtest { which, report, options } => {
+            let found = backend()?.backtest(&which, &options)?;
+            if let Some(path) = report {
+                write_report(&path, estimates::report(backend()?, &found, &options)?)?;
+            }
+            out.one(&found, estimates::backtest)
         }
         Command::Simulate(arguments) => simulate::run(&global, *arguments, out),
         Command::Reserve(arguments) => {
@@ -209,7 +214,7 @@ fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
         Command::Queues { queue: None } => out.list(|page| backend()?.queues(page)),
         Command::Reload => out.one(&backend()?.reload()?, |now| {
             let (queues, nodes) =
-                (tables::count(now.queues, "queue"), tables::count(now.nodes, "node"));
+                (words::count(now.queues, "queue"), words::count(now.nodes, "node"));
             format!("The cluster has {queues} and {nodes}.")
         }),
         Command::Nodes => out.list(|page| backend()?.nodes(page)),

@@ -1,12 +1,14 @@
 //! Prints results: for people, or with `--json` as one value. Warnings go to standard error.
 
 use std::io::{self, Write};
+use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use super::tables::{self, Listed};
+use crate::console;
 use crate::export::Export;
 use crate::ingest::{Input, Problem};
 use crate::service::{ImportReport, Page, PageQuery};
@@ -73,6 +75,10 @@ impl Output {
         }
         Ok(())
     }
+}
+
+pub(super) fn write_report(path: &Path, page: console::Page) -> Result<()> {
+    std::fs::write(path, page.report()).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// It shows only on a terminal.

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use super::chart::{COLUMNS, bars, columns, labelled};
 use super::output::printable;
-use super::reservations::standing;
 use crate::model::time::{Timestamp, Zone};
 use crate::model::{Millis, Resource, Skyline};
 use crate::service::OccurrenceState::{Booked, Dropped, Skipped};
@@ -53,7 +52,7 @@ pub(super) fn plan(plan: &PlanView, zone: &Zone) -> String {
         let amiss = lane.iter().map(|entry| &entry.booking).find(is_amiss);
         let note = match amiss.unwrap_or(&lane[0].booking) {
             first if first.state == Booked && amiss.is_none() => clock(first.start.0),
-            other => standing(other),
+            other => other.standing(),
         };
         let name = printable(&format!("{} {}", lane[0].reservation, lane[0].name));
         let marks: String = marks.map(|mark| MARKS[mark]).collect();

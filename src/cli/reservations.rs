@@ -1,24 +1,12 @@
 //! Reservations, their events and maintenance as people read them.
 
 use super::output::printable;
-use super::tables::{Listed, count, time};
+use super::tables::{Listed, time};
 use crate::model::{Resource, word};
 use crate::service::{
     EventView, MaintenanceView, OccurrenceState, OccurrenceView, Record, ReservationView,
 };
-
-/// Its state, and whatever is amiss.
-pub(super) fn standing(booking: &OccurrenceView) -> String {
-    let flags = [
-        (booking.undersized, "undersized"),
-        (booking.extended, "extended"),
-        (booking.at_risk, "at risk"),
-    ];
-    let flags = flags.into_iter().filter(|(set, _)| *set).map(|(_, name)| name.into());
-    let words: Vec<_> =
-        [word(booking.state)].into_iter().chain(flags).chain(booking.result.map(word)).collect();
-    words.join(", ")
-}
+use crate::words::count;
 
 /// Its start, end and peak, if it has them.
 fn place(booking: &OccurrenceView) -> Vec<String> {
@@ -38,7 +26,7 @@ impl Listed for ReservationView {
             self.id.unwrap_or_default().to_string(),
             self.title().into(),
             self.queue.clone(),
-            standing(&self.current),
+            self.current.standing(),
         ];
         own.into_iter()
             .chain(place(&self.current))
@@ -54,7 +42,7 @@ impl Listed for OccurrenceView {
     fn row(&self) -> Vec<String> {
         let own = [
             self.occurrence.to_string(),
-            standing(self),
+            self.standing(),
             time(self.arrival.0),
             time(self.deadline.0),
         ];
@@ -105,11 +93,11 @@ impl Listed for MaintenanceView {
 pub(super) fn occurrence(booking: &OccurrenceView) -> String {
     let OccurrenceView { occurrence, arrival, .. } = booking;
     let head = match occurrence {
-        0 => format!("It is {}", standing(booking)),
+        0 => format!("It is {}", booking.standing()),
         _ => format!(
             "Occurrence {occurrence}, which arrives at {}, is {}",
             time(arrival.0),
-            standing(booking)
+            booking.standing()
         ),
     };
     match &place(booking)[..] {
@@ -134,6 +122,9 @@ pub(super) fn reserved(reservation: &ReservationView, dry_run: bool) -> String {
         text += &format!(" It repeats {repeat}");
         text += &booked_until
             .map_or(".".into(), |until| format!(", and fits up to {}.", time(until.0)));
+    }
+    if current.undersized {
+        text += " It is undersized: only the beginning of what it needs fits.";
     }
     printable(&(text + if dry_run { " This was a dry run: nothing was booked." } else { "" }))
 }

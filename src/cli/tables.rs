@@ -3,9 +3,10 @@
 use comfy_table::{Table, presets};
 
 use super::output::printable;
-use crate::model::time::{Duration, HOUR, MINUTE, SECOND, Timestamp};
+use crate::model::time::{SECOND, Timestamp};
 use crate::model::{Millis, word};
 use crate::service::{ImportReport, PipelineCount, PipelineView, RegroupReport, RunView};
+use crate::words::{count, length};
 
 /// Something that is listed one to a row.
 pub(super) trait Listed {
@@ -27,26 +28,6 @@ pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>
 
 pub(super) fn time(millis: Millis) -> String {
     Timestamp(millis - millis % SECOND).to_string()
-}
-
-/// A duration, to the precision that matters at its size.
-pub(super) fn length(millis: Millis) -> String {
-    let unit = if millis >= HOUR {
-        MINUTE
-    } else if millis >= SECOND {
-        SECOND
-    } else {
-        1
-    };
-    Duration((millis + unit / 2) / unit * unit).to_string()
-}
-
-pub(super) fn count(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-pub(super) fn percent(share: f64) -> String {
-    format!("{}%", (share * 1000.0).round() / 10.0 + 0.0)
 }
 
 pub(super) const NO_HISTORY: &str = "There is no history yet. Add some with `skyline import PATH`.";

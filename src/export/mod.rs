@@ -21,6 +21,10 @@ pub(crate) enum Target {
     Slurm,
 }
 
+impl Target {
+    pub const ALL: [Self; 3] = [Self::Spark, Self::Slurm, Self::Yarn];
+}
+
 /// What is to be exported.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = ExportSubject)]
@@ -31,6 +35,8 @@ pub(crate) struct Subject {
     pub skyline: Skyline,
     /// The one that does most of the work is first. It may be empty.
     pub container_sizes: Vec<Resources>,
+    /// The skyline is less than a run is expected to need.
+    pub undersized: bool,
     /// Null for an estimate that is not for any particular time.
     pub slot: Option<Slot>,
 }
@@ -60,14 +66,17 @@ pub(crate) struct Export {
 
 impl Subject {
     pub fn export(&self, target: Target, now: Timestamp) -> Result<Export, String> {
-        match target {
+        let mut export = match target {
             _ if self.skyline.is_empty() => {
-                Err("it holds nothing, so there is nothing to export".into())
+                return Err("it holds nothing, so there is nothing to export".into());
             }
-            Target::Yarn => Ok(yarn::export(self, now)),
-            Target::Spark => Ok(spark::export(self)),
-            Target::Slurm => slurm::export(self),
-        }
+            Target::Yarn => yarn::export(self, now),
+            Target::Spark => spark::export(self),
+            Target::Slurm => slurm::export(self)?,
+        };
+        let short = "the booking is undersized, so the run is likely to need more".to_owned();
+        export.losses.extend(self.undersized.then_some(short));
+        Ok(export)
     }
 
     /// The losses that come of [`tiled`], and of named resources other than those `kept`.

@@ -66,8 +66,9 @@ pub(super) fn export(subject: &Subject) -> Result<Export, String> {
         format!("--ntasks={tasks}"),
         format!("--cpus-per-task={}", vcores(&size)),
         format!("--mem-per-cpu={}M", size.get(&Resource::Memory).div_ceil(vcores(&size))),
-        format!("--time={minutes}"),
     ];
+    // The run is expected to outlast a booking that is undersized, and would be killed.
+    arguments.extend((!subject.undersized).then(|| format!("--time={minutes}")));
     arguments.extend((gpus > 0).then(|| format!("--gpus={gpus}")));
     let mut losses: Vec<_> = subject.shape_loss().into_iter().collect();
     losses.extend(subject.tiling_losses(&["gpu"]));

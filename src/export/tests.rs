@@ -9,11 +9,19 @@ fn subject(skyline: Skyline, container_sizes: Vec<Resources>) -> Subject {
     let slot =
         Slot { name: "r".into(), arrival: start, start, deadline: Timestamp(start.0 + HOUR) };
     let (title, queue, user) = ("etl".into(), "batch".into(), Some("ops".into()));
-    Subject { title, queue, user, skyline, container_sizes, slot: Some(slot) }
+    Subject { title, queue, user, skyline, container_sizes, undersized: false, slot: Some(slot) }
 }
 
 fn export(subject: &Subject, target: Target) -> Export {
     subject.export(target, Timestamp(0)).unwrap()
+}
+
+#[test]
+fn slurm_is_not_told_to_kill_a_run_at_the_end_of_an_undersized_booking() {
+    let whole = subject(shape(&[(3600, 2)]), vec![slots(1)]);
+    assert!(export(&whole, Target::Slurm).text.contains("--time="));
+    let part = export(&Subject { undersized: true, ..whole }, Target::Slurm);
+    assert!(!part.text.contains("--time") && part.losses.concat().contains("undersized"));
 }
 
 proptest! {

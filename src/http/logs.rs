@@ -78,7 +78,7 @@ async fn replace_run(
     import(&state, &request, body, Some(RunId::new(name, run).map_err(Problem::invalid)?)).await
 }
 
-async fn import(
+pub(super) async fn import(
     state: &Shared,
     request: &HttpRequest,
     body: Payload,

@@ -1,5 +1,5 @@
 //! The server: our routes under `/api/v1`, Hadoop's under `/resourceestimator`, YARN's under
-//! `/ws/v1/cluster`, and Prometheus's `/metrics`.
+//! `/ws/v1/cluster`, Prometheus's `/metrics`, and the console.
 //!
 //! A handler only translates. It hands its work to the service on a blocking thread, and past a
 //! fixed number of such calls the server answers 503 instead of queueing without end.
@@ -8,6 +8,7 @@ mod applications;
 mod bearer;
 mod calendar;
 mod cluster;
+mod console;
 mod estimates;
 mod exports;
 mod hadoop;
@@ -22,6 +23,7 @@ mod yarn;
 
 use std::net::TcpListener;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use actix_web::body::MessageBody;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
@@ -41,7 +43,7 @@ const MAX_CALLS: usize = 1024;
 const MAX_JSON_BYTES: usize = 4 << 20;
 
 struct State {
-    service: Service,
+    service: Arc<Service>,
     /// The folder whose files Hadoop's translator route may read.
     log_root: Option<PathBuf>,
     calls: Semaphore,
@@ -69,7 +71,7 @@ pub(crate) fn serve(
     log_root: Option<PathBuf>,
 ) -> std::io::Result<()> {
     let (calls, started_ms) = (Semaphore::new(MAX_CALLS), service::now());
-    let state = web::Data::new(State { service, log_root, calls, started_ms });
+    let state = web::Data::new(State { service: service.into(), log_root, calls, started_ms });
     let follower = state.clone();
     std::thread::spawn(move || follower.service.keep_following());
     let reloads = reload_on_hangup(state.clone());
@@ -104,6 +106,7 @@ pub(crate) fn serve(
             )
             .service(prometheus::scrape)
             .configure(yarn::routes)
+            .configure(console::routes)
             .service(web::scope("/resourceestimator").configure(hadoop::routes))
             .default_service(web::to(async |request: HttpRequest| {
                 Err::<HttpResponse, _>(no_route(&request))

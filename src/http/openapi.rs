@@ -102,10 +102,5 @@ pub(super) fn viewer(config: &mut ServiceConfig) {
     let viewer = SwaggerUi::new("/api/v1/docs/{_:.*}")
         .url("/api/v1/openapi.json", Api::openapi())
         .config(Config::default().validator_url("none"));
-    config.service(viewer).service(
-        ["/", "/api/v1/docs"]
-            .map(|path| web::redirect(path, "/api/v1/docs/"))
-            .into_iter()
-            .collect::<Vec<_>>(),
-    );
+    config.service(viewer).service(web::redirect("/api/v1/docs", "/api/v1/docs/"));
 }

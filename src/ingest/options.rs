@@ -26,7 +26,7 @@ pub(crate) enum Decimal {
 }
 
 /// The same options serve as flags and as query parameters.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams, clap::Args)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 #[command(next_help_heading = "Reading logs")]

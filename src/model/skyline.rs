@@ -285,6 +285,19 @@ impl<A: Amount> Steps<A> {
         }
     }
 
+    /// With about `most` points, if it has more. It is nowhere lower, so no peak is lost.
+    pub(crate) fn thinned(&self, most: usize) -> Self {
+        if self.points().len() <= most {
+            return self.clone();
+        }
+        let Range { start, end } = self.span();
+        let step = (end - start) / most as Millis + 1;
+        let edges = (0..=most as Millis).map(|n| end.min(start + n * step));
+        let mut points: Vec<_> = edges.map(|at| (at, self.window_max(at..at + step))).collect();
+        points.dedup_by_key(|(at, _)| *at);
+        Self::from_points(points).expect("the last point is at the end")
+    }
+
     /// Applies `change` to each value. It must leave zero as zero.
     pub(crate) fn map<B: Amount>(&self, change: impl Fn(&A) -> B) -> Steps<B> {
         Steps::from_points(self.points.iter().map(|(at, value)| (*at, change(value))))

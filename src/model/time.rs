@@ -152,6 +152,12 @@ impl Zone {
         }
     }
 
+    /// An instant on the zone's clock, by a `strftime` pattern.
+    pub fn format(&self, instant: Millis, pattern: &str) -> String {
+        let wall = jiff::Timestamp::from_millisecond(self.wall(instant)).unwrap_or_default();
+        wall.strftime(pattern).to_string()
+    }
+
     /// What the zone's clock showed at an instant.
     pub fn wall(&self, instant: Millis) -> Millis {
         jiff::Timestamp::from_millisecond(instant).map_or(instant, |time| {

@@ -25,6 +25,19 @@ pub(crate) enum Limit {
     UserAverage,
 }
 
+impl Limit {
+    /// What follows "so much is free".
+    pub fn qualifier(self) -> &'static str {
+        match self {
+            Self::Capacity => "",
+            Self::Maintenance => " during maintenance",
+            Self::Nodes => " in whole containers on the nodes",
+            Self::User => " within the limit for one user",
+            Self::UserAverage => " within the average for one user",
+        }
+    }
+}
+
 /// What is missing for a booking to fit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Shortfall {
@@ -58,6 +71,15 @@ impl Shortfall {
             short_by: resource.to_number(needed.saturating_sub(free)),
             limit,
         }
+    }
+
+    /// What is needed and what is free, in words.
+    pub fn amounts(&self) -> (String, String) {
+        let resource = Resource::from_key(&self.resource);
+        let words = |number: &serde_json::Number| {
+            resource.describe(number.as_f64().and_then(|n| resource.amount_of(n).ok()).unwrap_or(0))
+        };
+        (words(&self.needed), words(&self.available))
     }
 
     /// Where `shape` from `start` and `load` exceed `capacity` by most, as a share of it.
@@ -98,13 +120,7 @@ impl Shortfall {
 impl fmt::Display for Shortfall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { resource, from, to, needed, available, short_by, limit } = self;
-        let within = match limit {
-            Limit::Capacity => "",
-            Limit::Maintenance => " during maintenance",
-            Limit::Nodes => " in whole containers on the nodes",
-            Limit::User => " within the limit for one user",
-            Limit::UserAverage => " within the average for one user",
-        };
+        let within = limit.qualifier();
         write!(f, "{resource} is short by {short_by} from {from} to {to}")?;
         write!(f, " ({needed} needed, {available} free{within})")
     }

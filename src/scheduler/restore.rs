@@ -53,7 +53,7 @@ impl Scheduler {
 
     /// Fails, and changes nothing, if a live application's queue would be gone.
     pub fn reconfigure(&mut self, cluster: Cluster) -> Result<(), String> {
-        let live = self.in_order();
+        let live = self.applications();
         let trial = Self::empty(cluster, self.records().collect(), live.iter().copied(), self.now);
         live.into_iter().try_for_each(|application| trial.check_application(application))?;
         self.rebuild(trial.cluster, self.records().collect());
@@ -139,10 +139,10 @@ impl Scheduler {
 
     /// Moves all live work to new queues and nodes. The totals go on counting.
     pub(super) fn rebuild(&mut self, cluster: Cluster, records: Vec<NodeRecord>) {
-        let new = Self::empty(cluster, records, self.in_order().into_iter(), self.now);
+        let new = Self::empty(cluster, records, self.applications().into_iter(), self.now);
         let mut old = std::mem::replace(self, new);
         (self.last_container, self.events) = (old.last_container, old.take_events());
-        for application in old.in_order() {
+        for application in old.applications() {
             self.take_up(application.clone(), old.containers_of(application.id).cloned().collect());
         }
         for (id, booked) in std::mem::take(&mut old.bookings) {
@@ -256,7 +256,8 @@ impl Scheduler {
         Ok(&self.queues.shares[self.queues.share(queue, label).unwrap_or_default()])
     }
 
-    fn in_order(&self) -> Vec<&Application> {
+    /// The live ones, oldest first.
+    pub fn applications(&self) -> Vec<&Application> {
         let mut all: Vec<_> = self.applications.values().map(|live| &live.application).collect();
         all.sort_unstable_by_key(|application| application.id);
         all

@@ -69,6 +69,13 @@ pub(crate) struct Explanation {
     pub waiting: Vec<Waiting>,
 }
 
+pub(crate) struct LiveApplication {
+    /// Without its containers, of which it has `held`.
+    pub application: ApplicationView,
+    pub held: usize,
+    pub waiting: Vec<Waiting>,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams, clap::Args)]
 #[into_params(parameter_in = Query)]
 pub(crate) struct WhichApplications {
@@ -172,6 +179,20 @@ impl Service {
         page.fetch(|(application, _): &(Application, _)| application.id, fetch)?.try_map(
             |(application, containers)| Ok(ApplicationView::new(&application, &containers)),
         )
+    }
+
+    /// Those that wait come first, and of each kind the oldest.
+    pub fn live_applications(&self, limit: usize) -> Result<Vec<LiveApplication>> {
+        self.query(move |engine| {
+            let mut all = engine.scheduler().applications();
+            all.sort_by_cached_key(|application| application.waiting() == 0);
+            let live = |application: &Application| LiveApplication {
+                application: ApplicationView::new(application, []),
+                held: engine.scheduler().containers_of(application.id).count(),
+                waiting: engine.explain(application.id).unwrap_or_default(),
+            };
+            all.into_iter().take(limit).map(live).collect()
+        })
     }
 
     /// The newest that match, each with what its containers have held so far.

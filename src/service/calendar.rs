@@ -7,12 +7,12 @@ use utoipa::{IntoParams, ToSchema};
 use super::{Error, OccurrenceView, Page, PageQuery, Result, Service, now};
 use crate::engine::{Engine, Refusal};
 use crate::model::time::{DAY, INSTANTS, Timestamp};
-use crate::model::{MaintenanceId, Millis, ReservationId, Resources, Skyline};
-use crate::plan::{Agenda, Denial, Maintenance, Notice, NoticeKind};
+use crate::model::{MaintenanceId, ReservationId, Resources, Skyline};
+use crate::plan::{Agenda, Booking, Denial, Maintenance, Notice, NoticeKind, Reservation};
 use crate::store::BookingRow;
 
 const MAX_BOOKINGS: usize = 1000;
-const MAX_POINTS: Millis = 4000;
+const MAX_POINTS: usize = 4000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -52,6 +52,14 @@ pub(crate) struct PlanEntry {
     pub name: String,
     #[serde(flatten)]
     pub booking: OccurrenceView,
+}
+
+impl PlanEntry {
+    fn new(owner: &Reservation, booking: Booking) -> Self {
+        let booking = OccurrenceView::from(&BookingRow { booking, ..BookingRow::default() });
+        let name = owner.definition.title().into();
+        Self { reservation: owner.id, name, booking: OccurrenceView { result: None, ..booking } }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -102,16 +110,9 @@ impl Service {
             Ok((queue, agenda))
         })?;
         let Agenda { capacity, load, closed, bookings, count } = agenda;
-        let bookings = bookings.into_iter().map(|(reservation, booking)| PlanEntry {
-            reservation: reservation.id,
-            name: reservation.definition.title().into(),
-            booking: OccurrenceView {
-                result: None,
-                ..(&BookingRow { booking, ..BookingRow::default() }).into()
-            },
-        });
+        let bookings = bookings.into_iter().map(|(owner, booking)| PlanEntry::new(&owner, booking));
         let [booked, closed] =
-            [load, closed].map(|own| thinned(own.shifted(-from.0).unwrap_or_default()));
+            [load, closed].map(|own| own.shifted(-from.0).unwrap_or_default().thinned(MAX_POINTS));
         Ok(PlanView {
             queue,
             label,
@@ -123,6 +124,22 @@ impl Service {
             bookings: bookings.collect(),
             booking_count: count,
         })
+    }
+
+    /// Each reservable queue, in each partition that it may use.
+    pub fn plans(&self) -> Result<Vec<(String, Option<String>)>> {
+        self.query(|engine| {
+            let plans = engine.scheduler().reservable();
+            plans.map(|(queue, label, ..)| (queue.into(), label.clone())).collect()
+        })
+    }
+
+    /// The bookings that are dropped, undersized or behind, with the earliest deadline first.
+    pub fn at_risk(&self, limit: usize) -> Result<Vec<PlanEntry>> {
+        let entry = |booking: Booking| {
+            Ok(PlanEntry::new(&self.stored_reservation(booking.id.reservation)?, booking))
+        };
+        self.store.read(|tx| tx.troubled_bookings(limit))?.into_iter().map(entry).collect()
     }
 
     /// The queue that is named, or the default one, if it has a plan.
@@ -180,14 +197,4 @@ fn reservable(
         Some(_) => Ok(queue),
         None => Err(Denial::NotReservable(queue).into()),
     }
-}
-
-fn thinned(skyline: Skyline) -> Skyline {
-    if skyline.points().len() <= MAX_POINTS as usize {
-        return skyline;
-    }
-    let step = skyline.span().end / MAX_POINTS + 1;
-    let points =
-        (0..=MAX_POINTS).map(|at| (at * step, skyline.window_max(at * step..(at + 1) * step)));
-    Skyline::from_points(points).expect("the last step is past the end")
 }

@@ -46,26 +46,13 @@ impl Service {
 
     pub fn estimates(&self, options: &Options, page: &PageQuery) -> Result<Page<EstimateEntry>> {
         let settings = self.settings(options)?;
-        let _busy = self.bulk_work.clone();
         let fetch = |from: String, limit| Ok(self.store.read(|tx| tx.pipelines(&from, limit))?);
         let Page { items, next } = page.fetch(|row: &PipelineRow| row.name.clone(), fetch)?;
-        let calibrated = self.calibration(&settings)?;
-        let renew = |pipeline: &str| match self.store.read(|tx| pinned(tx, pipeline, &settings))? {
-            Some(estimate) => Ok((estimate, None)),
-            None => self.renew(pipeline, &settings, &calibrated),
-        };
-        let items: Vec<_> = self
-            .solvers
-            .install(|| items.into_par_iter().map(|row| (renew(&row.name), row.name)).collect());
-
-        let new = items.iter().filter_map(|(renewed, pipeline)| match renewed {
-            Ok((estimate, Some(revision))) => Some((pipeline.as_str(), *revision, estimate)),
-            _ => None,
-        });
-        self.save(&settings, &calibrated, &new.collect::<Vec<_>>())?;
-        Page { items, next }.try_map(|(renewed, pipeline)| {
-            let reason = match renewed {
-                Ok((estimate, _)) => {
+        let items =
+            self.estimate_each(items.into_iter().map(|row| row.name).collect(), &settings)?;
+        Page { items, next }.try_map(|(pipeline, estimate)| {
+            let reason = match estimate {
+                Ok(estimate) => {
                     return Ok(EstimateEntry::Made(Box::new(EstimateView { pipeline, estimate })));
                 }
                 Err(Error::NoEstimate { cause, .. }) => cause.to_string(),
@@ -74,6 +61,29 @@ impl Service {
             };
             Ok(EstimateEntry::Missing { pipeline, skyline: None, reason })
         })
+    }
+
+    /// In parallel, with one commit for all that are new.
+    pub(super) fn estimate_each(
+        &self,
+        pipelines: Vec<String>,
+        settings: &Settings,
+    ) -> Result<Vec<(String, Result<Estimate>)>> {
+        let _busy = self.bulk_work.clone();
+        let calibrated = self.calibration(settings)?;
+        let renew =
+            |pipeline: &String| match self.store.read(|tx| pinned(tx, pipeline, settings))? {
+                Some(estimate) => Ok((estimate, None)),
+                None => self.renew(pipeline, settings, &calibrated),
+            };
+        let all: Vec<_> = self.solvers.install(|| pipelines.par_iter().map(renew).collect());
+        let new = pipelines.iter().zip(&all).filter_map(|(pipeline, renewed)| match renewed {
+            Ok((estimate, Some(revision))) => Some((pipeline.as_str(), *revision, estimate)),
+            _ => None,
+        });
+        self.save(settings, &calibrated, &new.collect::<Vec<_>>())?;
+        let estimates = all.into_iter().map(|renewed| renewed.map(|(estimate, _)| estimate));
+        Ok(pipelines.into_iter().zip(estimates).collect())
     }
 
     /// Fixes the estimate that these options give now, until it is unpinned.
@@ -131,7 +141,7 @@ impl Service {
             .into())
     }
 
-    pub(super) fn settings(&self, options: &Options) -> Result<Settings> {
+    pub fn settings(&self, options: &Options) -> Result<Settings> {
         options.or(&self.config.estimates).settings().map_err(Error::Invalid)
     }
 

@@ -48,6 +48,14 @@ pub(crate) struct WhatToExport {
     pub user: Option<String>,
 }
 
+impl From<Target> for WhatToExport {
+    fn from(target: Target) -> Self {
+        let (pipeline, reservation, occurrence, arrival, deadline, queue, user) =
+            Default::default();
+        Self { target, pipeline, reservation, occurrence, arrival, deadline, queue, user }
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
@@ -67,6 +75,8 @@ pub(crate) struct Deliveries {
     pub booked: Vec<Subject>,
     /// What the target had when it was last looked at.
     pub delivered: Vec<Delivery>,
+    /// Other targets that were last seen to have bookings that are still to end.
+    pub elsewhere: Vec<String>,
 }
 
 impl Service {
@@ -118,7 +128,8 @@ impl Service {
                     booked.extend(own.iter().map(|booking| subject(&prefix, &definition, booking)));
                 }
             }
-            Ok(Deliveries { prefix, booked, delivered: tx.deliveries(target)? })
+            let (delivered, elsewhere) = (tx.deliveries(target)?, tx.other_targets(target, now())?);
+            Ok(Deliveries { prefix, booked, delivered, elsewhere })
         })
     }
 
@@ -156,6 +167,7 @@ impl Service {
             user: job.and_then(|job| job.user.clone()),
             skyline: estimate.skyline,
             container_sizes: estimate.container_sizes,
+            undersized: false,
             slot,
         };
         Ok(busiest_first(subject, newest))
@@ -185,7 +197,7 @@ impl Service {
 
     fn newest_run(&self, pipeline: Option<&str>) -> Result<Option<Run>> {
         let runs =
-            pipeline.map(|name| self.store.read(|tx| tx.recent_runs(name, 1))).transpose()?;
+            pipeline.map(|name| self.store.read(|tx| tx.newest_runs(name, 1))).transpose()?;
         Ok(runs.and_then(|mut runs| runs.pop()))
     }
 }
@@ -203,6 +215,7 @@ fn subject(prefix: &str, definition: &Definition, booking: &Booking) -> Subject 
         user: definition.user.clone(),
         skyline: booking.shape.skyline.clone(),
         container_sizes: booking.shape.sizes(),
+        undersized: booking.undersized,
         slot: Some(Slot {
             name: format!("{prefix}{reservation}-{occurrence}"),
             arrival: Timestamp(booking.window.start),

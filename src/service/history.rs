@@ -136,6 +136,15 @@ impl Service {
         runs?.try_map(RunView::try_from)
     }
 
+    /// Newest first.
+    pub fn newest_runs(&self, pipeline: &str, limit: usize) -> Result<Vec<RunView>> {
+        self.store
+            .read(|tx| tx.newest_runs(pipeline, limit))?
+            .into_iter()
+            .map(RunView::try_from)
+            .collect()
+    }
+
     pub fn run(&self, id: &RunId) -> Result<RunView> {
         self.store.read(|tx| tx.run(id))?.ok_or_else(|| Error::UnknownRun(id.clone()))?.try_into()
     }

@@ -24,6 +24,7 @@ mod merge;
 mod page;
 mod records;
 mod reservations;
+mod summaries;
 mod tokens;
 
 use std::path::Path;
@@ -37,7 +38,8 @@ pub(crate) use agents::{
     Printed, Report,
 };
 pub(crate) use applications::{
-    ApplicationView, ContainerRecord, Explanation, Finish, MoreRequests, WhichApplications,
+    ApplicationView, ContainerRecord, Explanation, Finish, LiveApplication, MoreRequests,
+    WhichApplications,
 };
 pub(crate) use backtest::{Backtest, BacktestOptions};
 pub(crate) use booking::{Repeat, ReservationRequest};
@@ -53,10 +55,11 @@ pub(crate) use history::{PipelineView, RunChange, RunView, ScheduleOptions};
 pub(crate) use import::{ImportOptions, ImportReport, PipelineCount, Regroup, RegroupReport};
 pub(crate) use lock::{DatabaseLock, beside};
 pub(crate) use page::{Page, PageQuery};
-pub(crate) use records::{OccurrenceState, OccurrenceView, Record};
+pub(crate) use records::{OccurrenceState, OccurrenceView, Record, Verdict};
 pub(crate) use reservations::{
     OccurrenceChange, ReservationView, WhichOccurrences, WhichReservations,
 };
+pub(crate) use summaries::{Summaries, Summary};
 
 use crate::engine::{Engine, Refusal};
 use crate::model::Millis;
@@ -77,6 +80,7 @@ pub(crate) struct Service {
     calibrating: Mutex<()>,
     /// Each piece of bulk work holds a clone. While there is any, calibrations may lag.
     bulk_work: Arc<()>,
+    summaries: summaries::Cache,
 }
 
 impl Service {
@@ -96,6 +100,7 @@ impl Service {
             solving: Default::default(),
             calibrating: Mutex::default(),
             bulk_work: Arc::default(),
+            summaries: Default::default(),
         })
     }
 

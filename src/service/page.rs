@@ -26,12 +26,16 @@ pub(crate) struct PageQuery {
 impl PageQuery {
     const MAX_LIMIT: usize = 1000;
 
+    pub fn first(limit: usize) -> Self {
+        Self { cursor: None, limit: Some(limit) }
+    }
+
     /// Goes through every page of a list.
     pub fn each<T, E>(
         mut fetch: impl FnMut(&Self) -> Result<Page<T>, E>,
         mut take: impl FnMut(Vec<T>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut query = Self { cursor: None, limit: Some(Self::MAX_LIMIT) };
+        let mut query = Self::first(Self::MAX_LIMIT);
         loop {
             let Page { items, next } = fetch(&query)?;
             take(items)?;

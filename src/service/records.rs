@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::now;
 use crate::model::time::Timestamp;
-use crate::model::{Resources, Skyline, Sums};
+use crate::model::{Resources, Skyline, Sums, word};
 use crate::plan::{Booking, Status};
 use crate::scheduler::Outcome;
 use crate::store::BookingRow;
@@ -87,6 +87,20 @@ impl From<&BookingRow> for OccurrenceView {
             at_risk: booking.at_risk,
             result: verdict(row),
         }
+    }
+}
+
+impl OccurrenceView {
+    /// Its state, and whatever is amiss.
+    pub fn standing(&self) -> String {
+        let flags = [
+            (self.undersized, "undersized"),
+            (self.extended, "extended"),
+            (self.at_risk, "at risk"),
+        ];
+        let flags = flags.into_iter().filter(|(set, _)| *set).map(|(_, name)| name.into());
+        let words = [word(self.state)].into_iter().chain(flags).chain(self.result.map(word));
+        words.collect::<Vec<_>>().join(", ")
     }
 }
 

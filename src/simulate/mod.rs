@@ -14,6 +14,7 @@ mod replay;
 mod report;
 mod site;
 mod trial;
+mod words;
 mod workload;
 
 use std::ops::Range;
@@ -38,7 +39,7 @@ const DEFAULT_LOAD: f64 = 0.7;
 /// In all the runs together.
 const MAX_CONTAINERS: u64 = 50_000_000;
 /// The loads that a search covers. Above 1, work would pile up for ever, whoever went first.
-const SEARCHED: Range<f64> = 0.05..1.0;
+const SEARCHED: Range<f64> = 0.001..1.0;
 /// A search ends once it knows the size to within this factor.
 const PRECISION: f64 = 1.02;
 
@@ -91,19 +92,40 @@ pub(crate) fn simulate(
     if trial.replayed() == 0 {
         return Err(format!("the cluster can run none of the runs, such as {}", trial.unfit[0]));
     }
+    let due = scenario.cases.iter().any(|case| case.deadline.is_some());
+    let smallest = options.smallest.filter(|_| due);
     let of = |policy: Policy| {
-        let search = options.smallest.map(|rate| scenario.smallest(&sizing, policy, rate));
+        let search = smallest.map(|rate| scenario.smallest(&sizing, policy, rate));
         Ok(Results { smallest: search.transpose()?.flatten(), ..trial.run(policy)? })
     };
     let policies = Policy::ALL.into_par_iter().map(of).collect::<Result<Vec<_>, String>>()?;
 
     let size = trial.size();
+    let too_wide = works
+        .iter()
+        .filter(|work| !work.run.skyline().is_ok_and(|own| own.peak().fits_in(&size.capacity)))
+        .count();
+    let unfit = |first| format!("runs that do not fit are left out, such as {first}");
+    let rounded = |load| {
+        format!(
+            "the load is {}, not {load}: the cluster needs whole nodes, and room for the largest \
+             container or gang",
+            size.load
+        )
+    };
     let warnings = [
-        trial.unfit.first().map(|first| format!("runs that do not fit are left out, such as {first}")),
-        load.filter(|load| (size.load / load - 1.0).abs() > 0.05).map(|load| {
-            format!("the load is {}, not {load}: the cluster needs whole nodes, and room for the largest container or gang", size.load)
+        trial.unfit.first().map(unfit),
+        load.filter(|load| (size.load / load - 1.0).abs() > 0.05).map(rounded),
+        (load.is_some() && too_wide * 10 > works.len()).then(|| {
+            format!(
+                "{too_wide} runs peaked above this whole cluster, so the logs are too sparse for \
+                 that load; give your nodes with --config"
+            )
         }),
-        scenario.cases.iter().all(|case| case.deadline.is_none()).then(|| {
+        (smallest.is_some() && policies.iter().any(|one| one.smallest.is_none())).then(|| {
+            format!("under some policy, even a load of {} misses too many", SEARCHED.start)
+        }),
+        (!due).then(|| {
             "no run has a deadline, so the policies cannot differ; give some with --deadline".into()
         }),
     ];
@@ -168,12 +190,13 @@ impl<'a> Scenario<'a> {
             let few = (possible - runs + missed) as f64 <= rate * possible as f64;
             Ok::<_, String>((few && trial.unfit.is_empty()).then(|| trial.size()))
         };
-        let (mut low, mut high) = (SEARCHED.start, SEARCHED.end);
-        if let Some(size) = meets(high)? {
-            return Ok(Some(size));
+        // Large clusters are slow to replay, so they are tried last.
+        let (mut low, mut high, mut best) = (SEARCHED.end, SEARCHED.end, meets(SEARCHED.end)?);
+        while best.is_none() && low > SEARCHED.start {
+            (high, low) = (low, SEARCHED.start.max(low / 2.0));
+            best = meets(low)?;
         }
-        let mut best = None;
-        while high > low * PRECISION {
+        while best.is_some() && high > low * PRECISION {
             let middle = (low * high).sqrt();
             match meets(middle)? {
                 Some(size) => (best, low) = (Some(size), middle),

@@ -14,12 +14,12 @@ use super::site::{Outage, Site};
 use super::workload::{Wave, Work};
 use crate::engine::{Engine, Refusal};
 use crate::model::time::INSTANTS;
-use crate::model::{ApplicationId, ContainerId, Millis, ReservationId, Sums};
+use crate::model::{ApplicationId, ContainerId, Millis, ReservationId, Resources, Sums};
 use crate::plan::{Definition, Need, Placement, Timing};
 use crate::scheduler::{Container, Event, Exit, MAX_REQUESTS, Outcome, Submission};
 
-/// A run, and what to book for it when it is submitted: a need, and its deadline.
-pub(super) type Arrival<'a> = (&'a Work<'a>, Option<(&'a Need, Millis)>);
+/// A run, its deadline, and what to book for it when it is submitted.
+pub(super) type Arrival<'a> = (&'a Work<'a>, Option<Millis>, Option<&'a Need>);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Fate {
@@ -38,6 +38,8 @@ pub(super) struct Replayed {
     pub lost: Sums,
     /// Containers on a host that they asked for, in its rack, and elsewhere.
     pub locality: [u64; 3],
+    /// What all runs held, and what those with a deadline did, as change points.
+    pub usage: [Vec<(Millis, Resources)>; 2],
 }
 
 /// What a run has in the engine.
@@ -84,7 +86,7 @@ pub(super) fn replay(
     outages: &[Outage],
 ) -> Result<Replayed, Refusal> {
     let submissions =
-        (0..).zip(arrivals).map(|(run, (work, _))| (work.submit_ms, Due::Arrival(run)));
+        (0..).zip(arrivals).map(|(run, (work, ..))| (work.submit_ms, Due::Arrival(run)));
     let failures = (0..).zip(outages).flat_map(|(outage, Outage { when, .. })| {
         [(when.start, true), (when.end, false)].map(|(at, down)| (at, Due::Node { outage, down }))
     });
@@ -124,8 +126,8 @@ pub(super) fn replay(
 
 impl<'a> Replay<'a> {
     fn arrive(&mut self, run: usize) -> Result<(), Refusal> {
-        let (work, booking) = self.arrivals[run];
-        let reservation = booking.and_then(|(need, deadline_ms)| {
+        let (work, deadline, need) = self.arrivals[run];
+        let reservation = need.zip(deadline).and_then(|(need, deadline_ms)| {
             let definition = Definition {
                 name: None,
                 pipeline: None,
@@ -203,15 +205,15 @@ impl<'a> Replay<'a> {
                 self.agenda.push(Reverse((end, Due::End(container.id))));
                 let progress = &mut self.runs.get_mut(&run).expect("it is live").progress;
                 progress.on_start(container.start_ms);
+                self.tally(&container, Resources::plus);
                 self.containers.insert(container.id, container);
                 self.ask(run)?;
             }
             Event::Ended { container, at, exit } => {
-                if let Some(Container { resources, start_ms, .. }) =
-                    self.containers.remove(&container)
-                {
+                if let Some(taken) = self.containers.remove(&container) {
+                    self.tally(&taken, Resources::minus);
                     self.outcome.preempted += u64::from(exit == Exit::Preempted);
-                    self.outcome.lost.add(&resources, (at - start_ms) as f64);
+                    self.outcome.lost.add(&taken.resources, (at - taken.start_ms) as f64);
                 }
             }
             _ => {}
@@ -224,6 +226,7 @@ impl<'a> Replay<'a> {
         let Some(container) = self.containers.remove(&id) else { return Ok(()) };
         let ((run, wave), now) = (self.wave_of(&container), self.engine.now());
         self.engine.release(container.application, id)?;
+        self.tally(&container, Resources::minus);
         let live = self.runs.get_mut(&run).expect("it is live");
         live.progress.on_end(wave.end_of(container.index), now);
         let left = live.left.entry(wave.job).and_modify(|left| *left -= 1).or_default();
@@ -245,6 +248,15 @@ impl<'a> Replay<'a> {
             self.runs.remove(&run);
         }
         self.ask(run)
+    }
+
+    fn tally(&mut self, container: &Container, change: fn(&Resources, &Resources) -> Resources) {
+        let (now, due) = (self.engine.now(), self.arrivals[self.wave_of(container).0].1.is_some());
+        for points in &mut self.outcome.usage[..1 + usize::from(due)] {
+            let before = points.last().map(|(_, level)| level.clone()).unwrap_or_default();
+            points.pop_if(|(at, _)| *at == now);
+            points.push((now, change(&before, &container.resources)));
+        }
     }
 
     fn wave_of(&self, container: &Container) -> (usize, &'a Wave) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::engine::Refusal;
-use crate::model::{Millis, Resources};
+use crate::model::{Millis, Resources, Skyline};
 use crate::plan::{Denial, Limit, Miss};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -69,6 +69,9 @@ pub(crate) struct Results {
     pub smallest: Option<Size>,
     /// Those that missed a deadline, the worst first.
     pub pipelines: Vec<Misses>,
+    /// What all runs held, and what those with a deadline did.
+    #[serde(skip)]
+    pub usage: [Skyline; 2],
 }
 
 /// Why a booking was refused.

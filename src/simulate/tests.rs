@@ -56,7 +56,7 @@ fn each<T>(found: &Simulation, figure: impl Fn(&Results) -> T) -> Vec<T> {
 /// How long one run takes on a node of `slots`, in seconds.
 fn alone(run: &Run, slots: u64) -> Millis {
     let site = Site::new(cluster(1, slots), 0, 0).unwrap();
-    let fate = replay(&site, &[(&Work::new(run), None)], &[]).unwrap().fates[0];
+    let fate = replay(&site, &[(&Work::new(run), None, None)], &[]).unwrap().fates[0];
     (fate.end_ms - run.submit_ms()) / SECOND
 }
 

@@ -10,7 +10,7 @@ use super::site::{Outage, Site};
 use super::{Case, Scenario};
 use crate::engine::Refusal;
 use crate::estimate;
-use crate::model::{Millis, Sums};
+use crate::model::{Millis, Skyline, Sums};
 use crate::plan::{Demand, Need};
 use crate::scheduler::{Cluster, MAX_CONTAINERS};
 
@@ -52,7 +52,7 @@ impl<'a> Trial<'a> {
             let Some(deadline) = case.deadline.filter(|_| case.is_short_enough()) else {
                 return Ok((case, None));
             };
-            let alone = replay(&site, &[(case.work, None)], &[])?.fates[0];
+            let alone = replay(&site, &[(case.work, None, None)], &[])?.fates[0];
             Ok((case, Some(deadline).filter(|deadline| alone.end_ms <= *deadline)))
         };
         let cases = (fitting.collect::<Vec<_>>().into_par_iter().map(with_deadline))
@@ -79,9 +79,9 @@ impl<'a> Trial<'a> {
     /// A run that cannot meet its deadline is booked all the same, since nobody knows that yet.
     pub fn run(&self, policy: Policy) -> Result<Results, String> {
         let arrivals: Vec<Arrival> = (self.cases.iter())
-            .map(|(case, _)| (case.work, case.need(policy).zip(case.deadline)))
+            .map(|(case, _)| (case.work, case.deadline, case.need(policy)))
             .collect();
-        let Replayed { fates, preempted, lost, locality } =
+        let Replayed { fates, preempted, lost, locality, usage } =
             replay(&self.site, &arrivals, &self.outages).map_err(|refusal| refusal.to_string())?;
         let outcomes = || self.cases.iter().zip(&fates);
         let due = || outcomes().filter_map(|((case, kept), fate)| Some((case, (*kept)?, fate)));
@@ -116,6 +116,7 @@ impl<'a> Trial<'a> {
             best_effort: waits(best_effort.map(|((case, _), fate)| (*case, *fate))),
             locality: (options.replicas > 0).then_some(Locality { host, rack, anywhere }),
             smallest: None,
+            usage: usage.map(|points| Skyline::from_points(points).expect("every container ends")),
         })
     }
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Result, Tx};
+use crate::model::Millis;
 use crate::model::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -32,6 +33,11 @@ impl Tx<'_> {
             let (name, id, start, end, digest) = row.try_into()?;
             Ok(Delivery { name, id, start: Timestamp(start), end: Timestamp(end), digest })
         })
+    }
+
+    pub fn other_targets(&self, target: &str, now: Millis) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT target FROM deliveries WHERE target != ? AND end_ms > ?";
+        self.all(sql, params![target, now], |row| row.get(0))
     }
 
     pub fn delivered_id(&self, name: &str) -> Result<Option<String>> {

@@ -37,6 +37,9 @@ pub(super) fn job_from(row: &Row) -> rusqlite::Result<Job> {
     })
 }
 
+/// A pipeline's revision, and that of its pin.
+pub(crate) type Version = (i64, Option<i64>);
+
 pub(crate) struct PipelineRow {
     pub name: String,
     pub runs: i64,
@@ -74,6 +77,19 @@ impl Tx<'_> {
     /// The history revision at which a pipeline last changed; `None` if there is no such pipeline.
     pub fn revision(&self, pipeline: &str) -> Result<Option<i64>> {
         self.first("SELECT revision FROM pipelines WHERE name = ?", [pipeline], |row| row.get(0))
+    }
+
+    /// Every pipeline, by name, with its revision and that of its pin.
+    pub fn versions(&self) -> Result<Vec<(String, Version)>> {
+        let sql = "SELECT name, revision, iif(pinned IS NULL, NULL, pinned_revision)
+                   FROM pipelines ORDER BY name";
+        self.all(sql, [], |row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?))))
+    }
+
+    /// Newest first.
+    pub fn newest_runs(&self, pipeline: &str, limit: usize) -> Result<Vec<Run>> {
+        let clause = "pipelines.name = ? ORDER BY runs.submit_ms DESC, runs.name DESC LIMIT ?";
+        self.runs_where(clause, params![pipeline, limit as i64])
     }
 
     /// When a pipeline's newest runs were submitted, oldest first.

@@ -28,7 +28,7 @@ use rusqlite_migration::{M, Migrations};
 pub(crate) use applications::ApplicationFilter;
 pub(crate) use containers::{Chunk, ContainerRow, Stream};
 pub(crate) use deliveries::Delivery;
-pub(crate) use history::{PipelineRow, RunCursor};
+pub(crate) use history::{PipelineRow, RunCursor, Version};
 pub(crate) use history_edit::{HistoryEdit, StoredJob};
 pub(crate) use reservations::{BookingRow, ReservationFilter};
 

@@ -93,6 +93,15 @@ impl Tx<'_> {
         Ok(rows.into_iter().map(|row| row.booking).collect())
     }
 
+    /// Those that are open and dropped, undersized or at risk, by deadline.
+    pub fn troubled_bookings(&self, limit: usize) -> Result<Vec<Booking>> {
+        let clause =
+            "closed = 0 AND (status = 'dropped' OR (status = 'placed' AND (undersized OR at_risk)))
+                      ORDER BY deadline_ms LIMIT ?";
+        let rows = self.bookings_where(clause, [limit as i64])?;
+        Ok(rows.into_iter().map(|row| row.booking).collect())
+    }
+
     /// The next one whose run is to come or under way, or else the last.
     pub fn current_booking(&self, id: ReservationId) -> Result<Option<BookingRow>> {
         let open = "reservation_id = ? AND NOT closed AND status IN ('placed', 'dropped')";

@@ -150,6 +150,10 @@ fn apply_keeps_yarn_in_step_and_touches_nothing_else() {
     assert_eq!((status, made, open()), (1, vec!["update".into(), "update!".into()], 4));
     assert!(all[1]["refusal"].as_str().unwrap().contains("no room"), "{all}");
 
+    let with = |more: &[&str]| apply(&site, &[&target[..], more].concat()).1;
+    assert_eq!(with(&["--queue", "another"]), [""; 0]);
+    assert_eq!(with(&["--withdraw", "--dry-run"]), ["delete"; 2]);
+
     site.text(&["cancel", "1"]);
     assert_eq!((changes(), open()), (vec!["delete".into(); 2], 2));
 }
@@ -205,8 +209,19 @@ fn slurm_runs_a_job_inside_our_reservation_and_is_kept_in_step() {
     assert_eq!((status, made), (1, ["update!", "update", "update"].map(String::from).into()));
     assert!(all[0]["refusal"].as_str().unwrap().ends_with("busy; the old one stays"), "{all}");
 
+    assert!(site.error(&["apply", "slurm", "--partition", "typo"]).contains("typo"));
+
+    // New timing gives new names, and a waiting job keeps an old one from being deleted.
+    let waited_for = all[1]["name"].as_str().unwrap();
+    run(&format!("sbatch --job-name=waits --mem=1 --reservation={waited_for} --wrap true"));
+    let stage = "containers=1,duration=1h,memory_mb=1024,vcores=1";
+    let when = ["--arrival", &hours(24), "--until", &hours(24), "--every", "1d", "--within", "1h"];
+    site.text(&[&["reserve", "etl", "--replace", "2", "--stage", stage], &when[..]].concat());
+    assert_eq!(changes(), ["delete", "delete!", "delete", "create!"]);
+    run("scancel --name=waits");
+
     site.text(&["cancel", "2"]);
-    assert_eq!(changes(), ["delete"; 3]);
+    assert_eq!(changes(), ["delete"]);
     assert_eq!(run("scontrol --oneliner show reservation").lines().count(), 2);
 }
 

@@ -46,6 +46,20 @@ fn an_extract_imports_as_its_logs_do() {
 }
 
 #[test]
+fn an_extract_replaces_nothing_but_an_earlier_extract() {
+    let site = site_with_logs();
+    std::os::unix::fs::symlink("all.gz", site.path("link")).unwrap();
+    for _ in 0..2 {
+        site.text(&["extract", "my logs", "--output", "all.gz"]);
+    }
+    for path in ["my logs/bad.csv", "link", "my logs"] {
+        assert!(site.error(&["extract", "my logs", "--output", path]).contains("left alone"));
+    }
+    let report = site.json(&["import", "all.gz", "--timezone", "Asia/Tokyo"]);
+    assert!(report["warnings"].to_string().contains("do not apply to an extract"), "{report}");
+}
+
+#[test]
 fn an_edited_extract_loses_only_its_bad_lines() {
     let site = site_with_logs();
     let extract = site.text(&["extract", "my logs"]);

@@ -8,7 +8,7 @@ use std::io::{self, BufRead, Write};
 use serde::{Deserialize, Serialize};
 
 use crate::ingest::findings::{Finding, Findings, Fragment, LogReport, Problem, Record, Spool};
-use crate::ingest::{Refused, lines};
+use crate::ingest::{ReadOptions, Refused, lines};
 use crate::model::time::INSTANTS;
 use crate::model::{Job, RunId};
 
@@ -51,7 +51,17 @@ pub(crate) fn write(logs: &[LogReport], spool: &Spool, out: &mut dyn Write) -> i
     Ok(found)
 }
 
-pub(super) fn read(stream: &mut dyn BufRead, findings: &mut Findings) -> Result<(), Refused> {
+pub(super) fn read(
+    stream: &mut dyn BufRead,
+    options: &ReadOptions,
+    findings: &mut Findings,
+) -> Result<(), Refused> {
+    if *options != (ReadOptions { format: options.format, ..ReadOptions::default() }) {
+        findings.warn(
+            "the options for reading logs do not apply to an extract; give them to `extract`"
+                .to_owned(),
+        );
+    }
     lines::each(stream, findings, |line, findings| {
         let wrong = |error| format!("the line is not as `skyline extract` writes it: {error}");
         let Line::<&serde_json::value::RawValue> { skyline_extract: version, entry } =

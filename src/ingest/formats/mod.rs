@@ -129,7 +129,7 @@ impl Format {
             Self::Spark => spark::read(log.stream, findings),
             Self::Sacct => sacct::read(log, context.options, findings),
             Self::Swf => swf::read(log.stream, findings),
-            Self::Extract => extract::read(log.stream, findings),
+            Self::Extract => extract::read(log.stream, context.options, findings),
         }
     }
 

@@ -1,0 +1,125 @@
+//! Small pieces that several pages share.
+
+use maud::{Markup, html};
+use serde::Serialize;
+
+use crate::export::{Export, Target};
+use crate::model::time::{Timestamp, Zone};
+use crate::model::{Millis, ReservationId};
+use crate::service::{OccurrenceState, OccurrenceView, Verdict};
+
+pub(super) fn link(path: &str, query: impl Serialize) -> String {
+    format!("{path}?{}", serde_urlencoded::to_string(query).expect("it is flat"))
+}
+
+/// The name is a parameter, since a browser would resolve one like `..` in a path.
+pub(super) fn pipeline_link(name: &str) -> Markup {
+    html! { a.name href=(link("/pipeline", [("name", name)])) { (name) } }
+}
+
+pub(super) fn reservation_link(id: ReservationId, title: &str) -> Markup {
+    html! { a.name href={ "/reservations/" (id) } { (title) } " " span.muted { "#" (id) } }
+}
+
+pub(super) fn time(at: Millis, zone: &Zone) -> Markup {
+    html! { time datetime=(Timestamp(at)) { (zone.format(at, "%-d %b %Y, %H:%M")) } }
+}
+
+/// The end has no date if it is on the same day.
+pub(super) fn times(from: Timestamp, to: Timestamp, zone: &Zone) -> Markup {
+    let same_day = zone.format(from.0, "%F") == zone.format(to.0, "%F");
+    html! {
+        (time(from.0, zone)) " to "
+        @if same_day { (zone.format(to.0, "%H:%M")) } @else { (time(to.0, zone)) }
+    }
+}
+
+/// One of our messages, which are written to follow a colon.
+pub(super) fn sentence(message: &str) -> String {
+    let (first, rest) = message.split_at(message.ceil_char_boundary(1));
+    format!("{}{}.", first.to_uppercase(), rest.trim_end_matches('.'))
+}
+
+/// A heading that begins with `#` is of a column of numbers.
+pub(super) fn table(label: &str, headings: &[&str], rows: Markup) -> Markup {
+    html! {
+        div.scroll tabindex="0" role="region" aria-label=(label) {
+            table {
+                thead { tr {
+                    @for heading in headings {
+                        th.number[heading.starts_with('#')] scope="col" {
+                            (heading.trim_start_matches('#'))
+                        }
+                    }
+                } }
+                tbody { (rows) }
+            }
+        }
+    }
+}
+
+/// Headline figures: what each is, its value, and a remark.
+pub(super) fn figures(all: &[(&str, String, String)]) -> Markup {
+    html! {
+        dl.figures {
+            @for (name, value, remark) in all {
+                div { dt { (name) } dd { strong { (value) } span { (remark) } } }
+            }
+        }
+    }
+}
+
+/// Shares side by side, each with its class, and perhaps a mark at another share.
+pub(super) fn bar(parts: &[(&str, f64)], mark: Option<f64>, label: &str) -> Markup {
+    let starts =
+        parts.iter().scan(0.0, |sum, (_, share)| Some(std::mem::replace(sum, *sum + share)));
+    html! {
+        svg.bar role="img" {
+            title { (label) }
+            rect.track width="100%" height="100%" {}
+            @for ((class, share), start) in parts.iter().zip(starts) {
+                rect class=(class) x=(position(start)) width=(position(*share)) height="100%" {}
+            }
+            @if let Some(at) = mark.map(|share| position(share.min(0.995))) {
+                line x1=(at) x2=(at) y2="100%" {}
+            }
+        }
+    }
+}
+
+pub(super) fn position(share: f64) -> String {
+    format!("{:.2}%", if share.is_nan() { 0.0 } else { share.clamp(0.0, 1.0) * 100.0 })
+}
+
+pub(super) fn legend<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>) -> Markup {
+    html! { ul.legend { @for (class, label) in entries { li { i class=(class) {} (label) } } } }
+}
+
+pub(super) fn standing(booking: &OccurrenceView) -> Markup {
+    let bad = booking.state == OccurrenceState::Dropped
+        || booking.at_risk
+        || matches!(booking.result, Some(Verdict::Late | Verdict::Failed));
+    html! { span.badge.bad[bad].warn[booking.undersized && !bad] { (booking.standing()) } }
+}
+
+pub(super) fn exports(all: &[Export]) -> Markup {
+    html! {
+        @for export in all {
+            details name="export" {
+                summary {
+                    (match export.target {
+                        Target::Yarn => "YARN",
+                        Target::Spark => "Spark",
+                        Target::Slurm => "Slurm",
+                    })
+                    " " span.badge { @if export.enforced { "enforced" } @else { "advice only" } }
+                }
+                div.code { pre tabindex="0" { (export.text) } button type="button" data-copy { "Copy" } }
+                p { (export.enforcement) }
+                @if !export.losses.is_empty() {
+                    p.muted { "Lost in translation: " (export.losses.join("; ")) "." }
+                }
+            }
+        }
+    }
+}

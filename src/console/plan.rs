@@ -1,0 +1,207 @@
+//! A queue's plan, by day or by week.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use maud::{Markup, html};
+use serde::{Deserialize, Serialize};
+
+use super::Page;
+use super::axes::TimeAxis;
+use super::chart::{Chart, Layer};
+use super::parts::{link, reservation_link, standing, table, times};
+use crate::estimate::area;
+use crate::model::time::{DAY, Timestamp, Zone};
+use crate::model::{Millis, ReservationId, Skyline};
+use crate::service::{OccurrenceState, OccurrenceView, PlanEntry, PlanView, ReservationView, now};
+use crate::words::count;
+
+/// How many reservations get a colour of their own.
+const COLOURS: usize = 7;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Query {
+    pub queue: Option<String>,
+    pub label: Option<String>,
+    /// The first day, like `2030-01-31`. By default today.
+    pub day: Option<String>,
+    pub week: bool,
+    /// One that has just been booked.
+    pub booked: Option<ReservationId>,
+}
+
+impl Query {
+    /// From local midnight to local midnight.
+    pub fn window(&self, zone: &Zone) -> Result<Range<Timestamp>, String> {
+        let day = self.day.clone().unwrap_or_else(|| zone.format(now(), "%F"));
+        let first = format!("{day}T00:00:00Z").parse::<Timestamp>();
+        let first = first.map_err(|_| format!("{day:?} is not a day, like 2030-01-31"))?.0;
+        let midnight = |wall| Timestamp(zone.instant(wall, 0).max(0));
+        Ok(midnight(first)..midnight(first + self.days() * DAY))
+    }
+
+    /// The day of a reservation that has just been booked.
+    pub fn showing(booked: &ReservationView, zone: &Zone) -> Self {
+        let (queue, day) = (booked.queue.clone(), zone.format(booked.current.start.0, "%F"));
+        Self { queue: Some(queue), day: Some(day), booked: booked.id, ..Self::default() }
+    }
+
+    fn days(&self) -> Millis {
+        if self.week { 7 } else { 1 }
+    }
+
+    pub fn link(&self) -> String {
+        link("/plan", self)
+    }
+}
+
+pub(crate) struct View {
+    pub query: Query,
+    /// Each queue that has a plan, in each partition.
+    pub plans: Vec<(String, Option<String>)>,
+    pub plan: PlanView,
+    /// In any queue, and at any time to come.
+    pub at_risk: Vec<PlanEntry>,
+}
+
+pub(crate) fn page(View { query, plans, plan, at_risk }: &View, zone: &Zone) -> Page {
+    let here = Query { booked: None, ..query.clone() };
+    let day_of = |at: Millis| Query { day: Some(zone.format(at, "%F")), ..here.clone() }.link();
+    let dates = match query.week {
+        true => format!(
+            "{} to {}",
+            zone.format(plan.from.0, "%-d %B"),
+            zone.format(plan.to.0 - 1, "%-d %B %Y")
+        ),
+        false => zone.format(plan.from.0, "%A %-d %B %Y"),
+    };
+    let current = |is: bool| is.then_some("true");
+    Page::new(
+        "Plan",
+        "Plan",
+        html! {
+            div.heading {
+                h1 { "Plan" }
+                nav.tabs aria-label="Queues" {
+                    @for (queue, label) in plans {
+                        a href=(Query { queue: Some(queue.clone()), label: label.clone(), ..here.clone() }.link())
+                            aria-current=[current((queue, label) == (&plan.queue, &plan.label))] {
+                            (queue) @if let Some(label) = label { " · " (label) }
+                        }
+                    }
+                }
+            }
+            @if let Some(id) = query.booked { p.notice.good role="status" { "Booked as " (reservation_link(id, "reservation")) "." } }
+            section.card {
+                div.heading {
+                    h2 { (dates) }
+                    div.buttons {
+                        nav.tabs aria-label="Dates" {
+                            a href=(day_of(plan.from.0 - query.days() * DAY + DAY / 2)) { "← Earlier" }
+                            a href=(Query { day: None, ..here.clone() }.link()) { "Today" }
+                            a href=(day_of(plan.to.0)) { "Later →" }
+                        }
+                        nav.tabs aria-label="Length" {
+                            @for (week, name) in [(false, "Day"), (true, "Week")] {
+                                a href=(Query { week, ..here.clone() }.link()) aria-current=[current(week == query.week)] { (name) }
+                            }
+                        }
+                    }
+                }
+                div.stacked { (chart(plan, None, zone)) }
+            }
+            @if !at_risk.is_empty() { (risks(at_risk, zone)) }
+            section.card { h2 { "Reservations" } (reservations(plan, zone)) }
+        },
+    )
+}
+
+/// The largest reservations in colour, the rest in grey, and perhaps a new booking on top.
+pub(super) fn chart(plan: &PlanView, new: Option<&OccurrenceView>, zone: &Zone) -> Markup {
+    let window = plan.from.0..plan.to.0;
+    let absolute = |own: &Skyline, start: Timestamp| {
+        own.shifted(start.0).unwrap_or_default().clipped(window.clone())
+    };
+    let mut own: Vec<_> = (by_reservation(plan).into_values())
+        .map(|entries| {
+            let held = entries.iter().map(|entry| &entry.booking).filter(|booking| holds(booking));
+            let held = held.map(|booking| absolute(&booking.skyline, booking.start));
+            let PlanEntry { name, reservation, .. } = entries[0];
+            (format!("{name} #{reservation}"), Skyline::sum(held.collect()).unwrap_or_default())
+        })
+        .collect();
+    own.sort_by_cached_key(|(_, skyline)| Reverse(area(skyline).to_bits()));
+    own.truncate(COLOURS);
+    // The total may have been thinned out, and so is a little more than the sum of its parts.
+    let mut rest = absolute(&plan.booked, plan.from);
+    own.iter().for_each(|(_, skyline)| _ = rest.remove_steps(skyline));
+
+    let coloured = (0..).zip(own).map(|(n, (label, skyline))| (label, format!("c{n}"), skyline));
+    let new = new.map(|new| ("This one".into(), "new".into(), absolute(&new.skyline, new.start)));
+    let others = ("Others, and those that are over".into(), "others".into(), rest);
+    let layers = Layer::stack(coloured.chain([others]).chain(new));
+    let mut capacity = Skyline::constant(window.clone(), plan.capacity.clone());
+    _ = capacity.remove_steps(&absolute(&plan.closed, plan.from));
+    let axis = TimeAxis::Clock(window.clone(), zone);
+    Chart { axis, layers, capacity: Some(capacity), now: Some(now()) }.draw()
+}
+
+fn holds(booking: &OccurrenceView) -> bool {
+    !matches!(booking.state, OccurrenceState::Dropped | OccurrenceState::Skipped)
+}
+
+fn by_reservation(plan: &PlanView) -> BTreeMap<ReservationId, Vec<&PlanEntry>> {
+    let mut all = BTreeMap::<_, Vec<_>>::new();
+    plan.bookings.iter().for_each(|entry| all.entry(entry.reservation).or_default().push(entry));
+    all
+}
+
+fn reservations(plan: &PlanView, zone: &Zone) -> Markup {
+    let mut all: Vec<_> = by_reservation(plan).into_values().collect();
+    all.sort_by_key(|entries| entries[0].booking.start);
+    if all.is_empty() {
+        return html! { p.empty { "Nothing is to come in this time. Book an estimate from its " a href="/" { "pipeline" } "." } };
+    }
+    html! {
+        (table("Reservations", &["Reservation", "State", "First booking", "#Bookings", "#Peak", "#Action"], html! {
+            @for entries in all {
+                @let PlanEntry { reservation, name, booking } = entries[0];
+                tr {
+                    td { (reservation_link(*reservation, name)) }
+                    td { (standing(booking)) }
+                    td { @if holds(booking) { (times(booking.start, booking.end, zone)) } }
+                    td.number { (entries.len()) }
+                    td.number { (booking.skyline.peak()) }
+                    td.number { (super::reservation::cancel(*reservation, name, true)) }
+                }
+            }
+        }))
+        @if plan.booking_count > plan.bookings.len() {
+            p.muted { "This covers the first " (plan.bookings.len()) " of " (count(plan.booking_count, "booking")) "." }
+        }
+    }
+}
+
+fn risks(at_risk: &[PlanEntry], zone: &Zone) -> Markup {
+    html! {
+        section.card {
+            h2 { "At risk" }
+            (table("At risk", &["Reservation", "State", "Window", "Why"], html! {
+                @for PlanEntry { reservation, name, booking } in at_risk {
+                    tr {
+                        td { (reservation_link(*reservation, name)) }
+                        td { (standing(booking)) }
+                        td { (times(booking.arrival, booking.deadline, zone)) }
+                        td.prose {
+                            @if !holds(booking) { "It has no room, and is booked again if some comes free." }
+                            @else if booking.at_risk { "Its run is behind, and there is no room to extend it." }
+                            @else { "It is smaller than its estimate, which does not fit." }
+                        }
+                    }
+                }
+            }))
+        }
+    }
+}

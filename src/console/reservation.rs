@@ -1,0 +1,113 @@
+//! One reservation: what it holds, how it has gone, and what is to come.
+
+use maud::{Markup, html};
+
+use super::Page;
+use super::axes::TimeAxis;
+use super::chart::{Chart, Layer};
+use super::parts::{self, figures, pipeline_link, standing, table, time, times};
+use crate::export::Export;
+use crate::model::time::Zone;
+use crate::model::{ReservationId, word};
+use crate::service::{OccurrenceState, OccurrenceView, ReservationView, now};
+use crate::words::length;
+
+pub(crate) struct View {
+    pub reservation: ReservationView,
+    /// The next few.
+    pub occurrences: Vec<OccurrenceView>,
+    pub exports: Vec<Export>,
+}
+
+pub(crate) fn page(View { reservation, occurrences, exports }: &View, zone: &Zone) -> Page {
+    let (id, title, current) =
+        (reservation.id.unwrap_or_default(), reservation.title(), &reservation.current);
+    let chart = Chart {
+        axis: TimeAxis::Clock(current.arrival.0..current.deadline.0, zone),
+        layers: vec![Layer::new(
+            "Booked",
+            "estimate",
+            current.skyline.shifted(current.start.0).into_iter().collect(),
+        )],
+        capacity: None,
+        now: Some(now()),
+    };
+    let figure = |name, count: u32, remark: &str| (name, count.to_string(), remark.into());
+    Page::new(
+        "Plan",
+        format!("Reservation {id}"),
+        html! {
+            div.heading {
+                h1.name { (title) " " span.muted { "#" (id) } }
+                @if !occurrences.is_empty() { (cancel(id, title, false)) }
+            }
+            p.lead {
+                (standing(current)) " in queue " (reservation.queue)
+                @if let Some(repeat) = &reservation.repeat { ", " (repeat) }
+                @if let Some(user) = &reservation.user { ", for " (user) }
+            }
+            @if let Some(record) = reservation.record.as_ref().filter(|record| record.runs + record.unused > 0) {
+                (figures(&[
+                    figure("Deadlines met", record.deadlines_met, "runs"),
+                    figure("Missed", record.deadlines_missed, "runs"),
+                    figure("Failed", record.failed, "runs"),
+                    figure("Unused", record.unused, "bookings that no run joined"),
+                ]))
+            }
+            @if matches!(current.state, OccurrenceState::Booked | OccurrenceState::Active) {
+                section.card { h2 { "From its arrival to its deadline" } (chart.draw()) }
+            }
+            div.split {
+                section.card {
+                    h2 { "Details" }
+                    dl.facts {
+                        @if let Some(pipeline) = &reservation.pipeline {
+                            dt { "Pipeline" }
+                            dd { (pipeline_link(pipeline)) @if reservation.follows_estimate { ", whose estimate it follows" } }
+                        }
+                        dt { "Holds" } dd { "up to " (current.skyline.peak()) " for " (length(current.skyline.span().end)) }
+                        dt { "Placement" } dd { (word(reservation.placement)) }
+                        dt { "Priority" } dd { (reservation.priority) }
+                        dt { "Accepted" } dd { (time(reservation.accepted.0, zone)) }
+                    }
+                }
+                @if !exports.is_empty() { section.card { h2 { "Export" } (parts::exports(exports)) } }
+            }
+            @if !occurrences.is_empty() {
+                section #occurrences.card {
+                    h2 { "To come" }
+                    (table("Occurrences", &["Window", "State", "Booked", "#Action"], html! {
+                        @for occurrence in occurrences { (row(id, occurrence, zone)) }
+                    }))
+                }
+            }
+        },
+    )
+}
+
+fn row(id: ReservationId, one: &OccurrenceView, zone: &Zone) -> Markup {
+    let skipped = one.state == OccurrenceState::Skipped;
+    html! {
+        tr {
+            td { (times(one.arrival, one.deadline, zone)) }
+            td { (standing(one)) }
+            td { @if !skipped && one.state != OccurrenceState::Dropped { (times(one.start, one.end, zone)) } }
+            td.number {
+                form method="post" action={ "/reservations/" (id) "/occurrences/" (one.occurrence) } {
+                    button.small name="skipped" value=(!skipped) { @if skipped { "Book again" } @else { "Skip" } }
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn cancel(id: ReservationId, title: &str, small: bool) -> Markup {
+    html! {
+        form method="post" action={ "/reservations/" (id) "/cancel" }
+            data-confirm={ "Cancel “" (title) "”, with all its occurrences?" } {
+            button.danger.small[small] aria-label={ "Cancel reservation " (id) } {
+                @if small { "Cancel" } @else { "Cancel reservation" }
+            }
+        }
+    }
+}
