@@ -70,7 +70,8 @@ impl Service {
             _ = finished.recv_timeout(PATIENCE);
         }
         let pending = self.stale(&pipelines).len();
-        let known = self.summaries.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.summaries.known.lock().unwrap_or_else(PoisonError::into_inner);
+        known.retain(|name, _| pipelines.binary_search_by(|(live, _)| live.cmp(name)).is_ok());
         let summary = |(pipeline, _): (String, _)| match known.get(&pipeline) {
             Some((_, summary)) => summary.clone(),
             None => Summary { pipeline, ..Summary::default() }.into(),

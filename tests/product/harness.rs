@@ -9,6 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use ureq::http::{Request, Response};
 
 /// Two nodes with four slots of 1 GiB and one vcore each.
 pub const CLUSTER: &str = r#"
@@ -126,8 +127,8 @@ impl Site {
     pub fn start(&self, arguments: &[&str]) -> Server {
         let mut command = self.command(arguments);
         command.args(["--listen", "127.0.0.1:0"]).stdout(Stdio::null()).stderr(Stdio::piped());
-        let agent =
-            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
+        let config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0);
+        let agent = config.proxy(None).build().into();
         let mut server =
             Server { process: Process(command.spawn().unwrap()), url: String::new(), agent };
         let mut lines =
@@ -170,8 +171,30 @@ pub struct Server {
 }
 
 impl Server {
-    /// The status, and the body as JSON or else null. A path without a leading slash is below
-    /// `/api/v1`.
+    /// A path without a leading slash is below `/api/v1`.
+    pub fn request(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<Response<String>, ureq::Error> {
+        let prefix = if path.starts_with('/') { "" } else { "/api/v1/" };
+        let request = Request::builder().method(method).uri(format!("{}{prefix}{path}", self.url));
+        let request =
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let response = match body {
+            [] => self.agent.run(request.body(())?)?,
+            _ => self.agent.run(request.body(body)?)?,
+        };
+        let (head, mut body) = response.into_parts();
+        Ok(Response::from_parts(head, body.read_to_string()?))
+    }
+
+    pub fn page(&self, path: &str, headers: &[(&str, &str)]) -> Response<String> {
+        self.request("GET", path, headers, b"").unwrap()
+    }
+
+    pub fn form(&self, path: &str, headers: &[(&str, &str)], fields: &str) -> Response<String> {
+        let headers = [headers, &[("content-type", "application/x-www-form-urlencoded")]].concat();
+        self.request("POST", path, &headers, fields.as_bytes()).unwrap()
+    }
+
+    /// The status, and the body as JSON or else null.
     pub fn send(
         &self,
         method: &str,
@@ -179,16 +202,7 @@ impl Server {
         headers: &[(&str, &str)],
         body: &[u8],
     ) -> (u16, Value) {
-        let prefix = if path.starts_with('/') { "" } else { "/api/v1/" };
-        let request = ureq::http::Request::builder()
-            .method(method)
-            .uri(format!("{}{prefix}{path}", self.url));
-        let request =
-            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        let mut response = match body {
-            [] => self.agent.run(request.body(()).unwrap()).unwrap(),
-            _ => self.agent.run(request.body(body).unwrap()).unwrap(),
-        };
+        let response = self.request(method, path, headers, body).unwrap();
         if response.status().as_u16() >= 400 && !path.starts_with("/ws/") {
             assert_eq!(
                 response.headers()["content-type"],
@@ -196,7 +210,7 @@ impl Server {
                 "{method} {path}"
             );
         }
-        (response.status().as_u16(), response.body_mut().read_json().unwrap_or_default())
+        (response.status().as_u16(), serde_json::from_str(response.body()).unwrap_or_default())
     }
 
     #[track_caller]
@@ -207,13 +221,7 @@ impl Server {
     }
 
     pub fn text(&self, path: &str) -> String {
-        self.agent
-            .get(format!("{}{path}", self.url))
-            .call()
-            .unwrap()
-            .body_mut()
-            .read_to_string()
-            .unwrap()
+        self.page(path, &[]).into_body()
     }
 
     pub fn post(&self, path: &str, body: &Value) -> (u16, Value) {

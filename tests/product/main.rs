@@ -5,6 +5,7 @@ mod api;
 mod cluster;
 mod clusters;
 mod commands;
+mod console;
 mod estimates;
 mod extracts;
 mod hadoop;
