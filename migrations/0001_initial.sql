@@ -206,6 +206,8 @@ CREATE TABLE applications (
     throttled      INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX live_applications ON applications (id) WHERE finish_ms IS NULL;
+CREATE INDEX applications_by_reservation ON applications (reservation_id)
+    WHERE reservation_id IS NOT NULL;
 
 CREATE TABLE requests (
     application_id INTEGER NOT NULL REFERENCES applications ON DELETE CASCADE,
@@ -263,9 +265,22 @@ CREATE INDEX events_by_reservation ON events (reservation_id);
 
 CREATE TABLE tokens (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    -- SHA-256. A token is 256 random bits, so a slow hash would add nothing.
     hash       BLOB NOT NULL UNIQUE,
-    user       TEXT NOT NULL,
+    -- NULL for the server's own.
+    user       TEXT,
     role       TEXT NOT NULL,
     created_ms INTEGER NOT NULL,
     revoked_ms INTEGER
+) STRICT;
+
+-- Who changed what. A row is committed with its change.
+CREATE TABLE audit (
+    id       INTEGER PRIMARY KEY AUTOINCREMENT,
+    at_ms    INTEGER NOT NULL,
+    user     TEXT,
+    token_id INTEGER,
+    origin   TEXT NOT NULL,
+    action   TEXT NOT NULL,
+    subject  TEXT NOT NULL
 ) STRICT;

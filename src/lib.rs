@@ -1,8 +1,8 @@
 //! Skyline learns what each recurring job needs over time, and books that capacity ahead of its
 //! next run.
 //!
-//! The product is the `skyline` binary. The library offers that command line, as [`main`], and the
-//! [`Skyline`] type, which reads and writes the JSON that the server speaks.
+//! The product is the `skyline` binary and its HTTP API. The library is only that command line, as
+//! [`main`], so that everything behind it stays free to change.
 
 #![deny(missing_docs)]
 #![forbid(unsafe_code)]
@@ -28,4 +28,3 @@ mod testing;
 mod words;
 
 pub use cli::main;
-pub use model::{Amount, Millis, Resource, Resources, Skyline, SkylineError, Steps};

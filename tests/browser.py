@@ -6,6 +6,7 @@ The server is empty, and has the nodes of fixtures/cluster.toml. ODD.csv has one
 pipeline whose name is markup.
 """
 
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -19,8 +20,10 @@ url, history, odd_file, odd_name, *reports = sys.argv[1:]
 
 options = webdriver.ChromeOptions()
 options.binary_location = shutil.which("chromium")
-for flag in ["headless=new", "no-sandbox", "no-proxy-server", "disable-background-networking"]:
+for flag in ["headless=new", "no-proxy-server", "disable-background-networking"]:
     options.add_argument(f"--{flag}")
+if os.geteuid() == 0:
+    options.add_argument("--no-sandbox")  # Chromium will not start as root without it
 options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
 options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
 browser = webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))

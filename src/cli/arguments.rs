@@ -5,12 +5,11 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 use super::work::Work;
-use super::{agent, apply, extract, reserve, run, simulate};
+use super::{agent, apply, extract, operations, reserve, run, simulate};
 use crate::estimate;
 use crate::ingest::ReadOptions;
 use crate::model::time::{Duration, Timestamp, Zone};
 use crate::model::{ApplicationId, MaintenanceId, ReservationId};
-
 use crate::scheduler::Outcome;
 use crate::service::{
     BacktestOptions, ScheduleOptions, WhatToExport, WhichApplications, WhichEvents,
@@ -19,6 +18,13 @@ use crate::service::{
 
 #[derive(Parser)]
 #[command(name = "skyline", version, about, max_term_width = 100)]
+#[command(after_help = "Examples:
+  skyline demo                                  # all of it, on a generated history
+  skyline import /var/log/spark-events          # learn from logs
+  skyline estimate nightly-etl                  # what the next run will need
+  skyline reserve nightly-etl --repeat --by 06:00
+  skyline serve                                 # the console and the API
+  skyline help reserve                          # more about any command")]
 pub(super) struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -60,7 +66,10 @@ pub(super) enum Command {
         #[arg(long, value_name = "ADDR")]
         listen: Option<String>,
     },
-    /// Serve the HTTP API
+    /// Serve the console and the HTTP API. Anywhere but on loopback, requests need a token
+    #[command(after_help = "Examples:
+  skyline serve
+  skyline serve --listen 0.0.0.0:9998 --config /etc/skyline.toml --db /var/lib/skyline/skyline.db")]
     Serve {
         /// The address to serve on (default: 127.0.0.1:9998)
         #[arg(long, value_name = "ADDR")]
@@ -72,7 +81,7 @@ pub(super) enum Command {
     /// Add job logs to the history
     #[command(after_help = "Examples:
   skyline import /var/log/spark-events /var/log/hadoop-yarn
-  sacct --allusers --parsable2 --format JobID,JobName,User,State,Submit,Start,End,AllocTRES | skyline import -
+  sacct -aP --format JobID,JobName,User,State,Submit,Start,End,AllocTRES | skyline import -
   skyline import logs --dry-run --rule '^(?<pipeline>load)_\\w+_(?<run>\\d+)$'")]
     Import {
         /// Files or folders, or - for standard input
@@ -121,6 +130,8 @@ pub(super) enum Command {
     /// List the grouping rules
     Rules,
     /// Group the stored jobs into pipelines again
+    #[command(after_help = "Example:
+  skyline regroup --dry-run --rule '^(?<pipeline>load)_'")]
     Regroup {
         /// Replace the grouping rules with these; may be repeated
         #[arg(long, value_name = "PATTERN")]
@@ -133,6 +144,9 @@ pub(super) enum Command {
         dry_run: bool,
     },
     /// Predict a pipeline's next run
+    #[command(after_help = "Examples:
+  skyline estimate nightly-etl --confidence 0.99
+  skyline estimate --all --json")]
     Estimate {
         #[arg(required_unless_present = "all")]
         pipeline: Option<String>,
@@ -152,6 +166,9 @@ pub(super) enum Command {
         options: estimate::Options,
     },
     /// Show how estimates would have done on past runs, beside simple rules
+    #[command(after_help = "Examples:
+  skyline backtest nightly-etl
+  skyline backtest --confidence 0.9 --report backtest.html")]
     Backtest {
         #[command(flatten)]
         which: BacktestOptions,
@@ -195,6 +212,8 @@ pub(super) enum Command {
         undo: bool,
     },
     /// Give one occurrence of a reservation another window
+    #[command(after_help = "Example:
+  skyline move 1 4 --arrival 2030-01-31T04:00:00Z --deadline 2030-01-31T08:00:00Z")]
     Move {
         id: ReservationId,
         occurrence: u32,
@@ -206,6 +225,8 @@ pub(super) enum Command {
         deadline: Timestamp,
     },
     /// Draw a queue's calendar
+    #[command(after_help = "Example:
+  skyline plan batch --to 7d --timezone Europe/London")]
     Plan {
         /// (default: the only queue, or the one named default)
         queue: Option<String>,
@@ -228,6 +249,8 @@ pub(super) enum Command {
         which: WhichEvents,
     },
     /// List maintenance windows, or add or remove one
+    #[command(after_help = "Example:
+  skyline maintenance add --rack /rack-2 --start 2d --end 52h --reason 'new disks'")]
     Maintenance {
         #[command(subcommand)]
         command: Option<MaintenanceCommand>,
@@ -251,6 +274,8 @@ pub(super) enum Command {
   skyline apply yarn http://rm:8088 --into etl --within 7d")]
     Apply(apply::Arguments),
     /// Submit an application that asks for equal containers
+    #[command(after_help = "Example:
+  skyline submit rollup --containers 4 --resources memory_mb=4096,vcores=1 --reservation 1")]
     Submit {
         name: String,
         #[command(flatten)]
@@ -304,6 +329,13 @@ pub(super) enum Command {
   skyline agent
   skyline agent --server http://head:9998 --token-file token --rack /rack-2 --resources gpu=4")]
     Agent(agent::Arguments),
+    #[command(flatten)]
+    Operation(operations::Operation),
+    /// Print a shell's completions
+    #[command(after_help = "Examples:
+  skyline completions bash > ~/.local/share/bash-completion/completions/skyline
+  skyline completions fish > ~/.config/fish/completions/skyline.fish")]
+    Completions { shell: clap_complete::Shell },
     /// What an agent starts for each container
     #[command(hide = true)]
     Supervise { folder: PathBuf },
@@ -338,5 +370,30 @@ pub(super) fn time(text: &str) -> Result<Timestamp, String> {
         Ok(from_now) => Ok(Timestamp(now() + from_now.0)),
         Err(_) if text == "now" => Ok(Timestamp(now())),
         Err(_) => text.parse(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_example_in_the_help_parses() {
+        let cli = Cli::command();
+        let helps = cli.get_subcommands().chain([&cli]).filter_map(|one| one.get_after_help());
+        let text: String = helps.map(|help| format!("{help}\n")).collect();
+        let examples: Vec<_> =
+            text.lines().filter_map(|line| line.rsplit_once(" skyline ")).collect();
+        assert!(examples.len() > 40);
+        for (_, example) in examples
+            .into_iter()
+            .filter(|(_, line)| !line.contains("$(") && !line.starts_with("help"))
+        {
+            let words = shlex::split(example).unwrap().into_iter().take_while(|word| word != ">");
+            let parsed = Cli::try_parse_from(std::iter::once("skyline".into()).chain(words));
+            assert_eq!(parsed.err().map(|error| error.to_string()), None, "{example}");
+        }
     }
 }

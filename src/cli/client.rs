@@ -2,7 +2,7 @@
 
 use std::fs::read_to_string;
 use std::io::{self, BufReader, Cursor, Read};
-use std::net::IpAddr;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -15,7 +15,7 @@ use ureq::http::{Request, Uri, header};
 use ureq::{Agent, AsSendBody, SendBody};
 
 use super::arguments::Global;
-use crate::http::Problem;
+use crate::http::{Problem, names_loopback};
 use crate::ingest::{Input, concatenate};
 use crate::service::{DatabaseLock, beside};
 use crate::words::base_url;
@@ -68,8 +68,7 @@ impl Client {
     pub fn new(url: &str, global: &Global, timeout: Duration) -> Result<Self> {
         let url = base_url(url);
         let uri: Uri = url.parse().with_context(|| format!("{url:?} is not a URL"))?;
-        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-        let local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let local = uri.host().is_some_and(names_loopback);
         let mut config = (Agent::config_builder().http_status_as_error(false))
             .timeout_connect(Some(Duration::from_secs(10)))
             .timeout_send_body(Some(timeout))
@@ -78,16 +77,14 @@ impl Client {
         if local {
             config = config.proxy(None);
         }
-        // The database's own token never goes to another machine.
-        let own = local || global.server.is_none();
         let token = match (&global.token_file, std::env::var("SKYLINE_TOKEN")) {
             (Some(file), _) => {
                 Some(read_to_string(file).with_context(|| file.display().to_string())?)
             }
             (None, Ok(token)) => Some(token),
-            (None, Err(_)) => {
-                read_to_string(beside(&global.database(), "token")).ok().filter(|_| own)
-            }
+            (None, Err(_)) => own_token(&global.database(), |own| {
+                global.server.is_none() || (local && own.port() == uri.port())
+            }),
         };
         Ok(Self {
             agent: config.build().into(),
@@ -167,4 +164,11 @@ impl Client {
             _ => Err(serde_json::from_reader::<_, Problem>(body).with_context(unexpected)?.into()),
         }
     }
+}
+
+/// The token of the server that has a database open. It never goes to any other.
+fn own_token(database: &Path, is_meant: impl FnOnce(&Uri) -> bool) -> Option<String> {
+    let token = read_to_string(beside(database, "token")).ok()?;
+    let url = DatabaseLock::open(database).ok()?.share().ok()??;
+    is_meant(&url.parse().ok()?).then_some(token)
 }

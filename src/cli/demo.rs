@@ -13,7 +13,7 @@ use crate::estimate::Options;
 use crate::ingest::Input;
 use crate::model::time::{HOUR, Timestamp};
 use crate::scheduler::{Request, Submission};
-use crate::service::{Config, ImportOptions, PageQuery, ReservationRequest, RunView, now};
+use crate::service::{Caller, Config, ImportOptions, PageQuery, ReservationRequest, RunView, now};
 use crate::words;
 
 const HISTORY: &[u8] = include_bytes!("../../fixtures/history.csv");
@@ -29,6 +29,7 @@ pub(super) fn run(global: &Global, listen: Option<String>, out: Output) -> Resul
     let (service, url) = (&server.service, &server.url);
 
     let imported = service.import(
+        &Caller::local(),
         vec![Input::bundled("history.csv", HISTORY)],
         &ImportOptions::default(),
         &|_| {},
@@ -39,15 +40,18 @@ pub(super) fn run(global: &Global, listen: Option<String>, out: Output) -> Resul
         deadline: Some(Timestamp(now() + HOUR)),
         ..ReservationRequest::default()
     };
-    let (reservation, _) = service.reserve(None, request, false)?;
+    let (reservation, _) = service.reserve(&Caller::local(), None, request, false)?;
     let past = service.runs(Some(PIPELINE), &PageQuery::default())?.items;
     let past = past.first().context("the bundled history has no runs")?;
-    let application = service.submit(Submission {
-        name: PIPELINE.into(),
-        reservation: reservation.id,
-        requests: like(past),
-        ..Submission::default()
-    })?;
+    let application = service.submit(
+        &Caller::local(),
+        Submission {
+            name: PIPELINE.into(),
+            reservation: reservation.id,
+            requests: like(past),
+            ..Submission::default()
+        },
+    )?;
 
     let program = std::env::args().next().unwrap_or_else(|| "skyline".into());
     let steps = json!({

@@ -11,6 +11,7 @@ mod demo;
 mod estimates;
 mod extract;
 mod link;
+mod operations;
 mod output;
 mod plan;
 mod reservations;
@@ -25,7 +26,7 @@ use std::cell::OnceCell;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use serde_json::json;
 
 use self::arguments::{Cli, Command, MaintenanceCommand};
@@ -44,8 +45,11 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
+        .with_target(false)
         .with_max_level(tracing::Level::WARN)
         .init();
+    // A write past `ulimit -f` then fails like one to a full disk, and does not end the process.
+    _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
     match dispatch(cli) {
         Ok(status) => status,
         // Whoever read our output, such as `head`, has seen enough.
@@ -226,6 +230,12 @@ fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
             out.one(&json!({"removed": node}), |_| format!("Removed node {}.", printable(&node)))
         }
         Command::Agent(arguments) => agent::run(&global, arguments),
+        Command::Operation(operation) => operations::run(&global, operation, out),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "skyline", &mut script);
+            output::print(script)
+        }
         Command::Supervise { folder } => crate::agent::supervise(folder),
     };
     opened.get().into_iter().for_each(Backend::follow_estimates);

@@ -36,25 +36,24 @@ impl Output {
         print(if self.json { serde_json::to_string(value)? } else { text(value) } + "\n")
     }
 
-    /// Prints every page of a list. JSON is printed as it comes, so a long list is never held.
+    /// Prints each page of a list as it comes, so a long list is never held.
     pub fn list<T: Serialize + Listed>(
         self,
         fetch: impl FnMut(&PageQuery) -> Result<Page<T>>,
     ) -> Result<()> {
-        let (mut rows, mut opening) = (Vec::new(), "[");
+        let mut opening = "[";
         PageQuery::each(fetch, |items| {
-            if !self.json {
-                rows.extend(items.iter().map(T::row));
-                return Ok(());
+            if self.json {
+                let items =
+                    items.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
+                print(format!("{}{}", std::mem::replace(&mut opening, ","), items.join(",")))
+            } else if items.is_empty() {
+                print(format!("{}\n", T::NONE))
+            } else {
+                print(tables::table(T::HEADER, items.iter().map(T::row)) + "\n")
             }
-            let items = items.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
-            print(format!("{}{}", std::mem::replace(&mut opening, ","), items.join(",")))
         })?;
-        match rows.is_empty() {
-            _ if self.json => print("]\n"),
-            true => print(format!("{}\n", T::NONE)),
-            false => print(tables::table(T::HEADER, rows) + "\n"),
-        }
+        if self.json { print("]\n") } else { Ok(()) }
     }
 
     pub fn import(self, report: &ImportReport) -> Result<()> {

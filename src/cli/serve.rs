@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
@@ -9,19 +10,20 @@ use crate::http;
 use crate::service::{Config, DatabaseLock, Service, beside};
 
 pub(super) const DEFAULT_ADDRESS: &str = "127.0.0.1:9998";
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A server that has its port and its database, and is about to answer.
 pub(super) struct Server {
     pub service: Service,
     pub url: String,
     listener: TcpListener,
+    options: http::Options,
     _lock: DatabaseLock,
 }
 
 impl Server {
     pub fn open(database: &Path, mut config: Config, listen: Option<String>) -> Result<Self> {
-        let lock = DatabaseLock::open(database)
-            .with_context(|| format!("cannot open {}", database.display()))?;
+        let lock = DatabaseLock::open(database)?;
         let taken = |other: Option<String>| match other {
             Some(url) => bail!("the server at {url} already has {} open", database.display()),
             None => Ok(()),
@@ -31,20 +33,27 @@ impl Server {
         let listener =
             TcpListener::bind(&listen).with_context(|| format!("cannot listen on {listen}"))?;
         let address = listener.local_addr()?;
-        if !address.ip().is_loopback() {
-            eprintln!("warning: anyone who can reach {address} can read and change everything");
+        let options = http::Options {
+            require_tokens: config.require_tokens == Some(true) || !address.ip().is_loopback(),
+            stall_timeout: config
+                .stall_timeout
+                .map_or(STALL_TIMEOUT, |limit| Duration::from_millis(limit.0.unsigned_abs())),
+            log_root: None,
+        };
+        if options.require_tokens && config.require_tokens == Some(false) {
+            bail!("require_tokens can be false only on loopback, and {address} is not");
         }
         let url = format!("http://{}", reachable(address));
-        taken(lock.serve(&url)?)?;
+        taken(lock.take(&url)?)?;
 
         config.decides_cluster = true;
         let service = Service::open(database, config)?;
-        service.start_engine()?;
+        service.prepare_to_serve()?;
         let token = beside(database, "token");
         service
             .provide_token(&token)
             .with_context(|| format!("cannot write {}", token.display()))?;
-        Ok(Self { service, url, listener, _lock: lock })
+        Ok(Self { service, url, listener, options, _lock: lock })
     }
 
     pub fn run(self, log_root: Option<PathBuf>) -> Result<()> {
@@ -53,7 +62,12 @@ impl Server {
         };
         let log_root = log_root.map(resolve).transpose()?;
         eprintln!("Serving on {}", self.url);
-        Ok(http::serve(self.service, self.listener, log_root)?)
+        if self.options.require_tokens {
+            eprintln!(
+                "Requests need a token. Make one with `skyline tokens create USER --role ROLE`."
+            );
+        }
+        Ok(http::serve(self.service, self.listener, http::Options { log_root, ..self.options })?)
     }
 }
 

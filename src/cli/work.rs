@@ -85,6 +85,15 @@ impl Work {
         };
         let Self { queue, user, pipeline, reservation, priority, .. } = self;
         let user = user.filter(|user| !user.is_empty());
-        Submission { name, queue, user, pipeline, reservation, priority, requests: vec![request] }
+        Submission {
+            name,
+            queue,
+            user,
+            pipeline,
+            reservation,
+            priority,
+            requests: vec![request],
+            ..Submission::default()
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Why the engine turned a command down.
 
-use crate::model::{ApplicationId, ContainerId, MaintenanceId};
+use crate::model::{ApplicationId, ContainerId, MaintenanceId, ReservationId};
 use crate::plan::Denial;
 use crate::scheduler::{JoinError, Unfit};
 
@@ -18,6 +18,8 @@ pub(crate) enum Refusal {
     InUse(String),
     #[error(transparent)]
     Denied(#[from] Denial),
+    #[error("reservation {0} belongs to another user")]
+    NotOwn(ReservationId),
     #[error("there is no maintenance window {0} that has not ended")]
     UnknownMaintenance(MaintenanceId),
     #[error("there is no application {0}")]

@@ -59,12 +59,16 @@ impl Engine {
         &self,
         submission: &Submission,
     ) -> Result<Option<BookingId>, Refusal> {
-        let Submission { queue, pipeline, reservation, requests, .. } = submission;
+        let Submission { queue, user, pipeline, reservation, requests, .. } = submission;
+        let may_join = |booked: &Definition| {
+            !submission.own_bookings_only || booked.user.is_none() || booked.user == *user
+        };
         let in_queue =
             |booked: &Definition| queue.as_ref().is_none_or(|queue| *queue == booked.queue);
         let Some(id) = *reservation else {
             let suits = |booked: &Definition| {
                 in_queue(booked)
+                    && may_join(booked)
                     && requests.iter().all(|own| own.label.is_none() || own.label == booked.label)
             };
             return Ok(pipeline
@@ -72,7 +76,9 @@ impl Engine {
                 .and_then(|pipeline| self.calendar.current_booking(pipeline, suits)));
         };
         let booked = &self.calendar.reservation(id)?.definition;
-        if !in_queue(booked) {
+        if !may_join(booked) {
+            return Err(Refusal::NotOwn(id));
+        } else if !in_queue(booked) {
             return Err(Denial::Invalid(format!(
                 "reservation {id} is in queue {:?}",
                 booked.queue

@@ -6,11 +6,11 @@ use actix_web::{HttpResponse, delete, get, post};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{Bearer, Problem, Reply, Shared, call};
+use super::{Problem, Reply, Shared, call};
 use crate::model::{ApplicationId, ContainerId};
 use crate::scheduler::Submission;
 use crate::service::{
-    ApplicationView, ContainerRecord, Explanation, Finish, MoreRequests, OutputChunk, Page,
+    ApplicationView, Caller, ContainerRecord, Explanation, Finish, MoreRequests, OutputChunk, Page,
     PageQuery, WhichApplications,
 };
 
@@ -25,20 +25,15 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 /// Without one, the caller starts its own work in them.
 #[utoipa::path(
     tag = "applications",
-    security((), ("token" = [])),
     responses((status = 201, description = "Accepted", body = ApplicationView)),
 )]
 #[post("/applications")]
 async fn submit(
     state: Shared,
-    token: Bearer,
+    by: Caller,
     body: Json<Submission>,
 ) -> Result<HttpResponse, Problem> {
-    let accepted = call(&state, move |service| {
-        token.require_for_commands(service, &body.requests)?;
-        service.submit(body.0)
-    })
-    .await?;
+    let accepted = call(&state, move |service| service.submit(&by, body.0)).await?;
     Ok(HttpResponse::Created()
         .insert_header((LOCATION, format!("/api/v1/applications/{}", accepted.id)))
         .json(accepted))
@@ -83,16 +78,11 @@ async fn get_application(state: Shared, id: Path<ApplicationId>) -> Reply<Applic
 #[post("/applications/{id}/requests")]
 async fn ask(
     state: Shared,
+    by: Caller,
     id: Path<ApplicationId>,
-    token: Bearer,
     body: Json<MoreRequests>,
 ) -> Reply<ApplicationView> {
-    call(&state, move |service| {
-        token.require_for_commands(service, &body.requests)?;
-        service.ask(*id, body.0)
-    })
-    .await
-    .map(Json)
+    call(&state, move |service| service.ask(&by, *id, body.0)).await.map(Json)
 }
 
 /// Release a container
@@ -104,9 +94,10 @@ async fn ask(
 #[delete("/applications/{id}/containers/{container}")]
 async fn release(
     state: Shared,
+    by: Caller,
     path: Path<(ApplicationId, ContainerId)>,
 ) -> Result<HttpResponse, Problem> {
-    call(&state, move |service| service.release(path.0, path.1)).await?;
+    call(&state, move |service| service.release(&by, path.0, path.1)).await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -121,10 +112,11 @@ async fn release(
 #[post("/applications/{id}/finish")]
 async fn finish(
     state: Shared,
+    by: Caller,
     id: Path<ApplicationId>,
     body: Json<Finish>,
 ) -> Reply<ApplicationView> {
-    call(&state, move |service| service.finish(*id, body.0)).await.map(Json)
+    call(&state, move |service| service.finish(&by, *id, body.0)).await.map(Json)
 }
 
 /// Explain why an application waits
@@ -172,14 +164,12 @@ struct After {
 #[get("/applications/{id}/output")]
 async fn output(
     state: Shared,
-    token: Bearer,
+    by: Caller,
     id: Path<ApplicationId>,
     from: Query<After>,
     page: Query<PageQuery>,
 ) -> Reply<Page<OutputChunk>> {
-    let chunks = call(&state, move |service| {
-        token.require(service)?;
-        service.output(*id, from.after.unwrap_or(0), &page)
-    });
+    let chunks =
+        call(&state, move |service| service.output(&by, *id, from.after.unwrap_or(0), &page));
     chunks.await.map(Json)
 }

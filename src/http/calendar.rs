@@ -7,7 +7,7 @@ use super::{Problem, Reply, Shared, call};
 use crate::model::MaintenanceId;
 use crate::plan::Maintenance;
 use crate::service::{
-    EventView, MaintenanceView, Page, PageQuery, PlanView, WhichEvents, WhichPlan,
+    Caller, EventView, MaintenanceView, Page, PageQuery, PlanView, WhichEvents, WhichPlan,
 };
 
 pub(super) fn routes(config: &mut ServiceConfig) {
@@ -48,8 +48,13 @@ async fn list_events(
     responses((status = 201, description = "Added", body = MaintenanceView)),
 )]
 #[post("/maintenance")]
-async fn add_maintenance(state: Shared, body: Json<Maintenance>) -> Result<HttpResponse, Problem> {
-    Ok(HttpResponse::Created().json(call(&state, |service| service.add_maintenance(body.0)).await?))
+async fn add_maintenance(
+    state: Shared,
+    by: Caller,
+    body: Json<Maintenance>,
+) -> Result<HttpResponse, Problem> {
+    Ok(HttpResponse::Created()
+        .json(call(&state, move |service| service.add_maintenance(&by, body.0)).await?))
 }
 
 /// List the maintenance windows that have not ended
@@ -72,8 +77,9 @@ async fn list_maintenance(state: Shared, page: Query<PageQuery>) -> Reply<Page<M
 #[delete("/maintenance/{id}")]
 async fn remove_maintenance(
     state: Shared,
+    by: Caller,
     id: Path<MaintenanceId>,
 ) -> Result<HttpResponse, Problem> {
-    call(&state, move |service| service.remove_maintenance(*id)).await?;
+    call(&state, move |service| service.remove_maintenance(&by, *id)).await?;
     Ok(HttpResponse::NoContent().finish())
 }

@@ -3,9 +3,9 @@
 use actix_web::web::{Json, Path, Query, ServiceConfig};
 use actix_web::{HttpResponse, delete, get, patch, post};
 
-use super::{Bearer, Problem, Reply, Shared, call};
+use super::{Problem, Reply, Shared, call};
 use crate::scheduler::{NodeView, QueueMetrics};
-use crate::service::{Heartbeat, NodeChange, Orders, Page, PageQuery, Reloaded};
+use crate::service::{Caller, Heartbeat, NodeChange, Orders, Page, PageQuery, Reloaded};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config.service((list_nodes, get_node, change_node, remove_node, heartbeat));
@@ -41,8 +41,13 @@ async fn get_node(state: Shared, name: Path<String>) -> Reply<NodeView> {
     responses((status = 200, description = "The node afterwards", body = NodeView)),
 )]
 #[patch("/nodes/{name}")]
-async fn change_node(state: Shared, name: Path<String>, body: Json<NodeChange>) -> Reply<NodeView> {
-    call(&state, move |service| service.change_node(name.into_inner(), body.0)).await.map(Json)
+async fn change_node(
+    state: Shared,
+    by: Caller,
+    name: Path<String>,
+    body: Json<NodeChange>,
+) -> Reply<NodeView> {
+    call(&state, move |service| service.change_node(&by, name.into_inner(), body.0)).await.map(Json)
 }
 
 /// Forget an agent's node
@@ -54,8 +59,12 @@ async fn change_node(state: Shared, name: Path<String>, body: Json<NodeChange>) 
     responses((status = 204, description = "It is gone")),
 )]
 #[delete("/nodes/{name}")]
-async fn remove_node(state: Shared, name: Path<String>) -> Result<HttpResponse, Problem> {
-    call(&state, move |service| service.remove_node(name.into_inner())).await?;
+async fn remove_node(
+    state: Shared,
+    by: Caller,
+    name: Path<String>,
+) -> Result<HttpResponse, Problem> {
+    call(&state, move |service| service.remove_node(&by, name.into_inner())).await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -68,10 +77,8 @@ async fn remove_node(state: Shared, name: Path<String>) -> Result<HttpResponse, 
     responses((status = 200, description = "What should be running", body = Orders)),
 )]
 #[post("/heartbeats")]
-async fn heartbeat(state: Shared, token: Bearer, body: Json<Heartbeat>) -> Reply<Orders> {
-    call(&state, move |service| token.require(service).and_then(|()| service.heartbeat(body.0)))
-        .await
-        .map(Json)
+async fn heartbeat(state: Shared, by: Caller, body: Json<Heartbeat>) -> Reply<Orders> {
+    state.heartbeats.run(&state, move |service| service.heartbeat(&by, body.0)).await.map(Json)
 }
 
 /// List queues with their metrics
@@ -108,6 +115,6 @@ async fn get_queue(state: Shared, name: Path<String>) -> Reply<QueueMetrics> {
     responses((status = 200, description = "How many there are now", body = Reloaded)),
 )]
 #[post("/reload")]
-async fn reload(state: Shared) -> Reply<Reloaded> {
-    call(&state, |service| service.reload()).await.map(Json)
+async fn reload(state: Shared, by: Caller) -> Reply<Reloaded> {
+    call(&state, move |service| service.reload(&by)).await.map(Json)
 }

@@ -6,7 +6,9 @@ use actix_web::{HttpRequest, HttpResponse, delete, get, put};
 use super::query::parameters;
 use super::{Problem, Reply, Shared, call};
 use crate::estimate::Options;
-use crate::service::{Backtest, BacktestOptions, EstimateEntry, EstimateView, Page, PageQuery};
+use crate::service::{
+    Backtest, BacktestOptions, Caller, EstimateEntry, EstimateView, Page, PageQuery,
+};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config.service((get_estimate, list_estimates, pin, unpin, backtest));
@@ -59,8 +61,13 @@ async fn list_estimates(state: Shared, request: HttpRequest) -> Reply<Page<Estim
     responses((status = 200, description = "The pinned estimate", body = EstimateView)),
 )]
 #[put("/pipelines/{name}/pin")]
-async fn pin(state: Shared, name: Path<String>, options: Query<Options>) -> Reply<EstimateView> {
-    call(&state, move |service| service.pin(&name, &options)).await.map(Json)
+async fn pin(
+    state: Shared,
+    by: Caller,
+    name: Path<String>,
+    options: Query<Options>,
+) -> Reply<EstimateView> {
+    call(&state, move |service| service.pin(&by, &name, &options)).await.map(Json)
 }
 
 /// Unpin a pipeline's estimate
@@ -69,8 +76,8 @@ async fn pin(state: Shared, name: Path<String>, options: Query<Options>) -> Repl
     responses((status = 204, description = "It follows the history again")),
 )]
 #[delete("/pipelines/{name}/pin")]
-async fn unpin(state: Shared, name: Path<String>) -> Result<HttpResponse, Problem> {
-    call(&state, move |service| service.unpin(&name)).await?;
+async fn unpin(state: Shared, by: Caller, name: Path<String>) -> Result<HttpResponse, Problem> {
+    call(&state, move |service| service.unpin(&by, &name)).await?;
     Ok(HttpResponse::NoContent().finish())
 }
 

@@ -7,7 +7,7 @@ use super::query::parameters;
 use super::{Problem, Reply, Shared, call};
 use crate::estimate::Options;
 use crate::export::Export;
-use crate::service::{Deliveries, Delivery, WhatToExport, WhichDeliveries};
+use crate::service::{Caller, Deliveries, Delivery, WhatToExport, WhichDeliveries};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config.service((export, get_deliveries, set_deliveries));
@@ -45,9 +45,10 @@ async fn get_deliveries(state: Shared, which: Query<WhichDeliveries>) -> Reply<D
 #[put("/deliveries")]
 async fn set_deliveries(
     state: Shared,
+    by: Caller,
     which: Query<WhichDeliveries>,
     all: Json<Vec<Delivery>>,
 ) -> Result<HttpResponse, Problem> {
-    call(&state, move |service| service.set_deliveries(&which.target, &all)).await?;
+    call(&state, move |service| service.set_deliveries(&by, &which.target, &all)).await?;
     Ok(HttpResponse::NoContent().finish())
 }

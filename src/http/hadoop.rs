@@ -6,8 +6,10 @@ use std::collections::BTreeMap;
 use std::path::Component;
 
 use actix_web::http::StatusCode;
-use actix_web::web::{Json, Path, ServiceConfig};
+use actix_web::http::header::ContentType;
+use actix_web::web::{Bytes, Json, Path, ServiceConfig};
 use actix_web::{HttpResponse, delete, get, post};
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::history::run_id;
@@ -15,16 +17,17 @@ use super::{Problem, Reply, Shared, call};
 use crate::ingest::Input;
 use crate::model::time::SECOND;
 use crate::model::{Millis, Resource, Resources, RunId, Skyline};
-use crate::service::{self, Error, ImportOptions, PageQuery, RunView, Service};
+use crate::service::{self, Caller, Error, ImportOptions, Page, PageQuery, RunView, Service};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config.service((translate, history, delete_history, estimate, stored_estimate));
 }
 
 #[post("/translator/{path:.+}")]
-async fn translate(state: Shared, path: Path<String>) -> Result<HttpResponse, Problem> {
+async fn translate(state: Shared, by: Caller, path: Path<String>) -> Result<HttpResponse, Problem> {
     let forbidden = |detail| Problem::new(StatusCode::FORBIDDEN, "outside_log_root", detail);
     let root = state
+        .options
         .log_root
         .as_ref()
         .ok_or_else(|| forbidden("start the server with --log-root to allow this"))?;
@@ -42,8 +45,10 @@ async fn translate(state: Shared, path: Path<String>) -> Result<HttpResponse, Pr
         return Err(outside());
     }
     let inputs = vec![Input::file(path.into_inner(), file)];
-    let report =
-        call(&state, |service| service.import(inputs, &ImportOptions::default(), &|_| {})).await?;
+    let report = call(&state, move |service| {
+        service.import(&by, inputs, &ImportOptions::default(), &|_| {})
+    })
+    .await?;
     // Hadoop's reply has no body to carry these.
     for problem in report.reasons.iter().chain(&report.warnings) {
         tracing::warn!("{:?}", problem.to_string());
@@ -51,27 +56,41 @@ async fn translate(state: Shared, path: Path<String>) -> Result<HttpResponse, Pr
     Ok(HttpResponse::NoContent().finish())
 }
 
+/// It is streamed, since `*/*` is the whole history.
 #[get("/skylinestore/history/{pipeline}/{run}")]
-async fn history(state: Shared, path: Path<(String, String)>) -> Reply<Value> {
+async fn history(state: Shared, path: Path<(String, String)>) -> Result<HttpResponse, Problem> {
     let id = run_id(path);
-    let everything = id.pipeline == "*";
-    let pairs = call(&state, move |service| match matching(service, &id) {
-        Err(Error::UnknownPipeline(_) | Error::UnknownRun(_)) => Ok(Vec::new()),
-        found => found,
+    let none = if id.pipeline == "*" { json!({}) } else { Value::Null };
+    let fetch = move |cursor| {
+        let (state, id) = (state.clone(), id.clone());
+        async move { call(&state, move |service| matching(service, &id, cursor)).await }
+    };
+    let first = fetch(None).await?;
+    if first.items.is_empty() {
+        return Ok(HttpResponse::Ok().json(none));
+    }
+    let text = |before: &str, Page { items, next }: &Page<String>| {
+        let before = if items.is_empty() { "" } else { before };
+        Bytes::from(format!("{before}{}{}", items.join(","), if next.is_none() { "]" } else { "" }))
+    };
+    let start = stream::iter([Ok(text("[", &first))]);
+    let rest = stream::try_unfold(first.next, move |cursor| {
+        let page = cursor.map(|cursor| fetch(Some(cursor)));
+        async move {
+            let Some(page) = page else { return Ok::<_, Problem>(None) };
+            page.await.map(|page| Some((text(",", &page), page.next)))
+        }
     });
-    Ok(Json(match pairs.await? {
-        pairs if !pairs.is_empty() => pairs.into(),
-        _ if everything => json!({}),
-        _ => Value::Null,
-    }))
+    Ok(HttpResponse::Ok().content_type(ContentType::json()).streaming(start.chain(rest)))
 }
 
 #[delete("/skylinestore/history/{pipeline}/{run}")]
 async fn delete_history(
     state: Shared,
+    by: Caller,
     path: Path<(String, String)>,
 ) -> Result<HttpResponse, Problem> {
-    call(&state, move |service| match service.delete_run(&run_id(path)) {
+    call(&state, move |service| match service.delete_run(&by, &run_id(path)) {
         Err(Error::UnknownRun(_)) => Ok(()),
         outcome => outcome,
     })
@@ -91,20 +110,31 @@ async fn stored_estimate(state: Shared, pipeline: Path<String>) -> Reply<Option<
     Ok(Json(stored.map(|stored| allocation(&stored.skyline, 0))))
 }
 
-/// The `[id, jobs]` pairs of the runs that an id with wildcards matches.
-fn matching(service: &Service, id: &RunId) -> service::Result<Vec<Value>> {
-    if id.pipeline != "*" && id.run != "*" {
-        return Ok(vec![pair(&service.run(id)?)]);
-    }
+/// The next `[id, jobs]` pairs of the runs that an id with wildcards matches, as JSON. Only the
+/// last page can be empty.
+fn matching(
+    service: &Service,
+    id: &RunId,
+    mut cursor: Option<String>,
+) -> service::Result<Page<String>> {
     let pipeline = Some(id.pipeline.as_str()).filter(|name| *name != "*");
-    let (mut pairs, mut query) = (Vec::new(), PageQuery::default());
     loop {
-        let page = service.runs(pipeline, &query)?;
-        pairs.extend(page.items.iter().filter(|run| id.run == "*" || run.run == id.run).map(pair));
-        query.cursor = page.next;
-        if query.cursor.is_none() {
-            return Ok(pairs);
+        let found = match pipeline.is_some() && id.run != "*" {
+            true => service.run(id).map(|run| Page { items: vec![run], next: None }),
+            false => service.runs(pipeline, &PageQuery { cursor, limit: None }),
+        };
+        let Page { items, next } = match found {
+            Err(Error::UnknownPipeline(_) | Error::UnknownRun(_)) => {
+                Page { items: Vec::new(), next: None }
+            }
+            found => found?,
+        };
+        let wanted = items.iter().filter(|run| id.run == "*" || run.run == id.run);
+        let items: Vec<_> = wanted.map(|run| pair(run).to_string()).collect();
+        if !items.is_empty() || next.is_none() {
+            return Ok(Page { items, next });
         }
+        cursor = next;
     }
 }
 

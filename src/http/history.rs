@@ -6,7 +6,8 @@ use actix_web::{HttpResponse, delete, get, patch, post};
 use super::{Problem, Reply, Shared, call};
 use crate::model::RunId;
 use crate::service::{
-    Page, PageQuery, PipelineView, Regroup, RegroupReport, RunChange, RunView, ScheduleOptions,
+    Caller, Page, PageQuery, PipelineView, Regroup, RegroupReport, RunChange, RunView,
+    ScheduleOptions,
 };
 
 pub(super) fn routes(config: &mut ServiceConfig) {
@@ -102,17 +103,22 @@ async fn get_run(state: Shared, path: Path<(String, String)>) -> Reply<RunView> 
 #[patch("/pipelines/{name}/runs/{run}")]
 async fn change_run(
     state: Shared,
+    by: Caller,
     path: Path<(String, String)>,
     body: Json<RunChange>,
 ) -> Reply<RunView> {
-    call(&state, move |service| service.change_run(&run_id(path), &body)).await.map(Json)
+    call(&state, move |service| service.change_run(&by, &run_id(path), &body)).await.map(Json)
 }
 
 /// Delete a run
 #[utoipa::path(tag = "history", responses((status = 204, description = "Deleted, with its jobs")))]
 #[delete("/pipelines/{name}/runs/{run}")]
-async fn delete_run(state: Shared, path: Path<(String, String)>) -> Result<HttpResponse, Problem> {
-    call(&state, move |service| service.delete_run(&run_id(path))).await?;
+async fn delete_run(
+    state: Shared,
+    by: Caller,
+    path: Path<(String, String)>,
+) -> Result<HttpResponse, Problem> {
+    call(&state, move |service| service.delete_run(&by, &run_id(path))).await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -138,6 +144,6 @@ async fn list_rules(state: Shared) -> Reply<Page<String>> {
     responses((status = 200, description = "What moved", body = RegroupReport)),
 )]
 #[post("/regroup")]
-async fn regroup(state: Shared, body: Json<Regroup>) -> Reply<RegroupReport> {
-    call(&state, move |service| service.regroup(body.0)).await.map(Json)
+async fn regroup(state: Shared, by: Caller, body: Json<Regroup>) -> Reply<RegroupReport> {
+    call(&state, move |service| service.regroup(&by, body.0)).await.map(Json)
 }

@@ -16,7 +16,7 @@ use super::query::{pairs, split};
 use super::{Problem, Reply, Shared, call};
 use crate::ingest::{Input, ReadOptions};
 use crate::model::RunId;
-use crate::service::{ImportOptions, ImportReport};
+use crate::service::{Caller, ImportOptions, ImportReport};
 
 const MAX_UPLOAD_BYTES: u64 = 16 << 30;
 const MAX_FILES: usize = 200_000;
@@ -53,8 +53,13 @@ struct UploadQuery {
     )),
 )]
 #[post("/logs")]
-async fn upload_logs(state: Shared, request: HttpRequest, body: Payload) -> Reply<ImportReport> {
-    import(&state, &request, body, None).await
+async fn upload_logs(
+    state: Shared,
+    by: Caller,
+    request: HttpRequest,
+    body: Payload,
+) -> Reply<ImportReport> {
+    import(&state, by, &request, body, None).await
 }
 
 /// Replace a run
@@ -70,16 +75,18 @@ async fn upload_logs(state: Shared, request: HttpRequest, body: Payload) -> Repl
 #[put("/pipelines/{name}/runs/{run}")]
 async fn replace_run(
     state: Shared,
+    by: Caller,
     path: Path<(String, String)>,
     request: HttpRequest,
     body: Payload,
 ) -> Reply<ImportReport> {
     let (name, run) = path.into_inner();
-    import(&state, &request, body, Some(RunId::new(name, run).map_err(Problem::invalid)?)).await
+    import(&state, by, &request, body, Some(RunId::new(name, run).map_err(Problem::invalid)?)).await
 }
 
 pub(super) async fn import(
     state: &Shared,
+    by: Caller,
     request: &HttpRequest,
     body: Payload,
     replace: Option<RunId>,
@@ -106,7 +113,7 @@ pub(super) async fn import(
     let Upload { folder, inputs, .. } = upload;
     let report = call(state, move |service| {
         let _kept_until_read = folder;
-        service.import(inputs, &options, &|_| {})
+        service.import(&by, inputs, &options, &|_| {})
     });
     report.await.map(Json)
 }

@@ -7,7 +7,8 @@ use utoipa::{Modify, OpenApi};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::{
-    Problem, applications, calendar, cluster, estimates, exports, history, logs, reservations,
+    Problem, applications, calendar, cluster, estimates, exports, history, logs, operations,
+    reservations,
 };
 use crate::scheduler::ApplicationState;
 
@@ -63,8 +64,14 @@ use crate::scheduler::ApplicationState;
         cluster::list_queues,
         cluster::get_queue,
         cluster::reload,
+        operations::create_token,
+        operations::list_tokens,
+        operations::revoke_token,
+        operations::audit,
+        operations::prune,
     ),
     components(schemas(Problem, ApplicationState)),
+    security((), ("token" = [])),
     modifiers(&Common),
 )]
 struct Api;

@@ -76,10 +76,14 @@ impl Problem {
         let mut response = HttpResponse::build(self.status_code());
         match self.status_code() {
             StatusCode::UNAUTHORIZED => {
-                _ = response.insert_header((header::WWW_AUTHENTICATE, "Bearer"))
+                for challenge in ["Bearer", r#"Basic realm="Skyline: any name, and a token""#] {
+                    response.append_header((header::WWW_AUTHENTICATE, challenge));
+                }
             }
             StatusCode::SERVICE_UNAVAILABLE => _ = response.insert_header((header::RETRY_AFTER, 1)),
-            StatusCode::INTERNAL_SERVER_ERROR => tracing::error!("{self}"),
+            StatusCode::INTERNAL_SERVER_ERROR | StatusCode::INSUFFICIENT_STORAGE => {
+                tracing::error!("{self}")
+            }
             _ => {}
         }
         response
@@ -106,6 +110,10 @@ impl From<Error> for Problem {
             } => (S::UNPROCESSABLE_ENTITY, "too_few_runs"),
             Error::NoEstimate { .. } => (S::UNPROCESSABLE_ENTITY, "no_estimate"),
             Error::NeedsToken(_) => (S::UNAUTHORIZED, "needs_token"),
+            Error::NotAllowed(_) | Error::Refused(Refusal::NotOwn(_)) => {
+                (S::FORBIDDEN, "not_allowed")
+            }
+            Error::UnknownToken(_) => (S::NOT_FOUND, "unknown_token"),
             Error::Refused(Refusal::Unfit(unfit)) => match unfit {
                 Unfit::UnknownQueue { .. } => (S::NOT_FOUND, "unknown_queue"),
                 Unfit::NotALeaf(_) | Unfit::Label { .. } => (S::BAD_REQUEST, "invalid_request"),
@@ -130,9 +138,11 @@ impl From<Error> for Problem {
             Error::Refused(Refusal::UnknownMaintenance(_)) => (S::NOT_FOUND, "unknown_maintenance"),
             Error::Refused(Refusal::UnknownApplication(_)) => (S::NOT_FOUND, "unknown_application"),
             Error::Refused(Refusal::UnknownContainer(..)) => (S::NOT_FOUND, "unknown_container"),
-
             Error::Refused(Refusal::ApplicationOver(_)) => (S::CONFLICT, "application_over"),
             Error::Busy => (S::SERVICE_UNAVAILABLE, "busy"),
+            Error::Locked(_) => (S::SERVICE_UNAVAILABLE, "database_locked"),
+            Error::ClockBehind(_) => (S::SERVICE_UNAVAILABLE, "clock_behind"),
+            Error::DiskFull(_) => (S::INSUFFICIENT_STORAGE, "disk_full"),
             Error::QueueInUse(_) | Error::Storage(_) => (S::INTERNAL_SERVER_ERROR, "storage"),
         };
         let problem = Self::new(status, code, &error);

@@ -1,10 +1,19 @@
-//! Query strings that hold two sets of options.
+//! Query strings.
 
 use actix_web::HttpRequest;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
 use super::Problem;
+
+#[derive(Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Mode {
+    /// Answer as if it were done, and change nothing.
+    pub dry_run: bool,
+}
 
 type Pairs = Vec<(String, String)>;
 

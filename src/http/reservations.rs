@@ -3,27 +3,18 @@
 use actix_web::http::header::LOCATION;
 use actix_web::web::{Json, Path, Query, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse, delete, get, patch, post, put};
-use serde::Deserialize;
-use utoipa::IntoParams;
 
+use super::query::Mode;
 use super::{Problem, Reply, Shared, call};
 use crate::model::{BookingId, ReservationId};
 use crate::service::{
-    OccurrenceChange, OccurrenceView, Page, PageQuery, ReservationRequest, ReservationView,
+    Caller, OccurrenceChange, OccurrenceView, Page, PageQuery, ReservationRequest, ReservationView,
     WhichOccurrences, WhichReservations,
 };
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config.service((reserve, list_reservations, get_reservation, update, cancel));
     config.service((list_occurrences, change_occurrence));
-}
-
-#[derive(Default, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(default, deny_unknown_fields)]
-struct Mode {
-    /// Answer as if it were booked, and book nothing.
-    dry_run: bool,
 }
 
 /// Make a reservation
@@ -41,6 +32,7 @@ struct Mode {
 #[post("/reservations")]
 async fn reserve(
     state: Shared,
+    by: Caller,
     request: HttpRequest,
     mode: Query<Mode>,
     Json(mut body): Json<ReservationRequest>,
@@ -52,7 +44,7 @@ async fn reserve(
         }
     }
     let (booked, is_new) =
-        call(&state, move |service| service.reserve(None, body, mode.dry_run)).await?;
+        call(&state, move |service| service.reserve(&by, None, body, mode.dry_run)).await?;
     Ok(match booked.id.filter(|_| is_new) {
         Some(id) => HttpResponse::Created()
             .insert_header((LOCATION, format!("/api/v1/reservations/{id}")))
@@ -98,11 +90,13 @@ async fn get_reservation(state: Shared, id: Path<ReservationId>) -> Reply<Reserv
 #[put("/reservations/{id}")]
 async fn update(
     state: Shared,
+    by: Caller,
     id: Path<ReservationId>,
     mode: Query<Mode>,
     body: Json<ReservationRequest>,
 ) -> Reply<ReservationView> {
-    let updated = call(&state, move |service| service.reserve(Some(*id), body.0, mode.dry_run));
+    let updated =
+        call(&state, move |service| service.reserve(&by, Some(*id), body.0, mode.dry_run));
     Ok(Json(updated.await?.0))
 }
 
@@ -115,8 +109,12 @@ async fn update(
     responses((status = 204, description = "Its capacity is free")),
 )]
 #[delete("/reservations/{id}")]
-async fn cancel(state: Shared, id: Path<ReservationId>) -> Result<HttpResponse, Problem> {
-    call(&state, move |service| service.cancel(*id)).await?;
+async fn cancel(
+    state: Shared,
+    by: Caller,
+    id: Path<ReservationId>,
+) -> Result<HttpResponse, Problem> {
+    call(&state, move |service| service.cancel(&by, *id)).await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -145,9 +143,10 @@ async fn list_occurrences(
 #[patch("/reservations/{id}/occurrences/{occurrence}")]
 async fn change_occurrence(
     state: Shared,
+    by: Caller,
     path: Path<(ReservationId, u32)>,
     body: Json<OccurrenceChange>,
 ) -> Reply<OccurrenceView> {
     let id = BookingId { reservation: path.0, occurrence: path.1 };
-    call(&state, move |service| service.change_occurrence(id, body.0)).await.map(Json)
+    call(&state, move |service| service.change_occurrence(&by, id, body.0)).await.map(Json)
 }

@@ -40,10 +40,13 @@ id! {
     /// Counts up from 1 in the order of allocation, so a higher id is a younger container.
     ContainerId
 }
-
 id! {
     /// Counts up from 1, and is never reused.
     MaintenanceId
+}
+id! {
+    /// Counts up from 1, and is never reused. It is no secret.
+    TokenId
 }
 
 /// One occurrence of a reservation. They count from 1, and a one-off reservation's is 0.

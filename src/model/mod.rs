@@ -14,19 +14,19 @@ mod sums;
 pub(crate) mod time;
 
 pub(crate) use ids::{
-    ApplicationId, BookingId, ContainerId, MaintenanceId, ReservationId, check_name,
+    ApplicationId, BookingId, ContainerId, MaintenanceId, ReservationId, TokenId, check_name,
 };
 pub(crate) use job::{Containers, Job, JobError, Source, Span, Status};
 pub(crate) use limits::BookingLimits;
 pub(crate) use recurrence::{Clock, Cron, Pattern, Recurrence, Window};
-pub use resources::{Resource, Resources};
+pub(crate) use resources::{Resource, Resources};
 pub(crate) use run::{Run, RunId};
 pub(crate) use schedule::Schedule;
-pub use skyline::{Amount, Skyline, SkylineError, Steps};
+pub(crate) use skyline::{Amount, Skyline, SkylineError, Steps};
 pub(crate) use sums::Sums;
 
 /// A duration, or an instant counted from the Unix epoch, in milliseconds.
-pub type Millis = i64;
+pub(crate) type Millis = i64;
 
 /// An enum as JSON spells it.
 pub(crate) fn word(value: impl serde::Serialize) -> String {

@@ -13,7 +13,7 @@ use super::Amount;
 
 /// A kind of resource, which also fixes the unit of its amounts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Resource {
+pub(crate) enum Resource {
     /// In MB of 2^20 bytes.
     Memory,
     /// In thousandths of a vcore.
@@ -42,7 +42,7 @@ impl Resource {
     }
 
     /// An amount as users write it, where vcores may be fractional.
-    pub(crate) fn to_number(&self, amount: u64) -> serde_json::Number {
+    pub fn to_number(&self, amount: u64) -> serde_json::Number {
         match self {
             Self::Vcores if amount.is_multiple_of(1000) => (amount / 1000).into(),
             Self::Vcores => {
@@ -53,12 +53,12 @@ impl Resource {
     }
 
     /// The same, for arithmetic.
-    pub(crate) fn to_float(&self, amount: u64) -> f64 {
+    pub fn to_float(&self, amount: u64) -> f64 {
         amount as f64 / if *self == Self::Vcores { 1000.0 } else { 1.0 }
     }
 
     /// The inverse of [`Self::to_number`]. Memory and vcores round up to their unit.
-    pub(crate) fn amount_of(&self, number: f64) -> Result<u64, String> {
+    pub fn amount_of(&self, number: f64) -> Result<u64, String> {
         let units = if *self == Self::Vcores { number * 1000.0 } else { number };
         if !(0.0..=Resources::MAX as f64).contains(&units) {
             let most = self.to_number(Resources::MAX);
@@ -72,7 +72,7 @@ impl Resource {
     }
 
     /// An amount in words, such as `1.5 GiB` or `2 gpu`.
-    pub(crate) fn describe(&self, amount: u64) -> String {
+    pub fn describe(&self, amount: u64) -> String {
         let scaled = |unit: u64| (amount as f64 / unit as f64 * 10.0).round() / 10.0;
         match self {
             Self::Memory if amount >= 1 << 20 => format!("{} TiB", scaled(1 << 20)),
@@ -90,7 +90,7 @@ type Named = (Arc<str>, u64);
 ///
 /// The order is only for sorting; [`Resources::fits_in`] compares sizes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Resources {
+pub(crate) struct Resources {
     memory_mb: u64,
     millicores: u64,
     /// Sorted by name, without zeros. Usually there are none, and then a value is as good as three
@@ -104,7 +104,7 @@ impl Resources {
     pub const MAX: u64 = 10_000_000_000_000;
 
     /// The most resources that one JSON or config value may name.
-    pub(crate) const MAX_KINDS: usize = 64;
+    pub const MAX_KINDS: usize = 64;
 
     /// Memory in MB, and thousandths of a vcore.
     pub const fn new(memory_mb: u64, millicores: u64) -> Self {
@@ -152,41 +152,41 @@ impl Resources {
     }
 
     /// How many containers of this size fit in `room`.
-    pub(crate) fn count_in(&self, room: &Self) -> u64 {
+    pub fn count_in(&self, room: &Self) -> u64 {
         self.against(room).map(|(each, room)| room / each).min().unwrap_or(u64::MAX)
     }
 
     /// The largest part that it is of any resource in `whole`.
-    pub(crate) fn dominant_share(&self, whole: &Self) -> f64 {
+    pub fn dominant_share(&self, whole: &Self) -> f64 {
         let shares = self.against(whole).filter(|(_, whole)| *whole > 0);
         shares.map(|(part, whole)| part as f64 / whole as f64).fold(0.0, f64::max)
     }
 
     /// Each amount times `factor`, rounded down. A product that is whole in decimals stays whole.
-    pub(crate) fn scaled(&self, factor: f64) -> Self {
+    pub fn scaled(&self, factor: f64) -> Self {
         self.map(|amount| ((amount as f64 * factor * (1.0 + 1e-14)) as u64).min(Self::MAX))
     }
 
     /// `count` times as much, or `None` past [`Self::MAX`].
-    pub(crate) fn times(&self, count: u64) -> Option<Self> {
+    pub fn times(&self, count: u64) -> Option<Self> {
         self.map(|amount| amount.saturating_mul(count)).bounded()
     }
 
     /// The sum of amounts that are known to be parts of one whole, such as a node's containers.
     #[inline]
-    pub(crate) fn plus(&self, other: &Self) -> Self {
+    pub fn plus(&self, other: &Self) -> Self {
         self.zip(other, u64::saturating_add)
     }
 
     /// What is left after taking `other`, stopping at zero.
     #[inline]
-    pub(crate) fn minus(&self, other: &Self) -> Self {
+    pub fn minus(&self, other: &Self) -> Self {
         self.zip(other, u64::saturating_sub)
     }
 
     /// Applies `change` to each amount. It must leave zero as zero.
     #[inline]
-    pub(crate) fn map(&self, change: impl Fn(u64) -> u64) -> Self {
+    pub fn map(&self, change: impl Fn(u64) -> u64) -> Self {
         self.zip(&Self::default(), |amount, _| change(amount))
     }
 

@@ -11,6 +11,12 @@ pub(crate) struct RunId {
     pub run: String,
 }
 
+impl std::fmt::Display for RunId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "run {:?} of {:?}", self.run, self.pipeline)
+    }
+}
+
 impl RunId {
     pub fn new(pipeline: impl Into<String>, run: impl Into<String>) -> Result<Self, String> {
         let id = Self { pipeline: pipeline.into(), run: run.into() };

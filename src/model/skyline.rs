@@ -13,7 +13,7 @@ use utoipa::openapi::{ArrayBuilder, ObjectBuilder, RefOr, Schema, Type};
 use super::{Millis, Resource, Resources};
 
 /// What a step function holds. The default value is zero.
-pub trait Amount: Clone + Default + PartialEq {
+pub(crate) trait Amount: Clone + Default + PartialEq {
     /// The sum, or `None` on overflow.
     fn checked_add(&self, other: &Self) -> Option<Self>;
     /// The difference, or `None` if any part would fall below zero.
@@ -46,8 +46,7 @@ impl Amount for u64 {
 
 /// Why an operation was refused. It then changed nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum SkylineError {
+pub(crate) enum SkylineError {
     /// An amount or a time left its range.
     #[error("an amount or a time is too large")]
     Overflow,
@@ -64,23 +63,12 @@ pub enum SkylineError {
 
 /// An amount over time.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Steps<A> {
+pub(crate) struct Steps<A> {
     points: Vec<(Millis, A)>,
 }
 
 /// Resources over time.
-///
-/// ```
-/// use skyline::{Resource, Resources, Skyline};
-///
-/// let mut skyline = Skyline::default();
-/// skyline.add(10..20, Resources::new(0, 100_000))?;
-/// skyline.add(20..30, Resources::new(0, 200_000))?;
-/// let vcores = [9, 19, 20, 30].map(|time| skyline.at(time).get(&Resource::Vcores) / 1000);
-/// assert_eq!(vcores, [0, 100, 200, 0]);
-/// # Ok::<(), skyline::SkylineError>(())
-/// ```
-pub type Skyline = Steps<Resources>;
+pub(crate) type Skyline = Steps<Resources>;
 
 impl<A: Amount> Steps<A> {
     /// Builds the function from the value that it takes at each time, in order of time.
@@ -204,16 +192,6 @@ impl<A: Amount> Steps<A> {
         self.overlapping(window).fold(first, |least, (_, value)| least.lower(value))
     }
 
-    /// Adds `amount` throughout an interval.
-    pub fn add(&mut self, when: Range<Millis>, amount: A) -> Result<(), SkylineError> {
-        self.add_steps(&Self::from_intervals([(when, amount)])?)
-    }
-
-    /// Takes `amount` away throughout an interval.
-    pub fn remove(&mut self, when: Range<Millis>, amount: A) -> Result<(), SkylineError> {
-        self.remove_steps(&Self::from_intervals([(when, amount)])?)
-    }
-
     /// Becomes the sum of the two.
     pub fn add_steps(&mut self, other: &Self) -> Result<(), SkylineError> {
         self.merge(other, add)
@@ -238,7 +216,7 @@ impl<A: Amount> Steps<A> {
 
     /// For points that are in order and end at zero, where only the first and the last may change
     /// nothing.
-    pub(crate) fn trimmed(mut points: Vec<(Millis, A)>) -> Self {
+    pub fn trimmed(mut points: Vec<(Millis, A)>) -> Self {
         if points[points.len() - 2].1 == A::default() {
             points.pop();
         }
@@ -250,7 +228,7 @@ impl<A: Amount> Steps<A> {
 
     /// [`Self::add`] in place, for an amount and an interval that are not nothing and a sum that is
     /// known to be in range.
-    pub(crate) fn add_small(&mut self, when: Range<Millis>, amount: &A) {
+    pub fn add_small(&mut self, when: Range<Millis>, amount: &A) {
         let [first, last] = [when.start, when.end].map(|edge| {
             let at = self.points.partition_point(|(at, _)| *at < edge);
             if self.points.get(at).is_none_or(|(at, _)| *at != edge) {
@@ -269,7 +247,7 @@ impl<A: Amount> Steps<A> {
     }
 
     /// The same within `window`, and zero outside it.
-    pub(crate) fn clipped(&self, window: Range<Millis>) -> Self {
+    pub fn clipped(&self, window: Range<Millis>) -> Self {
         let inside = self
             .overlapping(window.clone())
             .map(|(when, value)| (when.start.max(window.start), value.clone()));
@@ -278,7 +256,7 @@ impl<A: Amount> Steps<A> {
     }
 
     /// The same function with time running backwards from zero.
-    pub(crate) fn mirrored(&self) -> Self {
+    pub fn mirrored(&self) -> Self {
         let steps = self.steps().rev().map(|(when, value)| (-when.end, value.clone()));
         Self {
             points: steps.chain(self.points.first().map(|(at, _)| (-at, A::default()))).collect(),
@@ -286,7 +264,7 @@ impl<A: Amount> Steps<A> {
     }
 
     /// With about `most` points, if it has more. It is nowhere lower, so no peak is lost.
-    pub(crate) fn thinned(&self, most: usize) -> Self {
+    pub fn thinned(&self, most: usize) -> Self {
         if self.points().len() <= most {
             return self.clone();
         }
@@ -299,13 +277,13 @@ impl<A: Amount> Steps<A> {
     }
 
     /// Applies `change` to each value. It must leave zero as zero.
-    pub(crate) fn map<B: Amount>(&self, change: impl Fn(&A) -> B) -> Steps<B> {
+    pub fn map<B: Amount>(&self, change: impl Fn(&A) -> B) -> Steps<B> {
         Steps::from_points(self.points.iter().map(|(at, value)| (*at, change(value))))
             .expect("zero stays zero")
     }
 
     /// One amount throughout an interval.
-    pub(crate) fn constant(when: Range<Millis>, amount: A) -> Self {
+    pub fn constant(when: Range<Millis>, amount: A) -> Self {
         let nothing = when.is_empty() || amount == A::default();
         Self {
             points: if nothing {

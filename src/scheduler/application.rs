@@ -163,6 +163,9 @@ pub(crate) struct Submission {
     #[serde(default)]
     pub priority: i32,
     pub requests: Vec<Request>,
+    /// It may not join a reservation that belongs to another user.
+    #[serde(skip)]
+    pub own_bookings_only: bool,
 }
 
 impl Submission {

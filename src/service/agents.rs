@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::applications::stored;
-use super::{Error, Page, PageQuery, Result, Service};
+use super::{Caller, Error, Page, PageQuery, Result, Role, Service};
 use crate::engine::Engine;
 use crate::model::{ApplicationId, ContainerId, Millis, Resources};
 use crate::scheduler::{Assignment, Ending, NodeSpec};
@@ -114,7 +114,8 @@ impl TryFrom<String> for Bytes {
 }
 
 impl Service {
-    pub fn heartbeat(&self, heartbeat: Heartbeat) -> Result<Orders> {
+    pub fn heartbeat(&self, by: &Caller, heartbeat: Heartbeat) -> Result<Orders> {
+        by.require_proven(Role::Agent)?;
         let Heartbeat { agent, node, output, ended } = heartbeat;
         // Output is stored first, so that it is whole by the time that its application has ended.
         if !(output.is_empty() && ended.is_empty()) {
@@ -123,7 +124,7 @@ impl Service {
         let name = node.name.clone();
         let ended = ended.into_iter().map(|r| (r.key.container, r.key.start_ms, r.ending));
         self.command_then(
-            |engine| engine.heartbeat(node, agent, ended),
+            |engine, _| engine.heartbeat(node, agent, ended),
             move |engine, ()| orders(engine, &name),
         )
     }
@@ -131,10 +132,13 @@ impl Service {
     /// What an application's commands have printed, from after some chunk on.
     pub fn output(
         &self,
+        by: &Caller,
         id: ApplicationId,
         after: i64,
         page: &PageQuery,
     ) -> Result<Page<OutputChunk>> {
+        by.require_proven(Role::Write)?;
+        self.require_submitter(by, id)?;
         let limit = page.limit.unwrap_or(CHUNKS_PER_PAGE).min(CHUNKS_PER_PAGE);
         let fetch = |from: i64, limit| {
             self.store.read(|tx| {

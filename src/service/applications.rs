@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Page, PageQuery, Result, Service, now};
+use super::{Audit, Caller, Page, PageQuery, Result, Role, Service, clock, now};
 use crate::engine::{Engine, Refusal};
 use crate::model::time::Timestamp;
-use crate::model::{ApplicationId, ContainerId, ReservationId, Resources, Span};
+use crate::model::{ApplicationId, ContainerId, ReservationId, Resources, Span, word};
 use crate::scheduler::{
     Application, ApplicationState, Container, Exit, Failure, Outcome, Request, Submission, Waiting,
 };
@@ -139,20 +139,51 @@ impl ApplicationView {
 }
 
 impl Service {
-    pub fn submit(&self, submission: Submission) -> Result<ApplicationView> {
-        self.change_application(|engine| engine.submit(submission))
+    pub fn submit(&self, by: &Caller, submission: Submission) -> Result<ApplicationView> {
+        require_for(by, &submission.requests)?;
+        clock::check()?;
+        let (by, user) = (by.clone(), by.user_or(submission.user));
+        let submission = Submission { user, own_bookings_only: !by.is_admin(), ..submission };
+        self.change_application(move |engine, audit| {
+            let name = submission.name.clone();
+            let id = engine.submit(submission)?;
+            audit.push(by.did("submit", format!("application {id}, {name:?}")));
+            Ok(id)
+        })
     }
 
-    pub fn ask(&self, id: ApplicationId, more: MoreRequests) -> Result<ApplicationView> {
-        self.change_application(move |engine| engine.ask(id, more.requests).map(|()| id))
+    pub fn ask(
+        &self,
+        by: &Caller,
+        id: ApplicationId,
+        more: MoreRequests,
+    ) -> Result<ApplicationView> {
+        require_for(by, &more.requests)?;
+        self.require_submitter(by, id)?;
+        let entry = by.did("ask", format!("application {id}"));
+        self.change_application(move |engine, audit| {
+            engine.ask(id, more.requests)?;
+            audit.push(entry);
+            Ok(id)
+        })
     }
 
-    pub fn release(&self, id: ApplicationId, container: ContainerId) -> Result<()> {
-        self.command(move |engine| engine.release(id, container))
+    pub fn release(&self, by: &Caller, id: ApplicationId, container: ContainerId) -> Result<()> {
+        self.require_submitter(by, id)?;
+        let entry = by.did("release", format!("application {id}, container {container}"));
+        self.change(entry, move |engine| engine.release(id, container))
     }
 
-    pub fn finish(&self, id: ApplicationId, finish: Finish) -> Result<ApplicationView> {
-        self.change_application(move |engine| engine.finish(id, finish.status).map(|()| id))
+    pub fn finish(
+        &self,
+        by: &Caller,
+        id: ApplicationId,
+        finish: Finish,
+    ) -> Result<ApplicationView> {
+        self.require_submitter(by, id)?;
+        let entry = by.did("finish", format!("application {id}, as {}", word(finish.status)));
+        self.change(entry, move |engine| engine.finish(id, finish.status))?;
+        self.application(id)
     }
 
     pub fn application(&self, id: ApplicationId) -> Result<ApplicationView> {
@@ -244,16 +275,35 @@ impl Service {
         Ok(Explanation { id, state, waiting })
     }
 
+    pub(super) fn require_submitter(&self, by: &Caller, id: ApplicationId) -> Result<()> {
+        by.require_owner(
+            || format!("application {id}"),
+            || {
+                Ok(self
+                    .store
+                    .read(|tx| tx.application_user(id))?
+                    .ok_or(Refusal::UnknownApplication(id))?)
+            },
+        )
+    }
+
     /// A live application is shown from the engine's memory, which spares a busy server a read.
     fn change_application(
         &self,
-        command: impl FnOnce(&mut Engine) -> Result<ApplicationId, Refusal> + Send + 'static,
+        command: impl FnOnce(&mut Engine, &mut Audit) -> Result<ApplicationId, Refusal> + Send + 'static,
     ) -> Result<ApplicationView> {
         let shown = self.command_then(command, |engine, id| {
             let live = engine.live(id).map_err(|_| id)?;
             Ok(ApplicationView::new(live, engine.scheduler().containers_of(id)))
         })?;
         shown.or_else(|ended| self.application(ended))
+    }
+}
+
+fn require_for(by: &Caller, requests: &[Request]) -> Result<()> {
+    match requests.iter().any(|request| request.command.is_some()) {
+        true => by.require_proven(Role::Write),
+        false => by.require(Role::Write),
     }
 }
 

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 use super::following::Source;
-use super::{Error, ReservationView, Result, ScheduleOptions, Service, now};
+use super::{Caller, Error, ReservationView, Result, Role, ScheduleOptions, Service, clock, now};
 use crate::estimate::Options;
 use crate::model::time::{Duration, Timestamp, Zone};
 use crate::model::{Clock, Cron, Pattern, Recurrence, ReservationId, Resources, Skyline, Window};
@@ -82,10 +82,20 @@ impl Service {
     /// Makes a reservation, or with `replaces` updates one. Also returns whether it is a new one.
     pub fn reserve(
         &self,
+        by: &Caller,
         replaces: Option<ReservationId>,
         mut request: ReservationRequest,
         dry_run: bool,
     ) -> Result<(ReservationView, bool)> {
+        by.require(Role::Write)?;
+        clock::check()?;
+        request.user = match replaces {
+            // It stays its owner's, unless a caller who may act for anybody names another.
+            Some(id) => self
+                .require_booker(by, id)
+                .map(|()| request.user.filter(|_| by.user_or(None).is_none()))?,
+            None => by.user_or(request.user),
+        };
         let digest = hex::encode(Sha256::digest(serde_json::to_vec(&request).unwrap_or_default()));
         let key = request.key.take().map(|name| Key { name, digest });
         // The engine knows only the keys of reservations that are not over.
@@ -116,7 +126,8 @@ impl Service {
             or_less,
             ..
         } = request;
-        let accepted = self.command(move |engine| {
+        let by = by.clone();
+        let accepted = self.command(move |engine, audit| {
             let queue = queue.or(old.as_ref().map(|old| old.queue.clone()));
             let definition = Definition {
                 name,
@@ -132,7 +143,15 @@ impl Service {
                 follows,
                 key,
             };
-            engine.reserve(replaces, definition, dry_run)
+            let title = definition.title().to_owned();
+            let accepted = engine.reserve(replaces, definition, dry_run)?;
+            if !dry_run && !accepted.repeated {
+                let action = if replaces.is_some() { "update" } else { "reserve" };
+                audit.push(
+                    by.did(action, format!("reservation {}, {title:?}", accepted.reservation.id)),
+                );
+            }
+            Ok(accepted)
         })?;
         let is_new = replaces.is_none() && !accepted.repeated;
         let first = BookingRow { booking: accepted.first, ..BookingRow::default() };

@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Error, OccurrenceView, Page, PageQuery, Result, Service, now};
+use super::{Caller, Error, OccurrenceView, Page, PageQuery, Result, Role, Service, now};
 use crate::engine::{Engine, Refusal};
 use crate::model::time::{DAY, INSTANTS, Timestamp};
 use crate::model::{MaintenanceId, ReservationId, Resources, Skyline};
@@ -104,7 +104,7 @@ impl Service {
             return Err(Error::Invalid(format!("the end, {to}, is not after the start")));
         }
         let own_label = label.clone();
-        let (queue, agenda) = self.command(move |engine| {
+        let (queue, agenda) = self.command(move |engine, _| {
             let queue = reservable(engine, queue, &own_label)?;
             let agenda = engine.calendar().agenda(&queue, &own_label, from.0..to.0, MAX_BOOKINGS);
             Ok((queue, agenda))
@@ -144,17 +144,23 @@ impl Service {
 
     /// The queue that is named, or the default one, if it has a plan.
     pub fn reservable_queue(&self, queue: Option<String>) -> Result<String> {
-        self.command(|engine| reservable(engine, queue, &None))
+        self.command(|engine, _| reservable(engine, queue, &None))
     }
 
-    pub fn add_maintenance(&self, window: Maintenance) -> Result<MaintenanceView> {
-        self.command(|engine| {
-            Ok(MaintenanceView { id: engine.add_maintenance(window.clone())?, window })
+    pub fn add_maintenance(&self, by: &Caller, window: Maintenance) -> Result<MaintenanceView> {
+        by.require(Role::Admin)?;
+        let by = by.clone();
+        self.command(move |engine, audit| {
+            let id = engine.add_maintenance(window.clone())?;
+            audit.push(by.did("add-maintenance", format!("window {id}")));
+            Ok(MaintenanceView { id, window })
         })
     }
 
-    pub fn remove_maintenance(&self, id: MaintenanceId) -> Result<()> {
-        self.command(move |engine| engine.remove_maintenance(id))
+    pub fn remove_maintenance(&self, by: &Caller, id: MaintenanceId) -> Result<()> {
+        by.require(Role::Admin)?;
+        let entry = by.did("remove-maintenance", format!("window {id}"));
+        self.change(entry, move |engine| engine.remove_maintenance(id))
     }
 
     /// The windows that have not ended.

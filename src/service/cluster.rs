@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Config, Error, Page, PageQuery, Result, Service};
-use crate::engine::{Engine, Refusal};
+use super::{Caller, Config, Error, Page, PageQuery, Result, Role, Service};
+use crate::engine::Refusal;
 use crate::model::Millis;
 use crate::plan::Standing;
 use crate::scheduler::{NodeView, QueueMetrics, Unfit};
@@ -39,16 +39,23 @@ impl Service {
     }
 
     pub fn node(&self, name: String) -> Result<NodeView> {
-        Ok(self.query(move |engine| node(engine, name))??)
+        Ok(self.query(move |engine| {
+            engine.scheduler().node(&name).ok_or(Refusal::UnknownNode(name))
+        })??)
     }
 
-    pub fn change_node(&self, name: String, change: NodeChange) -> Result<NodeView> {
-        let drain = move |engine: &mut Engine| engine.drain(&name, change.draining).map(|()| name);
-        Ok(self.command_then(drain, node)??)
+    pub fn change_node(&self, by: &Caller, name: String, change: NodeChange) -> Result<NodeView> {
+        by.require(Role::Admin)?;
+        let action = if change.draining { "drain" } else { "undrain" };
+        let (entry, node) = (by.did(action, format!("node {name:?}")), name.clone());
+        self.change(entry, move |engine| engine.drain(&node, change.draining))?;
+        self.node(name)
     }
 
-    pub fn remove_node(&self, name: String) -> Result<()> {
-        self.command(move |engine| engine.remove_node(&name))
+    pub fn remove_node(&self, by: &Caller, name: String) -> Result<()> {
+        by.require(Role::Admin)?;
+        let entry = by.did("remove-node", format!("node {name:?}"));
+        self.change(entry, move |engine| engine.remove_node(&name))
     }
 
     /// Each queue comes before those below it.
@@ -86,22 +93,20 @@ impl Service {
 
     /// Reads the config files again, for their queues, nodes and timing. If they are wrong, or lack
     /// a queue that is in use, nothing changes.
-    pub fn reload(&self) -> Result<Reloaded> {
+    pub fn reload(&self, by: &Caller) -> Result<Reloaded> {
+        by.require(Role::Admin)?;
         if self.config.paths.is_empty() {
             return Err(Error::Invalid("there is no --config file to read".into()));
         }
         let config = Config::load(&self.config.paths);
         let cluster = config.map_err(|error| Error::Invalid(format!("{error:#}")))?.cluster();
+        let entry = by.did("reload", "the config".into());
         self.command_then(
-            |engine| engine.reconfigure(cluster),
+            |engine, audit| engine.reconfigure(cluster).map(|()| audit.push(entry)),
             |engine, ()| Reloaded {
                 queues: engine.scheduler().cluster().queues.len(),
                 nodes: engine.scheduler().nodes("").count(),
             },
         )
     }
-}
-
-fn node(engine: &Engine, name: String) -> Result<NodeView, Refusal> {
-    engine.scheduler().node(&name).ok_or(Refusal::UnknownNode(name))
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, bail};
 use serde::Deserialize;
 
+use super::Retention;
 use crate::estimate::Options;
 use crate::ingest::hadoop_xml;
 use crate::machine::Machine;
@@ -21,6 +22,11 @@ const MAX_BYTES: u64 = 32 << 20;
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     pub listen: Option<String>,
+    /// Even on loopback, as behind a proxy.
+    pub require_tokens: Option<bool>,
+    /// How long a client may pause while it sends a body.
+    pub stall_timeout: Option<Duration>,
+    pub retention: Retention,
     nodes: Vec<NodeGroup>,
     queues: BTreeMap<String, Queue>,
     scheduler: Option<Timing>,
@@ -43,6 +49,9 @@ impl Config {
                 .with_context(|| format!("config {}", path.display()))?;
             Ok(Self {
                 listen: later.listen.or(earlier.listen),
+                require_tokens: later.require_tokens.or(earlier.require_tokens),
+                stall_timeout: later.stall_timeout.or(earlier.stall_timeout),
+                retention: later.retention.or(earlier.retention),
                 nodes: if later.nodes.is_empty() { earlier.nodes } else { later.nodes },
                 queues: if later.queues.is_empty() { earlier.queues } else { later.queues },
                 scheduler: later.scheduler.or(earlier.scheduler),
@@ -62,6 +71,7 @@ impl Config {
         config.decides_cluster =
             !(config.nodes.is_empty() && config.queues.is_empty() && config.scheduler.is_none());
         config.estimates.settings().map_err(|error| anyhow!(error))?;
+        config.retention.check().map_err(|error| anyhow!(error))?;
         config.cluster().check().map_err(|error| anyhow!(error))?;
         Ok(config)
     }

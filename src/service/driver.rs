@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError};
 use std::time::Duration;
 
-use super::{Config, Error, Result, feedback, now};
+use super::{Audit, Config, Error, Result, feedback, now};
 use crate::engine::Engine;
 use crate::model::Millis;
 use crate::store::{Store, Tx};
@@ -22,7 +22,7 @@ const RETRY: Duration = Duration::from_secs(1);
 const STALL: Millis = 500;
 
 /// It returns what to read from the engine once the whole batch has settled.
-type Command = Box<dyn FnOnce(&mut Engine) -> Box<dyn FnOnce(&Engine)> + Send>;
+type Command = Box<dyn FnOnce(&mut Engine, &mut Audit) -> Box<dyn FnOnce(&Engine)> + Send>;
 
 struct Task {
     command: Command,
@@ -47,14 +47,14 @@ impl Driver {
 
     pub fn run<C: 'static, T: Send + 'static>(
         &self,
-        command: impl FnOnce(&mut Engine) -> C + Send + 'static,
+        command: impl FnOnce(&mut Engine, &mut Audit) -> C + Send + 'static,
         read: impl FnOnce(&Engine, C) -> T + Send + 'static,
     ) -> Result<T> {
         let stopped = || Error::Storage("the scheduler has stopped; restart the server".into());
         let ((answer, answered), (committed, commit)) =
             (mpsc::sync_channel(1), mpsc::sync_channel(1));
-        let command: Command = Box::new(move |engine| {
-            let outcome = command(engine);
+        let command: Command = Box::new(move |engine, audit| {
+            let outcome = command(engine, audit);
             Box::new(move |engine| drop(answer.send(read(engine, outcome))))
         });
         self.0.try_send(Task { command, committed }).map_err(|error| match error {
@@ -105,10 +105,13 @@ impl Worker {
             if engine.now() - asked > STALL {
                 engine.excuse_silence();
             }
-            let reads: Vec<_> = commands.into_iter().map(|command| command(&mut engine)).collect();
+            let mut audit = Audit::new();
+            let reads: Vec<_> =
+                commands.into_iter().map(|command| command(&mut engine, &mut audit)).collect();
             let changes = engine.settle();
             reads.into_iter().for_each(|read| read(&engine));
             let revision = tx.save_changes(&changes)?;
+            audit.iter().try_for_each(|entry| tx.audit(entry))?;
             feedback::record_finished(tx, &engine, &changes.events)?;
             Ok::<_, Error>((engine, revision))
         })?);

@@ -1,10 +1,13 @@
 //! Why a use case failed.
 
+use std::io::ErrorKind;
+
 use crate::engine::Refusal;
 use crate::estimate::EstimateError;
-use crate::model::RunId;
+use crate::model::{Millis, RunId, TokenId};
 use crate::plan::Denial;
 use crate::store::StoreError;
+use crate::words::length;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -27,10 +30,24 @@ pub(crate) enum Error {
     )]
     QueueInUse(String),
     #[error(
-        "this needs a token, and {0}. The server writes one beside its database, to \
-         <database>.token; give that as SKYLINE_TOKEN, or as `Authorization: Bearer`"
+        "this needs a token, and {0}. Give one from `skyline tokens create`, or the server's own \
+         <database>.token, as SKYLINE_TOKEN, as `Authorization: Bearer`, or as a browser's password"
     )]
     NeedsToken(&'static str),
+    #[error("{0}")]
+    NotAllowed(String),
+    #[error("there is no token {0}")]
+    UnknownToken(TokenId),
+    #[error(
+        "the server's clock has stepped back by {}, so it takes no new work until that has caught \
+         up. If the clock is right now, restart the server",
+        length(*.0)
+    )]
+    ClockBehind(Millis),
+    #[error("{0}")]
+    Locked(String),
+    #[error("{0}")]
+    DiskFull(String),
     #[error("the server is busy; try again shortly")]
     Busy,
     /// Nothing was changed.
@@ -46,12 +63,20 @@ impl From<Denial> for Error {
 
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
-        Self::Storage(format!("database: {error}"))
+        let kind = match error {
+            StoreError::Locked => Self::Locked,
+            StoreError::Full => Self::DiskFull,
+            _ => Self::Storage,
+        };
+        kind(format!("the database: {error}"))
     }
 }
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self::Storage(error.to_string())
+        match error.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Self::DiskFull(error.to_string()),
+            _ => Self::Storage(error.to_string()),
+        }
     }
 }

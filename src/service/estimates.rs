@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::calibration::Calibrated;
-use super::{Error, Page, PageQuery, Result, Service};
+use super::{Caller, Error, Page, PageQuery, Result, Role, Service};
 use crate::estimate::{self, Estimate, EstimateError, Model, Options, Settings};
 use crate::model::Skyline;
 use crate::store::{PipelineRow, Tx};
@@ -87,20 +87,24 @@ impl Service {
     }
 
     /// Fixes the estimate that these options give now, until it is unpinned.
-    pub fn pin(&self, pipeline: &str, options: &Options) -> Result<EstimateView> {
+    pub fn pin(&self, by: &Caller, pipeline: &str, options: &Options) -> Result<EstimateView> {
         let estimate =
             Estimate { pinned: true, ..self.current(pipeline, &self.settings(options)?)? };
-        self.set_pinned(pipeline, Some(&estimate))?;
+        self.set_pinned(by, pipeline, Some(&estimate))?;
         Ok(EstimateView { pipeline: pipeline.into(), estimate })
     }
 
-    pub fn unpin(&self, pipeline: &str) -> Result<()> {
-        self.set_pinned(pipeline, None)
+    pub fn unpin(&self, by: &Caller, pipeline: &str) -> Result<()> {
+        self.set_pinned(by, pipeline, None)
     }
 
-    fn set_pinned(&self, pipeline: &str, estimate: Option<&Estimate>) -> Result<()> {
-        let exists = self.store.write(|tx| tx.set_pinned(pipeline, estimate))?;
-        exists.then_some(()).ok_or_else(|| Error::UnknownPipeline(pipeline.into()))
+    fn set_pinned(&self, by: &Caller, pipeline: &str, estimate: Option<&Estimate>) -> Result<()> {
+        by.require(Role::Write)?;
+        let action = if estimate.is_some() { "pin" } else { "unpin" };
+        self.store.write(|tx| match tx.set_pinned(pipeline, estimate)? {
+            true => Ok(tx.audit(&by.did(action, format!("pipeline {pipeline:?}")))?),
+            false => Err(Error::UnknownPipeline(pipeline.into())),
+        })
     }
 
     /// The bare LP as Hadoop's estimator runs it: over all runs, in time since their submission.

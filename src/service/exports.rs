@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Error, Result, Service, now};
+use super::{Caller, Error, Result, Role, Service, now};
 use crate::estimate::Options;
 use crate::export::{Export, Slot, Subject, Target, plain};
 use crate::model::time::{SECOND, Timestamp};
@@ -133,9 +133,12 @@ impl Service {
         })
     }
 
-    pub fn set_deliveries(&self, target: &str, all: &[Delivery]) -> Result<()> {
+    pub fn set_deliveries(&self, by: &Caller, target: &str, all: &[Delivery]) -> Result<()> {
+        by.require(Role::Admin)?;
         check_name("target", target).map_err(Error::Invalid)?;
-        Ok(self.store.write(|tx| tx.set_deliveries(target, all))?)
+        let entry =
+            by.did("apply", format!("{} in {target:?}", crate::words::count(all.len(), "booking")));
+        Ok(self.store.write(|tx| tx.set_deliveries(target, all).and_then(|()| tx.audit(&entry)))?)
     }
 
     fn estimated(

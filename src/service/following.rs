@@ -1,7 +1,5 @@
 //! Keeps reservations as large as their pipelines' estimates.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Result, Service, now};
@@ -11,8 +9,6 @@ use crate::model::ReservationId;
 use crate::model::time::{DAY, Timestamp, weekday};
 use crate::plan::{Demand, Denial, Need, Timing};
 
-const PERIOD: Duration = Duration::from_secs(1);
-
 /// How a reservation's need is worked out. It is stored with the reservation.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Source {
@@ -21,15 +17,6 @@ pub(super) struct Source {
 }
 
 impl Service {
-    /// For a server's whole life.
-    pub fn keep_following(&self) -> ! {
-        loop {
-            std::thread::sleep(PERIOD);
-            self.follow_estimates()
-                .unwrap_or_else(|error| tracing::warn!("resizing reservations: {error}"));
-        }
-    }
-
     /// Gives a new estimate to each reservation whose pipeline has changed. What was last given is
     /// in the database, so nothing is missed across a restart, however the history was changed.
     pub fn follow_estimates(&self) -> Result<()> {
@@ -81,15 +68,15 @@ impl Service {
     }
 
     fn follow(&self, id: ReservationId) -> Result<()> {
-        let definition =
-            self.command(move |engine| Ok(engine.calendar().reservation(id)?.definition.clone()))?;
+        let definition = self
+            .command(move |engine, _| Ok(engine.calendar().reservation(id)?.definition.clone()))?;
         let source =
             definition.follows.clone().and_then(|source| serde_json::from_value(source).ok());
         let Some((pipeline, source)) = definition.pipeline.as_ref().zip(source) else {
             return Ok(());
         };
         let need = self.estimated_need(pipeline, &source, &definition.timing)?;
-        self.command(move |engine| {
+        self.command(move |engine, _| {
             match engine.calendar().reservation(id)?.definition == definition {
                 true => engine.follow(id, need),
                 // It was updated meanwhile, with an estimate that is at least as new.

@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Error, Page, PageQuery, Result, Service, now};
-
+use super::{Caller, Error, Page, PageQuery, Result, Role, Service, now};
 use crate::model::time::Zone;
 use crate::model::{Job, Millis, Run, RunId, Schedule, Skyline, Status};
 use crate::store::{PipelineRow, RunCursor, Tx};
@@ -62,9 +61,7 @@ impl TryFrom<Run> for RunView {
     type Error = Error;
 
     fn try_from(run: Run) -> Result<Self> {
-        let unusable = |error| {
-            Error::Invalid(format!("run {:?} of {:?}: {error}", run.id.run, run.id.pipeline))
-        };
+        let unusable = |error| Error::Invalid(format!("{}: {error}", run.id));
         let job = |job: &Job| {
             Ok(JobView { skyline: job.skyline(job.start_ms).map_err(unusable)?, job: job.clone() })
         };
@@ -146,17 +143,28 @@ impl Service {
     }
 
     pub fn run(&self, id: &RunId) -> Result<RunView> {
-        self.store.read(|tx| tx.run(id))?.ok_or_else(|| Error::UnknownRun(id.clone()))?.try_into()
+        self.store.read(|tx| view(tx, id))
     }
 
-    pub fn change_run(&self, id: &RunId, change: &RunChange) -> Result<RunView> {
-        self.store
-            .write(|tx| tx.edit_history(|history| history.set_excluded(id, change.excluded)))?;
-        self.run(id)
+    pub fn change_run(&self, by: &Caller, id: &RunId, change: &RunChange) -> Result<RunView> {
+        by.require(Role::Write)?;
+        let action = if change.excluded { "exclude" } else { "include" };
+        self.store.write(|tx| {
+            tx.edit_history(|history| history.set_excluded(id, change.excluded))?;
+            tx.audit(&by.did(action, id.to_string()))?;
+            view(tx, id)
+        })
     }
 
-    pub fn delete_run(&self, id: &RunId) -> Result<()> {
-        let existed = self.store.write(|tx| tx.edit_history(|history| history.clear_run(id)))?;
-        existed.then_some(()).ok_or_else(|| Error::UnknownRun(id.clone()))
+    pub fn delete_run(&self, by: &Caller, id: &RunId) -> Result<()> {
+        by.require(Role::Write)?;
+        self.store.write(|tx| match tx.edit_history(|history| history.clear_run(id))? {
+            true => Ok(tx.audit(&by.did("delete-run", id.to_string()))?),
+            false => Err(Error::UnknownRun(id.clone())),
+        })
     }
+}
+
+fn view(tx: &Tx, id: &RunId) -> Result<RunView> {
+    tx.run(id)?.ok_or_else(|| Error::UnknownRun(id.clone()))?.try_into()
 }

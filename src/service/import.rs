@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::merge::{Effect, Merged, Merger};
-use super::{Error, Result, Service};
+use super::{Caller, Error, Result, Role, Service};
 use crate::ingest::{self, Context, Input, LogReport, Problem, ReadOptions, Rules, Spool};
 use crate::model::RunId;
 use crate::store::{HistoryEdit, StoredJob};
@@ -73,13 +73,20 @@ pub(crate) struct RegroupReport {
 impl Service {
     pub fn import(
         &self,
+        by: &Caller,
         inputs: Vec<Input>,
         options: &ImportOptions,
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<ImportReport> {
+        // A rule regroups everybody's jobs.
+        by.require(if options.rules.is_empty() { Role::Write } else { Role::Admin })?;
         Rules::new(&options.rules).map_err(Error::Invalid)?;
         options.read.check().map_err(Error::Invalid)?;
         let _busy = self.bulk_work.clone();
+        let files = match &inputs[..] {
+            [only] => format!("{:?}", only.name),
+            several => format!("{} files", several.len()),
+        };
         let spool = Spool::default();
         let context = Context {
             options: &options.read,
@@ -91,10 +98,13 @@ impl Service {
             return Err(unreadable(&logs));
         }
         // Replacing destroys the old run, so it takes nothing less than a clean read.
-        let flaw = logs.iter().flat_map(LogReport::problems).next();
-        if let Some(flaw) = flaw.filter(|_| options.replace.is_some()) {
-            return Err(Error::Unreadable(format!("the run is unchanged, because of {flaw}")));
-        }
+        let refuse = |flaw: Option<&Problem>| match flaw.filter(|_| options.replace.is_some()) {
+            Some(flaw) => {
+                Err(Error::Unreadable(format!("the run is unchanged, because of {flaw}")))
+            }
+            None => Ok(()),
+        };
+        refuse(logs.iter().flat_map(LogReport::problems).next().as_ref())?;
 
         self.store.write_unless(options.dry_run, |tx| {
             let mut patterns = tx.rules()?;
@@ -105,6 +115,7 @@ impl Service {
                 if !options.rules.is_empty() {
                     history.set_rules(&patterns)?;
                     regroup(history, &rules)?;
+                    tx.audit(&by.did("regroup", format!("rules {patterns:?}")))?;
                 }
                 if let Some(run) = &options.replace {
                     history.clear_run(run)?;
@@ -114,12 +125,15 @@ impl Service {
                     &logs,
                     &spool,
                 )?;
-                match report.reasons.first().filter(|_| options.replace.is_some()) {
-                    Some(flaw) => {
-                        Err(Error::Unreadable(format!("the run is unchanged, because of {flaw}")))
-                    }
-                    None => Ok(ImportReport { dry_run: options.dry_run, ..report }),
-                }
+                refuse(report.reasons.first())?;
+                tx.audit(&match &options.replace {
+                    Some(run) => by.did("replace-run", run.to_string()),
+                    None => by.did(
+                        "import",
+                        format!("{files}: {} added, {} updated", report.added, report.updated),
+                    ),
+                })?;
+                Ok(ImportReport { dry_run: options.dry_run, ..report })
             })
         })
     }
@@ -128,7 +142,12 @@ impl Service {
         Ok(self.store.read(|tx| tx.rules())?)
     }
 
-    pub fn regroup(&self, Regroup { rules, dry_run }: Regroup) -> Result<RegroupReport> {
+    pub fn regroup(
+        &self,
+        by: &Caller,
+        Regroup { rules, dry_run }: Regroup,
+    ) -> Result<RegroupReport> {
+        by.require(Role::Admin)?;
         self.store.write_unless(dry_run, |tx| {
             let patterns = rules.map_or_else(|| tx.rules(), Ok)?;
             let rules = Rules::new(&patterns).map_err(Error::Invalid)?;
@@ -136,6 +155,7 @@ impl Service {
                 history.set_rules(&patterns)?;
                 regroup(history, &rules)
             })?;
+            tx.audit(&by.did("regroup", format!("rules {patterns:?}")))?;
             Ok(RegroupReport {
                 dry_run,
                 rules: patterns,

@@ -4,8 +4,14 @@
 //! sends its work to that URL. The system frees the lock when a process dies.
 
 use std::fs::{File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::Context;
+
+const PAUSE: Duration = Duration::from_millis(50);
 
 /// The path of a file that belongs to a database, by whichever link that was named.
 pub(crate) fn beside(database: &Path, extension: &str) -> PathBuf {
@@ -16,23 +22,30 @@ pub(crate) fn beside(database: &Path, extension: &str) -> PathBuf {
 pub(crate) struct DatabaseLock(File);
 
 impl DatabaseLock {
-    pub fn open(database: &Path) -> io::Result<Self> {
-        let path = beside(database, "lock");
-        File::options().read(true).append(true).create(true).open(path).map(Self)
+    pub fn open(database: &Path) -> anyhow::Result<Self> {
+        let file =
+            File::options().read(true).append(true).create(true).open(beside(database, "lock"));
+        file.map(Self).with_context(|| format!("cannot open {} for writing", database.display()))
     }
 
     /// Takes the lock for a command, or returns the URL of the server that has it.
     pub fn share(&self) -> io::Result<Option<String>> {
-        match self.0.try_lock_shared() {
-            Ok(()) => Ok(None),
-            Err(TryLockError::WouldBlock) => io::read_to_string(&self.0).map(Some),
-            Err(TryLockError::Error(error)) => Err(error),
+        loop {
+            match self.0.try_lock_shared() {
+                Ok(()) => return Ok(None),
+                Err(TryLockError::WouldBlock) => (&self.0).rewind()?,
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+            match io::read_to_string(&self.0)? {
+                url if url.is_empty() => sleep(PAUSE),
+                url => return Ok(Some(url)),
+            }
         }
     }
 
-    /// Takes the lock for a server, once running commands have finished, or returns the URL of the
-    /// server that has it.
-    pub fn serve(&self, url: &str) -> io::Result<Option<String>> {
+    /// Takes the lock alone, once running commands have finished, or returns the URL of the server
+    /// that has it. Other commands go to `url` from then on, or wait if it is empty.
+    pub fn take(&self, url: &str) -> io::Result<Option<String>> {
         loop {
             if let Some(other) = self.share()? {
                 return Ok(Some(other));
@@ -40,9 +53,7 @@ impl DatabaseLock {
             self.0.unlock()?;
             match self.0.try_lock() {
                 Ok(()) => break,
-                Err(TryLockError::WouldBlock) => {
-                    std::thread::sleep(std::time::Duration::from_millis(50))
-                }
+                Err(TryLockError::WouldBlock) => sleep(PAUSE),
                 Err(TryLockError::Error(error)) => return Err(error),
             }
         }

@@ -5,10 +5,14 @@
 
 mod agents;
 mod applications;
+mod audit;
 mod backtest;
+mod backup;
 mod booking;
 mod calendar;
 mod calibration;
+mod caller;
+mod clock;
 mod cluster;
 mod config;
 mod driver;
@@ -24,12 +28,13 @@ mod merge;
 mod page;
 mod records;
 mod reservations;
+mod retention;
 mod summaries;
 mod tokens;
+mod upkeep;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -41,11 +46,15 @@ pub(crate) use applications::{
     ApplicationView, ContainerRecord, Explanation, Finish, LiveApplication, MoreRequests,
     WhichApplications,
 };
+pub(crate) use audit::WhichChanges;
 pub(crate) use backtest::{Backtest, BacktestOptions};
+pub(crate) use backup::{back_up, restore};
 pub(crate) use booking::{Repeat, ReservationRequest};
 pub(crate) use calendar::{
     EventView, MaintenanceView, PlanEntry, PlanView, WhichEvents, WhichPlan,
 };
+pub(crate) use caller::Caller;
+pub(crate) use clock::now;
 pub(crate) use cluster::{NodeChange, Overview, Reloaded};
 pub(crate) use config::{Config, read_text};
 pub(crate) use error::Error;
@@ -59,14 +68,18 @@ pub(crate) use records::{OccurrenceState, OccurrenceView, Record, Verdict};
 pub(crate) use reservations::{
     OccurrenceChange, ReservationView, WhichOccurrences, WhichReservations,
 };
+pub(crate) use retention::{Pruned, Retention};
 pub(crate) use summaries::{Summaries, Summary};
+pub(crate) use tokens::{NewToken, TokenRequest};
 
 use crate::engine::{Engine, Refusal};
-use crate::model::Millis;
 use crate::store::Store;
-pub(crate) use crate::store::{ApplicationFilter, Delivery, Stream};
+pub(crate) use crate::store::{ApplicationFilter, AuditEntry, Delivery, Role, Stream, Token};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What is to be added to the audit log.
+type Audit = Vec<AuditEntry>;
 
 pub(crate) struct Service {
     store: Arc<Store>,
@@ -104,17 +117,15 @@ impl Service {
         })
     }
 
-    /// Brings stored applications up to the present, and keeps them there from now on.
-    pub fn start_engine(&self) -> Result<()> {
-        if self.driver.get().is_some() { Ok(()) } else { self.command(|_| Ok(())) }
+    /// Checks the whole database, and starts the engine.
+    pub fn prepare_to_serve(&self) -> Result<()> {
+        self.store.prepare_to_serve()?;
+        self.start_engine()
     }
 
-    /// Runs a command on the engine, and returns once its changes are committed.
-    fn command<T: Send + 'static>(
-        &self,
-        command: impl FnOnce(&mut Engine) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T> {
-        self.command_then(command, |_, outcome| outcome)
+    /// Brings stored applications up to the present, and keeps them there from now on.
+    fn start_engine(&self) -> Result<()> {
+        if self.driver.get().is_some() { Ok(()) } else { self.query(|_| ()) }
     }
 
     /// Asks the engine something, once it is up to date.
@@ -122,22 +133,35 @@ impl Service {
         &self,
         read: impl FnOnce(&Engine) -> T + Send + 'static,
     ) -> Result<T> {
-        self.command_then(|_| Ok(()), |engine, ()| read(engine))
+        self.command_then(|_, _| Ok(()), |engine, ()| read(engine))
+    }
+
+    /// Runs a command on the engine. It returns once the changes are committed, with whatever the
+    /// command has added to the audit log.
+    fn command<T: Send + 'static>(
+        &self,
+        command: impl FnOnce(&mut Engine, &mut Audit) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T> {
+        self.command_then(command, |_, outcome| outcome)
+    }
+
+    /// Runs a command whose entry in the audit log is known beforehand.
+    fn change(
+        &self,
+        entry: AuditEntry,
+        command: impl FnOnce(&mut Engine) -> Result<(), Refusal> + Send + 'static,
+    ) -> Result<()> {
+        self.command(|engine, audit| command(engine).map(|()| audit.push(entry)))
     }
 
     /// Runs a command, and reads from the engine once that has started what it can.
     fn command_then<C: 'static, T: Send + 'static>(
         &self,
-        command: impl FnOnce(&mut Engine) -> Result<C, Refusal> + Send + 'static,
+        command: impl FnOnce(&mut Engine, &mut Audit) -> Result<C, Refusal> + Send + 'static,
         read: impl FnOnce(&Engine, C) -> T + Send + 'static,
     ) -> Result<T> {
         let start = || driver::Driver::start(self.store.clone(), self.config.clone());
         let read = |engine: &Engine, outcome: Result<C, _>| outcome.map(|done| read(engine, done));
         Ok(self.driver.get_or_init(start).run(command, read)??)
     }
-}
-
-/// The only reading of the clock.
-pub(crate) fn now() -> Millis {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
 }

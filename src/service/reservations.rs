@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Error, OccurrenceView, Page, PageQuery, Record, Result, Service};
+use super::{Caller, Error, OccurrenceView, Page, PageQuery, Record, Result, Service};
 use crate::engine::Refusal;
 use crate::model::time::Timestamp;
 use crate::model::{BookingId, Recurrence, ReservationId};
@@ -110,22 +110,25 @@ pub(crate) struct OccurrenceChange {
 
 impl Service {
     /// Cancelling one that is already over does nothing.
-    pub fn cancel(&self, id: ReservationId) -> Result<()> {
-        match self.cancel_open(id) {
+    pub fn cancel(&self, by: &Caller, id: ReservationId) -> Result<()> {
+        match self.cancel_open(by, id) {
             Err(Error::Refused(Refusal::Denied(Denial::Over(_)))) => Ok(()),
             outcome => outcome,
         }
     }
 
-    pub fn cancel_open(&self, id: ReservationId) -> Result<()> {
-        self.command(move |engine| engine.cancel(id))
+    pub fn cancel_open(&self, by: &Caller, id: ReservationId) -> Result<()> {
+        self.require_booker(by, id)?;
+        self.change(by.did("cancel", format!("reservation {id}")), move |engine| engine.cancel(id))
     }
 
     pub fn change_occurrence(
         &self,
+        by: &Caller,
         id: BookingId,
         change: OccurrenceChange,
     ) -> Result<OccurrenceView> {
+        self.require_booker(by, id.reservation)?;
         let window = match change {
             OccurrenceChange { skipped: Some(_), arrival: None, deadline: None } => None,
             OccurrenceChange { skipped: None, arrival: Some(from), deadline: Some(to) } => {
@@ -137,10 +140,13 @@ impl Service {
                 ));
             }
         };
-        let skip = change.skipped == Some(true);
-        self.command(
-            move |engine| if skip { engine.skip(id) } else { engine.reschedule(id, window) },
-        )?;
+        let subject = format!("reservation {}, occurrence {}", id.reservation, id.occurrence);
+        match change.skipped == Some(true) {
+            true => self.change(by.did("skip", subject), move |engine| engine.skip(id)),
+            false => {
+                self.change(by.did("move", subject), move |engine| engine.reschedule(id, window))
+            }
+        }?;
         let rows = self.store.read(|tx| tx.bookings(id.reservation, id.occurrence, true, 1))?;
         Ok(rows.first().ok_or(Denial::UnknownOccurrence(id))?.into())
     }
@@ -190,6 +196,11 @@ impl Service {
     /// A number that has not been returned before.
     pub fn next_yarn_id(&self) -> Result<i64> {
         Ok(self.store.write(|tx| tx.next_yarn_id())?)
+    }
+
+    pub(super) fn require_booker(&self, by: &Caller, id: ReservationId) -> Result<()> {
+        let owner = || Ok(self.stored_reservation(id)?.definition.user.clone());
+        by.require_owner(|| format!("reservation {id}"), owner)
     }
 
     pub(super) fn stored_reservation(&self, id: ReservationId) -> Result<Reservation> {

@@ -27,6 +27,11 @@ impl Tx<'_> {
         Ok(self.applications_where("id = ?", [id.0])?.pop())
     }
 
+    /// `None` if there is no such application.
+    pub fn application_user(&self, id: ApplicationId) -> Result<Option<Option<String>>> {
+        self.first("SELECT user FROM applications WHERE id = ?", [id.0], |row| row.get(0))
+    }
+
     /// In order of id from the first that is `from` or later, or without `from` newest first.
     pub fn applications(
         &self,

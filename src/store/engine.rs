@@ -31,7 +31,9 @@ impl Tx<'_> {
     }
 
     pub fn set_cluster(&self, cluster: &Cluster) -> Result<()> {
-        self.execute("UPDATE state SET cluster = ?", [Json(cluster)]).map(drop)
+        // It writes nothing unless it must, so that the engine can be loaded from a full disk.
+        self.execute("UPDATE state SET cluster = ?1 WHERE cluster IS NOT ?1", [Json(cluster)])
+            .map(drop)
     }
 
     pub fn snapshot(&self, cluster: &Cluster, now: Millis) -> Result<Snapshot> {

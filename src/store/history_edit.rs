@@ -20,7 +20,6 @@ use crate::model::{Job, RunId, Source, Status};
 pub(crate) struct StoredJob {
     /// `None` until it is first stored.
     pub row: Option<i64>,
-
     pub run: RunId,
     /// Its run was given, not derived from its name.
     pub placed: bool,
@@ -142,8 +141,12 @@ impl HistoryEdit<'_> {
     /// Removes a run's jobs, and the run too unless it gets others. False if there is no such run.
     pub fn clear_run(&mut self, id: &RunId) -> Result<bool> {
         let Some(run) = self.touch(id)? else { return Ok(false) };
-        self.tx.execute("DELETE FROM jobs WHERE run_id = ?", [run])?;
-        Ok(true)
+        self.clear_row(run).map(|()| true)
+    }
+
+    pub(super) fn clear_row(&mut self, run: i64) -> Result<()> {
+        self.stale_runs.insert(run);
+        self.tx.execute("DELETE FROM jobs WHERE run_id = ?", [run]).map(drop)
     }
 
     pub fn set_excluded(&mut self, id: &RunId, excluded: bool) -> Result<()> {

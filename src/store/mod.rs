@@ -4,15 +4,19 @@
 //! read, each from one consistent snapshot, and never wait for the writer.
 
 mod applications;
+mod audit;
+mod backup;
 mod codec;
 mod containers;
 mod deliveries;
 mod engine;
+mod error;
 mod estimates;
 mod events;
 mod history;
 mod history_edit;
 mod reservations;
+mod retention;
 mod tokens;
 
 use std::fs::File;
@@ -26,11 +30,16 @@ use rusqlite::{Connection, Params, Row, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
 
 pub(crate) use applications::ApplicationFilter;
+pub(crate) use audit::AuditEntry;
+pub(crate) use backup::copy;
 pub(crate) use containers::{Chunk, ContainerRow, Stream};
 pub(crate) use deliveries::Delivery;
+pub(crate) use error::StoreError;
 pub(crate) use history::{PipelineRow, RunCursor, Version};
 pub(crate) use history_edit::{HistoryEdit, StoredJob};
 pub(crate) use reservations::{BookingRow, ReservationFilter};
+pub(crate) use retention::Aged;
+pub(crate) use tokens::{Role, Token};
 
 /// Never edit one that has been released: add another.
 const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("../../migrations/0001_initial.sql"))];
@@ -38,26 +47,13 @@ const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("../../migrations/0001_in
 /// "SKYL", which tells our files from other SQLite databases.
 const APPLICATION_ID: i32 = 0x534B_594C;
 
-/// Long enough to wait out another command's large import.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long to wait for another process's lock before saying so. A server then gives up, since the
+/// commands that could hold it for longer send their work to the server.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// Long enough for one command to wait out another's large import.
+const LONG_PATIENCE: Duration = Duration::from_secs(60);
 
 const IDLE_READERS: usize = 8;
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum StoreError {
-    #[error(
-        "it was written by a newer Skyline (format {found}; this one reads up to {}), and was left \
-         untouched",
-        MIGRATIONS.len()
-    )]
-    Newer { found: i64 },
-    #[error("it is some other program's database, and was left untouched")]
-    Foreign,
-    #[error("{0}")]
-    Sqlite(#[from] rusqlite::Error),
-    #[error("{0}")]
-    Migration(#[from] rusqlite_migration::Error),
-}
 
 pub(crate) type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -73,18 +69,7 @@ impl Store {
         // It will hold commands, their environment and their output. SQLite reports any failure.
         _ = File::options().write(true).create_new(true).mode(0o600).open(path);
         let mut writer = connect(path)?;
-        let (found, owner, tables): (i64, i32, i64) = writer.query_row(
-            "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema)
-             FROM pragma_user_version, pragma_application_id",
-            [],
-            |row| row.try_into(),
-        )?;
-        if found > MIGRATIONS.len() as i64 && owner == APPLICATION_ID {
-            return Err(StoreError::Newer { found });
-        } else if owner != APPLICATION_ID && (found, owner, tables) != (0, 0, 0) {
-            return Err(StoreError::Foreign);
-        }
-        if found < MIGRATIONS.len() as i64 {
+        if format(&writer)? < MIGRATIONS.len() as i64 {
             writer.pragma_update(None, "application_id", APPLICATION_ID)?;
             Migrations::from_slice(MIGRATIONS).to_latest(&mut writer)?;
         }
@@ -93,6 +78,13 @@ impl Store {
         writer.pragma_update(None, "foreign_keys", true)?;
         writer.pragma_update(None, "cache_size", -32 * 1024)?;
         Ok(Self { path: path.into(), readers: Mutex::default(), writer: Mutex::new(writer) })
+    }
+
+    /// Reads the whole file, so that a server never writes to a damaged one.
+    pub fn prepare_to_serve(&self) -> Result<()> {
+        let writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
+        writer.busy_timeout(PATIENCE)?;
+        check(&writer, "quick_check")
     }
 
     pub fn read<T, E: From<StoreError>>(
@@ -137,12 +129,45 @@ impl Store {
 }
 
 fn connect(path: &Path) -> Result<Connection> {
-    let connection = Connection::open(path)?;
-    connection.busy_timeout(BUSY_TIMEOUT)?;
+    let mut connection = Connection::open(path)?;
+    connection.busy_handler(Some(wait_for_lock))?;
     // Otherwise SQLite plans a statement again for each new value that is bound to it.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.set_prepared_statement_cache_capacity(64);
     Ok(connection)
+}
+
+fn wait_for_lock(attempts: i32) -> bool {
+    const PAUSE: Duration = Duration::from_millis(20);
+    let waited = PAUSE * attempts.unsigned_abs();
+    if waited == PATIENCE {
+        tracing::warn!("another program has the database locked; waiting up to {LONG_PATIENCE:?}");
+    }
+    std::thread::sleep(PAUSE);
+    waited < LONG_PATIENCE
+}
+
+/// How many migrations a database of ours has had: none if it is empty.
+fn format(connection: &Connection) -> Result<i64> {
+    let (found, owner, tables): (i64, i32, i64) = connection.query_row(
+        "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema)
+         FROM pragma_user_version, pragma_application_id",
+        [],
+        |row| row.try_into(),
+    )?;
+    if owner != APPLICATION_ID && (found, owner, tables) != (0, 0, 0) {
+        Err(StoreError::Foreign)
+    } else if found > MIGRATIONS.len() as i64 {
+        Err(StoreError::Newer { found })
+    } else {
+        Ok(found)
+    }
+}
+
+fn check(connection: &Connection, pragma: &str) -> Result<()> {
+    let verdict: String = connection.pragma_query_value(None, pragma, |row| row.get(0))?;
+    let flaw = verdict.lines().find(|line| !line.starts_with("***")).filter(|line| *line != "ok");
+    flaw.map_or(Ok(()), |flaw| Err(StoreError::Damaged(flaw.into())))
 }
 
 /// A transaction. Its queries are in the files beside this one.

@@ -1,25 +1,82 @@
 //! Tokens, of which only hashes are kept.
 
-use rusqlite::params;
+use rusqlite::{Params, params};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
+use super::codec::Word;
 use super::{Result, Tx};
-use crate::model::Millis;
+use crate::model::time::Timestamp;
+use crate::model::{Millis, TokenId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Role {
+    /// Look, and change nothing
+    Read,
+    /// Also change the history, and the user's own reservations and applications
+    Write,
+    /// Send heartbeats, and nothing else
+    Agent,
+    /// Do anything
+    Admin,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Token {
+    pub id: TokenId,
+    /// Null for the server's own, which may act for any user.
+    pub user: Option<String>,
+    pub role: Role,
+    pub created: Timestamp,
+    pub revoked: Option<Timestamp>,
+}
 
 impl Tx<'_> {
-    pub fn has_token(&self, hash: &[u8]) -> Result<bool> {
-        self.value("SELECT count(*) FROM tokens WHERE hash = ? AND revoked_ms IS NULL", [hash])
+    /// Unless it was revoked.
+    pub fn token_with_hash(&self, hash: &[u8]) -> Result<Option<Token>> {
+        Ok(self.tokens_where("hash = ? AND revoked_ms IS NULL", [hash])?.pop())
     }
 
-    /// Adds a user's token, and revokes those that they had.
-    pub fn replace_token(&self, hash: &[u8], user: &str, role: &str, now: Millis) -> Result<()> {
-        self.execute(
-            "UPDATE tokens SET revoked_ms = ? WHERE user = ? AND revoked_ms IS NULL",
-            params![now, user],
+    /// In order of id, from the first that is `from` or later.
+    pub fn tokens(&self, from: TokenId, limit: usize) -> Result<Vec<Token>> {
+        self.tokens_where("id >= ? ORDER BY id LIMIT ?", [from.0, limit as i64])
+    }
+
+    /// One without a user revokes the last such.
+    pub fn add_token(
+        &self,
+        hash: &[u8],
+        user: Option<String>,
+        role: Role,
+        now: Millis,
+    ) -> Result<Token> {
+        if user.is_none() {
+            self.execute(
+                "UPDATE tokens SET revoked_ms = ? WHERE user IS NULL AND revoked_ms IS NULL",
+                [now],
+            )?;
+        }
+        let id = self.value(
+            "INSERT INTO tokens VALUES (NULL, ?, ?, ?, ?, NULL) RETURNING id",
+            params![hash, user, Word(role), now],
         )?;
-        self.execute(
-            "INSERT INTO tokens (hash, user, role, created_ms) VALUES (?, ?, ?, ?)",
-            params![hash, user, role, now],
-        )
-        .map(drop)
+        Ok(Token { id: TokenId(id), user, role, created: Timestamp(now), revoked: None })
+    }
+
+    /// False if there is no such token.
+    pub fn revoke_token(&self, id: TokenId, now: Millis) -> Result<bool> {
+        let sql = "UPDATE tokens SET revoked_ms = coalesce(revoked_ms, ?) WHERE id = ?";
+        Ok(self.execute(sql, [now, id.0])? > 0)
+    }
+
+    fn tokens_where(&self, clause: &str, params: impl Params) -> Result<Vec<Token>> {
+        let sql =
+            format!("SELECT id, user, role, created_ms, revoked_ms FROM tokens WHERE {clause}");
+        self.all(&sql, params, |row| {
+            let (id, user, Word(role), created, revoked) = row.try_into()?;
+            let (created, revoked) = (Timestamp(created), Option::map(revoked, Timestamp));
+            Ok(Token { id: TokenId(id), user, role, created, revoked })
+        })
     }
 }

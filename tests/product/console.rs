@@ -59,7 +59,8 @@ fn a_form_that_is_sent_twice_books_once_in_the_viewers_zone() {
     server.upload(history("etl", 1));
     let form = "arrival=2998-01-01T09:00&deadline=2998-01-02T09:00&nonce=1&book=true";
     for _ in 0..2 {
-        let reply = server.form("/pipeline?name=etl", &[("cookie", "skyline_zone=Asia/Tokyo")], form);
+        let reply =
+            server.form("/pipeline?name=etl", &[("cookie", "skyline_zone=Asia/Tokyo")], form);
         assert_eq!(reply.status(), 303, "{}", reply.body());
     }
     let booked = server.get("reservations")["items"].take();

@@ -1,8 +1,10 @@
 //! A scratch folder with a database, and the means to run commands and servers on it.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
@@ -10,6 +12,8 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use ureq::http::{Request, Response};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_skyline");
 
 /// Two nodes with four slots of 1 GiB and one vcore each.
 pub const CLUSTER: &str = r#"
@@ -81,11 +85,17 @@ impl Site {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_skyline"));
+        let mut command = self.program(BINARY);
+        command.args(arguments);
+        command
+    }
+
+    fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
         for variable in ["SKYLINE_DB", "SKYLINE_SERVER", "SKYLINE_CONFIG", "SKYLINE_TOKEN"] {
             command.env_remove(variable);
         }
-        command.current_dir(self.0.path()).args(arguments);
+        command.current_dir(self.0.path());
         command
     }
 
@@ -123,20 +133,22 @@ impl Site {
         self.start(&[&["serve", "--config", "cluster.toml"], more].concat())
     }
 
-    /// Runs a command that serves, and waits until it says where.
+    /// Runs a command that serves on a free port of loopback.
     pub fn start(&self, arguments: &[&str]) -> Server {
-        let mut command = self.command(arguments);
-        command.args(["--listen", "127.0.0.1:0"]).stdout(Stdio::null()).stderr(Stdio::piped());
-        let config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0);
-        let agent = config.proxy(None).build().into();
-        let mut server =
-            Server { process: Process(command.spawn().unwrap()), url: String::new(), agent };
-        let mut lines =
-            BufReader::new(server.process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
-        let first = lines.next().unwrap_or_default();
-        server.url = first.strip_prefix("Serving on ").expect(&first).into();
-        std::thread::spawn(move || lines.count());
-        server
+        Server::launch(self.command(&[arguments, &["--listen", "127.0.0.1:0"]].concat()))
+    }
+
+    /// Serves after a line of shell has set limits or variables.
+    pub fn serve_after(&self, line: &str) -> Server {
+        let serve = "serve --config cluster.toml --listen 127.0.0.1:0";
+        let mut shell = self.program("sh");
+        shell.args(["-c", &format!("{line} && exec \"$0\" {serve}"), BINARY]);
+        Server::launch(shell)
+    }
+
+    /// Opens the database behind the product's back.
+    pub fn sqlite(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.path("skyline.db")).unwrap()
     }
 }
 
@@ -168,11 +180,48 @@ pub struct Server {
     pub process: Process,
     pub url: String,
     agent: ureq::Agent,
+    log: JoinHandle<String>,
 }
 
 impl Server {
+    /// Waits until it says where it serves.
+    pub fn launch(mut command: Command) -> Self {
+        let mut process =
+            Process(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
+        let mut lines =
+            BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let first = lines.next().unwrap_or_default();
+        let config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0);
+        Self {
+            process,
+            url: first.strip_prefix("Serving on ").expect(&first).into(),
+            agent: config.proxy(None).build().into(),
+            log: std::thread::spawn(move || lines.collect()),
+        }
+    }
+
+    /// Kills it, and returns what it logged.
+    pub fn log(self) -> String {
+        drop(self.process);
+        self.log.join().unwrap()
+    }
+
+    /// Sends the head of a POST and the start of its body, and leaves the rest to the caller.
+    pub fn begin(&self, path: &str, length: usize, start: &str) -> TcpStream {
+        let mut stream = TcpStream::connect(self.url.trim_start_matches("http://")).unwrap();
+        let head = "Host: localhost\r\nConnection: close\r\nContent-Length:";
+        write!(stream, "POST /api/v1/{path} HTTP/1.1\r\n{head} {length}\r\n\r\n{start}").unwrap();
+        stream
+    }
+
     /// A path without a leading slash is below `/api/v1`.
-    pub fn request(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<Response<String>, ureq::Error> {
+    pub fn request(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: &[u8],
+    ) -> Result<Response<String>, ureq::Error> {
         let prefix = if path.starts_with('/') { "" } else { "/api/v1/" };
         let request = Request::builder().method(method).uri(format!("{}{prefix}{path}", self.url));
         let request =

@@ -6,7 +6,7 @@ use super::Backend::{self, Local, Remote};
 use crate::cli::client::Route;
 use crate::estimate::Options;
 use crate::export::Export;
-use crate::service::{Deliveries, Delivery, WhatToExport, WhichDeliveries};
+use crate::service::{Caller, Deliveries, Delivery, WhatToExport, WhichDeliveries};
 
 impl Backend {
     pub fn export(&self, what: WhatToExport, options: &Options) -> Result<Export> {
@@ -25,7 +25,9 @@ impl Backend {
 
     pub fn set_deliveries(&self, which: &WhichDeliveries, all: &[Delivery]) -> Result<()> {
         match self {
-            Local { service, .. } => Ok(service.set_deliveries(&which.target, all)?),
+            Local { service, .. } => {
+                Ok(service.set_deliveries(&Caller::local(), &which.target, all)?)
+            }
             Remote(client) => client.send("PUT", Route::new(["deliveries"]).query(which), &all),
         }
     }

@@ -9,8 +9,8 @@ use crate::estimate::Options;
 use crate::ingest::{Input, Problem};
 use crate::model::RunId;
 use crate::service::{
-    Backtest, BacktestOptions, EstimateEntry, EstimateView, ImportOptions, ImportReport, Page,
-    PageQuery, PipelineView, Regroup, RegroupReport, RunChange, RunView, ScheduleOptions,
+    Backtest, BacktestOptions, Caller, EstimateEntry, EstimateView, ImportOptions, ImportReport,
+    Page, PageQuery, PipelineView, Regroup, RegroupReport, RunChange, RunView, ScheduleOptions,
 };
 
 impl Backend {
@@ -18,7 +18,9 @@ impl Backend {
     pub fn import(&self, mut inputs: Vec<Input>, options: &ImportOptions) -> Result<ImportReport> {
         let bar = progress_bar(&inputs)?;
         match self {
-            Local { service, .. } => Ok(service.import(inputs, options, &|bytes| bar.inc(bytes))?),
+            Local { service, .. } => {
+                Ok(service.import(&Caller::local(), inputs, options, &|bytes| bar.inc(bytes))?)
+            }
             Remote(client) => {
                 let rules: Vec<_> = options.rules.iter().map(|rule| ("rule", rule)).collect();
                 let (method, route) = match &options.replace {
@@ -74,14 +76,14 @@ impl Backend {
 
     pub fn delete_run(&self, id: &RunId) -> Result<()> {
         match self {
-            Local { service, .. } => Ok(service.delete_run(id)?),
+            Local { service, .. } => Ok(service.delete_run(&Caller::local(), id)?),
             Remote(client) => client.delete(run_route(id)),
         }
     }
 
     pub fn change_run(&self, id: &RunId, change: &RunChange) -> Result<RunView> {
         match self {
-            Local { service, .. } => Ok(service.change_run(id, change)?),
+            Local { service, .. } => Ok(service.change_run(&Caller::local(), id, change)?),
             Remote(client) => client.send("PATCH", run_route(id), change),
         }
     }
@@ -95,7 +97,7 @@ impl Backend {
 
     pub fn regroup(&self, regroup: Regroup) -> Result<RegroupReport> {
         match self {
-            Local { service, .. } => Ok(service.regroup(regroup)?),
+            Local { service, .. } => Ok(service.regroup(&Caller::local(), regroup)?),
             Remote(client) => client.send("POST", Route::new(["regroup"]), &regroup),
         }
     }
@@ -118,7 +120,7 @@ impl Backend {
 
     pub fn pin(&self, pipeline: &str, options: &Options) -> Result<EstimateView> {
         match self {
-            Local { service, .. } => Ok(service.pin(pipeline, options)?),
+            Local { service, .. } => Ok(service.pin(&Caller::local(), pipeline, options)?),
             Remote(client) => {
                 client.send("PUT", Route::new(["pipelines", pipeline, "pin"]).query(options), &())
             }
@@ -127,7 +129,7 @@ impl Backend {
 
     pub fn unpin(&self, pipeline: &str) -> Result<()> {
         match self {
-            Local { service, .. } => Ok(service.unpin(pipeline)?),
+            Local { service, .. } => Ok(service.unpin(&Caller::local(), pipeline)?),
             Remote(client) => client.delete(Route::new(["pipelines", pipeline, "pin"])),
         }
     }

@@ -2,10 +2,11 @@
 
 mod exports;
 mod history;
+mod operations;
 mod reservations;
 mod scheduling;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::arguments::Global;
 use super::client::{Client, REPLY_TIMEOUT};
@@ -31,8 +32,7 @@ impl Backend {
             return remote(url);
         }
         let database = global.database();
-        let lock = DatabaseLock::open(&database)
-            .with_context(|| format!("cannot open {}", database.display()))?;
+        let lock = DatabaseLock::open(&database)?;
         Ok(match lock.share()? {
             Some(url) => remote(&url)?,
             None => Local { service: Box::new(Service::open(&database, config)?), _lock: lock },

@@ -7,8 +7,8 @@ use crate::cli::client::Route;
 use crate::model::{BookingId, MaintenanceId, ReservationId};
 use crate::plan::Maintenance;
 use crate::service::{
-    EventView, MaintenanceView, OccurrenceChange, OccurrenceView, Page, PageQuery, PlanView,
-    ReservationRequest, ReservationView, WhichEvents, WhichOccurrences, WhichPlan,
+    Caller, EventView, MaintenanceView, OccurrenceChange, OccurrenceView, Page, PageQuery,
+    PlanView, ReservationRequest, ReservationView, WhichEvents, WhichOccurrences, WhichPlan,
     WhichReservations,
 };
 
@@ -21,7 +21,9 @@ impl Backend {
     ) -> Result<ReservationView> {
         let mode = [("dry_run", dry_run)];
         match (self, replaces) {
-            (Local { service, .. }, _) => Ok(service.reserve(replaces, request, dry_run)?.0),
+            (Local { service, .. }, _) => {
+                Ok(service.reserve(&Caller::local(), replaces, request, dry_run)?.0)
+            }
             (Remote(client), None) => {
                 client.send("POST", Route::new(["reservations"]).query(&mode), &request)
             }
@@ -49,7 +51,7 @@ impl Backend {
 
     pub fn cancel(&self, id: ReservationId) -> Result<()> {
         match self {
-            Local { service, .. } => Ok(service.cancel(id)?),
+            Local { service, .. } => Ok(service.cancel(&Caller::local(), id)?),
             Remote(client) => client.delete(route(id)),
         }
     }
@@ -77,9 +79,11 @@ impl Backend {
         change: OccurrenceChange,
     ) -> Result<OccurrenceView> {
         match self {
-            Local { service, .. } => {
-                Ok(service.change_occurrence(BookingId { reservation, occurrence }, change)?)
-            }
+            Local { service, .. } => Ok(service.change_occurrence(
+                &Caller::local(),
+                BookingId { reservation, occurrence },
+                change,
+            )?),
             Remote(client) => {
                 let (id, number) = (reservation.to_string(), occurrence.to_string());
                 client.send(
@@ -114,14 +118,14 @@ impl Backend {
 
     pub fn add_maintenance(&self, window: Maintenance) -> Result<MaintenanceView> {
         match self {
-            Local { service, .. } => Ok(service.add_maintenance(window)?),
+            Local { service, .. } => Ok(service.add_maintenance(&Caller::local(), window)?),
             Remote(client) => client.send("POST", Route::new(["maintenance"]), &window),
         }
     }
 
     pub fn remove_maintenance(&self, id: MaintenanceId) -> Result<()> {
         match self {
-            Local { service, .. } => Ok(service.remove_maintenance(id)?),
+            Local { service, .. } => Ok(service.remove_maintenance(&Caller::local(), id)?),
             Remote(client) => client.delete(Route::new(["maintenance", &id.to_string()])),
         }
     }

@@ -7,14 +7,14 @@ use crate::cli::client::Route;
 use crate::model::ApplicationId;
 use crate::scheduler::{NodeView, QueueMetrics, Submission};
 use crate::service::{
-    ApplicationView, ContainerRecord, Explanation, Finish, NodeChange, Page, PageQuery, Reloaded,
-    WhichApplications,
+    ApplicationView, Caller, ContainerRecord, Explanation, Finish, NodeChange, Page, PageQuery,
+    Reloaded, WhichApplications,
 };
 
 impl Backend {
     pub fn submit(&self, submission: Submission) -> Result<ApplicationView> {
         match self {
-            Local { service, .. } => Ok(service.submit(submission)?),
+            Local { service, .. } => Ok(service.submit(&Caller::local(), submission)?),
             Remote(client) => client.send("POST", Route::new(["applications"]), &submission),
         }
     }
@@ -39,7 +39,7 @@ impl Backend {
 
     pub fn finish(&self, id: ApplicationId, finish: Finish) -> Result<ApplicationView> {
         match self {
-            Local { service, .. } => Ok(service.finish(id, finish)?),
+            Local { service, .. } => Ok(service.finish(&Caller::local(), id, finish)?),
             Remote(client) => client.send(
                 "POST",
                 Route::new(["applications", &id.to_string(), "finish"]),
@@ -73,14 +73,14 @@ impl Backend {
 
     pub fn change_node(&self, name: String, change: NodeChange) -> Result<NodeView> {
         match self {
-            Local { service, .. } => Ok(service.change_node(name, change)?),
+            Local { service, .. } => Ok(service.change_node(&Caller::local(), name, change)?),
             Remote(client) => client.send("PATCH", Route::new(["nodes", &name]), &change),
         }
     }
 
     pub fn remove_node(&self, name: &str) -> Result<()> {
         match self {
-            Local { service, .. } => Ok(service.remove_node(name.into())?),
+            Local { service, .. } => Ok(service.remove_node(&Caller::local(), name.into())?),
             Remote(client) => client.delete(Route::new(["nodes", name])),
         }
     }
@@ -101,7 +101,7 @@ impl Backend {
 
     pub fn reload(&self) -> Result<Reloaded> {
         match self {
-            Local { service, .. } => Ok(service.reload()?),
+            Local { service, .. } => Ok(service.reload(&Caller::local())?),
             Remote(client) => client.send("POST", Route::new(["reload"]), &()),
         }
     }

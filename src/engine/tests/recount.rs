@@ -127,7 +127,7 @@ impl World {
             [(live().count() + ended().count()) as u64; 2]
         );
         let lost_work = by(Exit::Preempted).map(|(container, at, _)| {
-            container.resources.get(&crate::Resource::Memory) as f64
+            container.resources.get(&crate::model::Resource::Memory) as f64
                 * (at - container.start_ms) as f64
                 / 1000.0
         });

@@ -16,6 +16,7 @@ use actix_web::{
 use super::{Problem, Shared, call, logs};
 use crate::console::{POLICY, Page, cluster, import};
 use crate::model::time::Zone;
+use crate::service::Caller;
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config
@@ -61,7 +62,7 @@ type Reply = Result<HttpResponse, ErrorPage>;
 
 /// A problem, for people.
 #[derive(Debug)]
-struct ErrorPage(Problem);
+pub(super) struct ErrorPage(Problem);
 
 impl<E: Into<Problem>> From<E> for ErrorPage {
     fn from(error: E) -> Self {
@@ -89,11 +90,12 @@ async fn show_import(viewer: Viewer) -> Reply {
 #[post("/import")]
 async fn upload(
     state: Shared,
+    by: Caller,
     viewer: Viewer,
     request: HttpRequest,
     body: web::Payload,
 ) -> HttpResponse {
-    let (head, outcome) = match logs::import(&state, &request, body, None).await {
+    let (head, outcome) = match logs::import(&state, by, &request, body, None).await {
         Ok(report) => (HttpResponse::Ok(), Ok(report.0)),
         Err(problem) => (problem.head(), Err(problem.detail)),
     };

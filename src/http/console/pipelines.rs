@@ -15,8 +15,8 @@ use crate::model::RunId;
 use crate::model::time::Zone;
 use crate::plan::Denial;
 use crate::service::{
-    BacktestOptions, Error, PageQuery, Result, RunChange, ScheduleOptions, Service, WhatToExport,
-    WhichPlan, WhichReservations, now,
+    BacktestOptions, Caller, Error, PageQuery, Result, RunChange, ScheduleOptions, Service,
+    WhatToExport, WhichPlan, WhichReservations, now,
 };
 
 const MAX_RUNS: usize = 500;
@@ -45,6 +45,7 @@ async fn show(state: Shared, viewer: Viewer, Query(query): Query<pipeline::Query
 #[post("/pipeline")]
 async fn send_form(
     state: Shared,
+    by: Caller,
     viewer: Viewer,
     Query(query): Query<pipeline::Query>,
     Form(form): Form<reserve::Form>,
@@ -52,7 +53,9 @@ async fn send_form(
     let zone = viewer.0.clone();
     let sent = call(&state, move |service| {
         let request = form.request(&query, &zone).map_err(Error::Invalid);
-        let outcome = match request.and_then(|request| service.reserve(None, request, !form.book)) {
+        let outcome = match request
+            .and_then(|request| service.reserve(&by, None, request, !form.book))
+        {
             Ok((booked, _)) if form.book => return Ok(Ok(plan::Query::showing(&booked, &zone))),
             Ok((booked, _)) => {
                 let (from, to) = (Some(booked.current.arrival), Some(booked.current.deadline));
@@ -76,12 +79,15 @@ struct Exclusion {
 #[post("/exclude")]
 async fn exclude(
     state: Shared,
+    by: Caller,
     query: Query<pipeline::Query>,
     Query(which): Query<Exclusion>,
 ) -> Reply {
     let id = RunId { pipeline: query.name.clone(), run: which.run };
-    call(&state, move |service| service.change_run(&id, &RunChange { excluded: which.excluded }))
-        .await?;
+    call(&state, move |service| {
+        service.change_run(&by, &id, &RunChange { excluded: which.excluded })
+    })
+    .await?;
     go_to(query.to("/pipeline", "runs"))
 }
 

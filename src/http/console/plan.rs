@@ -10,7 +10,7 @@ use crate::export::Target;
 use crate::http::{Problem, Shared, call};
 use crate::model::{BookingId, ReservationId};
 use crate::service::{
-    Error, OccurrenceChange, PageQuery, WhatToExport, WhichOccurrences, WhichPlan,
+    Caller, Error, OccurrenceChange, PageQuery, WhatToExport, WhichOccurrences, WhichPlan,
 };
 
 const LISTED: usize = 20;
@@ -55,20 +55,21 @@ async fn show_reservation(state: Shared, viewer: Viewer, id: Path<ReservationId>
 }
 
 #[post("/reservations/{id}/cancel")]
-async fn cancel(state: Shared, id: Path<ReservationId>) -> Reply {
+async fn cancel(state: Shared, by: Caller, id: Path<ReservationId>) -> Reply {
     let id = *id;
-    call(&state, move |service| service.cancel(id)).await?;
+    call(&state, move |service| service.cancel(&by, id)).await?;
     go_to(format!("/reservations/{id}"))
 }
 
 #[post("/reservations/{id}/occurrences/{number}")]
 async fn skip(
     state: Shared,
+    by: Caller,
     path: Path<(ReservationId, u32)>,
     Form(change): Form<OccurrenceChange>,
 ) -> Reply {
     let (reservation, occurrence) = *path;
     let id = BookingId { reservation, occurrence };
-    call(&state, move |service| service.change_occurrence(id, change)).await?;
+    call(&state, move |service| service.change_occurrence(&by, id, change)).await?;
     go_to(format!("/reservations/{reservation}#occurrences"))
 }

@@ -37,7 +37,7 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 }
 
 #[derive(Debug)]
-struct RemoteException(Problem);
+pub(super) struct RemoteException(Problem);
 
 impl From<Problem> for RemoteException {
     fn from(problem: Problem) -> Self {

@@ -12,7 +12,7 @@ use crate::export::yarn::Body;
 use crate::http::{Problem, Shared, call};
 use crate::model::{Millis, ReservationId};
 use crate::service::{
-    self, Error, OccurrenceState, PageQuery, ReservationRequest, ReservationView, Service,
+    self, Caller, Error, OccurrenceState, PageQuery, ReservationRequest, ReservationView, Service,
     WhichReservations,
 };
 
@@ -24,7 +24,7 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 
 /// Hadoop's "simple" authentication.
 #[derive(Deserialize)]
-struct Caller {
+struct Named {
     #[serde(rename = "user.name")]
     user: Option<String>,
 }
@@ -81,13 +81,13 @@ async fn plan<T: Send + 'static>(
     })
 }
 
-fn request(body: Body, caller: Caller) -> Result<(YarnId, ReservationRequest), Problem> {
+fn request(body: Body, named: Named) -> Result<(YarnId, ReservationRequest), Problem> {
     let id = YarnId::parse(&body.reservation_id)?;
     let request =
         ReservationRequest::try_from(body.reservation_definition).map_err(Problem::invalid)?;
     Ok((
         id,
-        ReservationRequest { queue: body.queue, user: caller.user, key: Some(id.key()), ..request },
+        ReservationRequest { queue: body.queue, user: named.user, key: Some(id.key()), ..request },
     ))
 }
 
@@ -100,14 +100,16 @@ async fn new_reservation(state: Shared) -> Reply {
 #[post("/reservation/submit")]
 async fn submit(
     state: Shared,
-    caller: Query<Caller>,
+    by: Caller,
+    named: Query<Named>,
     body: Json<Body>,
 ) -> Result<HttpResponse, RemoteException> {
-    let (id, request) = request(body.0, caller.0)?;
+    let (id, request) = request(body.0, named.0)?;
     if id.0 == 0 {
         return Err(Problem::invalid("that id is not one from new-reservation").into());
     }
-    let (booked, _) = plan(&state, |service| service.reserve(None, request, false)).await?;
+    let (booked, _) =
+        plan(&state, move |service| service.reserve(&by, None, request, false)).await?;
     if booked.current.state == OccurrenceState::Cancelled {
         return Err(Problem::invalid(format!("{} was deleted; use a new id", id.key())).into());
     }
@@ -115,22 +117,22 @@ async fn submit(
 }
 
 #[post("/reservation/update")]
-async fn update(state: Shared, caller: Query<Caller>, body: Json<Body>) -> Reply {
-    let (id, request) = request(body.0, caller.0)?;
+async fn update(state: Shared, by: Caller, named: Query<Named>, body: Json<Body>) -> Reply {
+    let (id, request) = request(body.0, named.0)?;
     plan(&state, move |service| {
         // With its queue, it is what a later submit of the same definition is compared with.
         let own = id.find(service)?;
         let queue = Some(service.reservation(own)?.queue);
-        service.reserve(Some(own), ReservationRequest { queue, ..request }, false)
+        service.reserve(&by, Some(own), ReservationRequest { queue, ..request }, false)
     })
     .await?;
     Ok(Json(Value::Null))
 }
 
 #[post("/reservation/delete")]
-async fn delete(state: Shared, body: Json<Body>) -> Reply {
+async fn delete(state: Shared, by: Caller, body: Json<Body>) -> Reply {
     let id = YarnId::parse(&body.reservation_id)?;
-    plan(&state, move |service| service.cancel_open(id.find(service)?)).await?;
+    plan(&state, move |service| service.cancel_open(&by, id.find(service)?)).await?;
     Ok(Json(Value::Null))
 }
 
@@ -181,18 +183,17 @@ fn open_between(
     to: Millis,
 ) -> service::Result<Vec<ReservationView>> {
     let which = WhichReservations { queue: Some(queue), ..WhichReservations::default() };
-    let (mut found, mut cursor) = (Vec::new(), None);
-    loop {
-        let page = service.reservations(&which, &PageQuery { cursor, limit: None })?;
-        found.extend(page.items.into_iter().filter(|view| {
+    let mut found = Vec::new();
+    let take = |views: Vec<ReservationView>| {
+        found.extend(views.into_iter().filter(|view| {
             view.current.arrival.0 <= to
                 && (view.current.deadline.0 > from || view.repeat.is_some())
         }));
-        cursor = page.next;
-        if found.len() > MAX_LISTED {
-            return Err(Error::Invalid(format!("more than {MAX_LISTED} match; narrow the times")));
-        } else if cursor.is_none() {
-            return Ok(found);
+        match found.len() > MAX_LISTED {
+            true => Err(Error::Invalid(format!("more than {MAX_LISTED} match; narrow the times"))),
+            false => Ok(()),
         }
-    }
+    };
+    PageQuery::each(|page| service.reservations(&which, page), take)?;
+    Ok(found)
 }

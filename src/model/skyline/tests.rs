@@ -59,14 +59,14 @@ proptest! {
     fn adding_then_removing_intervals_retraces_its_steps(intervals in intervals()) {
         let mut skyline = Skyline::default();
         for (when, amount) in intervals.clone() {
-            skyline.add(when, amount).unwrap();
+            skyline.add_steps(&Steps::constant(when, amount)).unwrap();
         }
         prop_assert_eq!(&skyline, &build(&intervals));
         let apart = intervals.iter().map(|interval| build(&vec![interval.clone()]));
         prop_assert_eq!(&skyline, &Skyline::sum(apart.collect()).unwrap());
         for (index, (when, amount)) in intervals.iter().cloned().enumerate() {
             prop_assert_eq!(read(&skyline), dense(&intervals[index..].to_vec()));
-            skyline.remove(when, amount).unwrap();
+            skyline.remove_steps(&Steps::constant(when, amount)).unwrap();
         }
         prop_assert!(skyline.is_empty());
     }
@@ -113,7 +113,10 @@ proptest! {
 fn overflow_is_an_error_that_changes_nothing() {
     let full = Skyline::from_intervals([(5..10, Resources::new(Resources::MAX, 0))]).unwrap();
     let mut skyline = full.clone();
-    assert_eq!(skyline.add(0..6, Resources::new(1, 0)), Err(SkylineError::Overflow));
+    assert_eq!(
+        skyline.add_steps(&Skyline::constant(0..6, Resources::new(1, 0))),
+        Err(SkylineError::Overflow)
+    );
     assert_eq!(skyline.shifted(Millis::MAX), Err(SkylineError::Overflow));
     assert_eq!(skyline, full);
 }

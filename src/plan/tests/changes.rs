@@ -38,7 +38,7 @@ fn a_high_priority_takes_the_place_of_a_low_one_that_the_loss_did_not_touch() {
     let mut calendar = calendar(4);
     calendar.book(whole(&[(10, 4)]), 10..20).unwrap();
     calendar.reserve(Definition { priority: 1, ..once(whole(&[(10, 4)]), 0..20) }, false).unwrap();
-    let away = [(slots(4), crate::Steps::constant(0..10 * SECOND, 1))].into();
+    let away = [(slots(4), crate::model::Steps::constant(0..10 * SECOND, 1))].into();
     calendar.set_supply([(None, Supply { away, ..supply(1, 4, BookingLimits::default()) })].into());
     assert_eq!(calendar.starts(), [None, Some(10)]);
     assert_eq!(limit_of(calendar.book(whole(&[(5, 1)]), 0..5).unwrap_err()), Limit::Maintenance);

@@ -88,7 +88,11 @@ fn check_satisfies(booking: &Booking, demand: &Demand) {
         let mut left = counts.clone();
         for _ in 0..stage.gangs() {
             let start = left.span().start;
-            left.remove(start..start + stage.duration_ms, stage.gang_size()).unwrap();
+            left.remove_steps(&crate::model::Steps::constant(
+                start..start + stage.duration_ms,
+                stage.gang_size(),
+            ))
+            .unwrap();
         }
         assert!(left.is_empty());
         assert!(*interpreter != Interpreter::OrderNoGap || counts.window_min(counts.span()) > 0);

@@ -118,7 +118,7 @@ fn weekends_get_their_own_size() {
 #[test]
 fn a_day_of_maintenance_costs_one_occurrence_and_a_new_priority_moves_nothing() {
     let day = at("2027-01-10T00:00:00Z");
-    let away = [(slots(4), crate::Steps::constant(day..day + DAY, 1))].into();
+    let away = [(slots(4), crate::model::Steps::constant(day..day + DAY, 1))].into();
     let supply = Supply { away, ..supply(1, 4, BookingLimits::default()) };
     let mut calendar = calendar_with(supply, at("2027-01-01T00:00:00Z"));
     let id = calendar.reserve(daily(2, "UTC"), false).unwrap().reservation.id;

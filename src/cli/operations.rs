@@ -1,0 +1,144 @@
+//! The commands for looking after a server: tokens, the audit log, pruning and backups.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::Subcommand;
+use serde_json::json;
+
+use super::arguments::Global;
+use super::backend::Backend;
+use super::output::{Output, printable};
+use super::tables::{Listed, time};
+use crate::model::{TokenId, word};
+use crate::service::{self, AuditEntry, Pruned, Retention, Token, TokenRequest, WhichChanges};
+use crate::words::count;
+
+#[derive(Subcommand)]
+pub(super) enum Operation {
+    /// List tokens, or create or revoke one
+    #[command(after_help = "Examples:
+  skyline tokens create airflow --role write > airflow.token
+  skyline tokens revoke 2")]
+    Tokens {
+        #[command(subcommand)]
+        command: Option<TokenCommand>,
+    },
+    /// List who changed what
+    #[command(after_help = "Example:
+  skyline audit --last 7d --user airflow")]
+    Audit(WhichChanges),
+    /// Delete what has grown old, by these ages or else by [retention] in the config
+    #[command(after_help = "Example:
+  skyline prune --runs 400d --applications 30d --dry-run")]
+    Prune {
+        #[command(flatten)]
+        ages: Retention,
+        /// Count what would go, and delete nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Copy the database to a new file, even while a server has it open
+    #[command(after_help = "Example:
+  skyline backup /backups/skyline-$(date +%F).db")]
+    Backup { file: PathBuf },
+    /// Put a backup in the database's place, and keep the old one beside it
+    #[command(after_help = "Example:
+  skyline restore /backups/skyline-2030-01-31.db")]
+    Restore { file: PathBuf },
+}
+
+#[derive(Subcommand)]
+pub(super) enum TokenCommand {
+    /// Make a token, and print it this once
+    Create(TokenRequest),
+    /// Stop a token from working, at once
+    Revoke { id: TokenId },
+}
+
+pub(super) fn run(global: &Global, operation: Operation, out: Output) -> Result<()> {
+    let backend = || Backend::open(global);
+    let database = || match global.server {
+        Some(_) => bail!("this works on files: run it on the server's machine, with --db"),
+        None => Ok(global.database()),
+    };
+    match operation {
+        Operation::Tokens { command: None } => {
+            let backend = backend()?;
+            out.list(|page| backend.tokens(page))
+        }
+        Operation::Tokens { command: Some(TokenCommand::Create(request)) } => {
+            out.one(&backend()?.create_token(request)?, |new| {
+                eprintln!("This is token {}. It cannot be shown again.", new.token.id);
+                new.secret.clone()
+            })
+        }
+        Operation::Tokens { command: Some(TokenCommand::Revoke { id }) } => {
+            backend()?.revoke_token(id)?;
+            out.one(&json!({"revoked": id}), |_| format!("Token {id} works no more."))
+        }
+        Operation::Audit(which) => {
+            let backend = backend()?;
+            out.list(|page| backend.audit(&which, page))
+        }
+        Operation::Prune { ages, dry_run } => out.one(&backend()?.prune(ages, dry_run)?, pruned),
+        Operation::Backup { file } => {
+            let bytes = service::back_up(&database()?, &file)?;
+            let file = file.display().to_string();
+            out.one(&json!({"backup": file, "bytes": bytes}), |_| {
+                format!("Wrote and checked {}, {}.", printable(&file), indicatif::HumanBytes(bytes))
+            })
+        }
+        Operation::Restore { file } => {
+            let replaced = service::restore(&file, &database()?)?;
+            let replaced = replaced.map(|path| path.display().to_string());
+            out.one(&json!({"replaced": replaced}), |_| match &replaced {
+                Some(path) => format!("Restored. What it replaced is now {}.", printable(path)),
+                None => "Restored.".into(),
+            })
+        }
+    }
+}
+
+fn pruned(Pruned { dry_run, runs, applications, reservations, events, audit }: &Pruned) -> String {
+    format!(
+        "{} {}, {}, {}, {} and {} of the audit log.",
+        if *dry_run { "This would delete" } else { "Deleted" },
+        count(*runs, "run"),
+        count(*applications, "application"),
+        count(*reservations, "reservation"),
+        count(*events, "event"),
+        count(*audit, "line"),
+    )
+}
+
+impl Listed for Token {
+    const HEADER: &[&str] = &["ID", "USER", "ROLE", "CREATED", "REVOKED"];
+    const NONE: &str = "There are no tokens. Make one with `skyline tokens create`.";
+
+    fn row(&self) -> Vec<String> {
+        vec![
+            self.id.to_string(),
+            self.user.clone().unwrap_or_else(|| "(the server's own)".into()),
+            word(self.role),
+            time(self.created.0),
+            self.revoked.map(|at| time(at.0)).unwrap_or_default(),
+        ]
+    }
+}
+
+impl Listed for AuditEntry {
+    const HEADER: &[&str] = &["TIME", "USER", "TOKEN", "FROM", "ACTION", "SUBJECT"];
+    const NONE: &str = "No change matches.";
+
+    fn row(&self) -> Vec<String> {
+        vec![
+            time(self.at.0),
+            self.user.clone().unwrap_or_default(),
+            self.token.map(|id| id.to_string()).unwrap_or_default(),
+            self.origin.clone(),
+            self.action.clone(),
+            self.subject.clone(),
+        ]
+    }
+}

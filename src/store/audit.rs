@@ -1,0 +1,59 @@
+//! The audit log.
+
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Result, Tx};
+use crate::model::time::Timestamp;
+use crate::model::{Millis, TokenId};
+
+/// A change that somebody made.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct AuditEntry {
+    /// Rises in the order of the changes. It is given when the entry is stored.
+    pub id: i64,
+    pub at: Timestamp,
+    /// The user of the token, if there was one and it names one.
+    pub user: Option<String>,
+    pub token: Option<TokenId>,
+    /// The address of a request, or the `uid` of a command that ran with no server.
+    pub origin: String,
+    /// For programs. It never changes.
+    #[schema(example = "cancel")]
+    pub action: String,
+    /// For people.
+    #[schema(example = "reservation 7")]
+    pub subject: String,
+}
+
+impl Tx<'_> {
+    pub fn audit(&self, entry: &AuditEntry) -> Result<()> {
+        let AuditEntry { at, user, token, origin, action, subject, .. } = entry;
+        self.execute(
+            "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+            params![at.0, user, token.map(|id| id.0), origin, action, subject],
+        )
+        .map(drop)
+    }
+
+    /// In order of id, from the first that is `from` or later.
+    pub fn audit_entries(
+        &self,
+        from: i64,
+        since: Millis,
+        user: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<AuditEntry>> {
+        self.all(
+            "SELECT * FROM audit WHERE id >= ?1 AND at_ms >= ?2 AND (?3 IS NULL OR user = ?3)
+             ORDER BY id LIMIT ?4",
+            params![from, since, user, limit as i64],
+            |row| {
+                let (id, at, user, token, origin, action, subject) = row.try_into()?;
+                let (at, token) = (Timestamp(at), Option::map(token, TokenId));
+                Ok(AuditEntry { id, at, user, token, origin, action, subject })
+            },
+        )
+    }
+}

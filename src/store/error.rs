@@ -1,0 +1,52 @@
+//! What can be wrong with a database, and what to do about it.
+
+use rusqlite::ErrorCode;
+
+use super::MIGRATIONS;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum StoreError {
+    #[error(
+        "it was written by a newer Skyline (format {found}; this one reads up to {}), and was left \
+         untouched",
+        MIGRATIONS.len()
+    )]
+    Newer { found: i64 },
+    #[error("it is not a Skyline database, and was left untouched")]
+    Foreign,
+    #[error("another program has it locked; nothing was changed")]
+    Locked,
+    #[error("its disk is full; nothing was changed")]
+    Full,
+    #[error("it or its folder is read-only; nothing was changed")]
+    ReadOnly,
+    #[error("its disk is failing, full or over a quota; nothing was changed")]
+    Disk,
+    #[error("it is damaged ({0}); put a backup in its place with `skyline restore`")]
+    Damaged(String),
+    #[error("{0}")]
+    Other(String),
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy) => Self::Locked,
+            Some(ErrorCode::DiskFull) => Self::Full,
+            Some(ErrorCode::ReadOnly) => Self::ReadOnly,
+            Some(ErrorCode::SystemIoFailure) => Self::Disk,
+            Some(ErrorCode::DatabaseCorrupt) => Self::Damaged(error.to_string()),
+            Some(ErrorCode::NotADatabase) => Self::Foreign,
+            _ => Self::Other(error.to_string()),
+        }
+    }
+}
+
+impl From<rusqlite_migration::Error> for StoreError {
+    fn from(error: rusqlite_migration::Error) -> Self {
+        match error {
+            rusqlite_migration::Error::RusqliteError { err, .. } => err.into(),
+            other => Self::Other(other.to_string()),
+        }
+    }
+}

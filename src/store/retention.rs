@@ -1,0 +1,93 @@
+//! Finds and deletes what has grown old.
+
+use rusqlite::named_params;
+
+use super::codec::Json;
+use super::{Result, Tx};
+use crate::model::Millis;
+
+/// Few enough rows to delete without holding other writers up.
+const BATCH: i64 = 500;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Aged {
+    /// A pipeline that is in use keeps this many of its newest whole runs, however old.
+    Runs {
+        kept: usize,
+    },
+    Applications,
+    Reservations,
+    Events,
+    Audit,
+}
+
+impl Aged {
+    pub fn table(self) -> &'static str {
+        match self {
+            Self::Runs { .. } => "runs",
+            Self::Applications => "applications",
+            Self::Reservations => "reservations",
+            Self::Events => "events",
+            Self::Audit => "audit",
+        }
+    }
+
+    fn condition(self) -> String {
+        match self {
+            Self::Runs { kept } => format!(
+                "submit_ms < :before AND (
+                     submit_ms < (SELECT submit_ms FROM runs
+                                  WHERE pipeline_id = old.pipeline_id AND whole AND NOT excluded
+                                  ORDER BY submit_ms DESC LIMIT 1 OFFSET {kept} - 1)
+                     OR (SELECT pinned IS NULL
+                             AND NOT EXISTS (SELECT 1 FROM runs WHERE pipeline_id = pipelines.id
+                                             AND submit_ms >= :before)
+                             AND NOT EXISTS (SELECT 1 FROM reservations
+                                             WHERE follows AND pipeline = pipelines.name AND {OPEN})
+                         FROM pipelines WHERE id = old.pipeline_id))"
+            ),
+            Self::Applications => "finish_ms < :before".into(),
+            Self::Reservations => format!(
+                "NOT {OPEN} AND accepted_ms < :before
+                 AND NOT EXISTS (SELECT 1 FROM bookings WHERE reservation_id = old.id
+                                 AND deadline_ms >= :before)
+                 AND NOT EXISTS (SELECT 1 FROM applications WHERE reservation_id = old.id)"
+            ),
+            Self::Events | Self::Audit => "at_ms < :before".into(),
+        }
+    }
+}
+
+/// Of a row of `reservations`.
+const OPEN: &str = "(next_arrival_ms IS NOT NULL
+    OR EXISTS (SELECT 1 FROM bookings WHERE reservation_id = id AND NOT closed))";
+
+impl Tx<'_> {
+    /// The ids of the next few rows that are from `before` some time, in order.
+    pub fn aged(&self, kind: Aged, before: Millis, after_id: i64) -> Result<Vec<i64>> {
+        let (table, condition) = (kind.table(), kind.condition());
+        self.all(
+            &format!(
+                "SELECT id FROM {table} AS old WHERE id > :after AND {condition}
+                 ORDER BY id LIMIT {BATCH}"
+            ),
+            named_params! {":after": after_id, ":before": before},
+            |row| row.get(0),
+        )
+    }
+
+    /// Deletes those of some rows that are still old, with all that belongs to them.
+    pub fn delete_aged(&self, kind: Aged, before: Millis, ids: &[i64]) -> Result<usize> {
+        let (table, condition) = (kind.table(), kind.condition());
+        let rows = format!(
+            "{table} AS old WHERE id IN (SELECT value FROM json_each(:ids)) AND {condition}"
+        );
+        let params = named_params! {":ids": Json(ids), ":before": before};
+        let Aged::Runs { .. } = kind else {
+            return self.execute(&format!("DELETE FROM {rows}"), params);
+        };
+        let runs = self.all(&format!("SELECT id FROM {rows}"), params, |row| row.get(0))?;
+        self.edit_history(|history| runs.iter().try_for_each(|run| history.clear_row(*run)))?;
+        Ok(runs.len())
+    }
+}

@@ -1,0 +1,182 @@
+//! Kills the server at seeded moments of mixed work. `SKYLINE_KILLS` says how many times.
+//!
+//! Each piece of work has a name of its own and goes through steps. After a kill, it must be there
+//! once and whole, at the last step that was acknowledged or at the one that was under way.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use crate::harness::{Server, Site, slots};
+
+const CLUSTER: &str = r#"
+nodes = [{ name = "worker", count = 8, resources = { memory_mb = 1048576, vcores = 1024 } }]
+queues.batch = { capacity = 100, reservable = true }
+"#;
+const RUNS: usize = 40;
+const OCCURRENCES: usize = 5;
+/// A new database after this many keeps the checks quick.
+const KILLS_PER_DATABASE: u64 = 10;
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    /// Uploaded.
+    Import,
+    /// Booked, and cancelled.
+    Booking,
+    /// Given three containers, one released, and finished.
+    Allocation,
+}
+
+impl Kind {
+    /// The request for a step, or `None` after the last. `made` is the reply to the first.
+    fn request(
+        self,
+        name: &str,
+        step: usize,
+        made: &Value,
+    ) -> Option<(&'static str, String, String)> {
+        let id = &made["id"];
+        Some(match (self, step) {
+            (Self::Import, 0) => {
+                let rows = (0..RUNS).map(|run| format!("{name},{run},{run}000,{run}100,1024,1\n"));
+                let header = "pipeline,run,start,end,memory_mb,vcores\n".to_string();
+                ("POST", "logs".into(), rows.fold(header, |all, row| all + &row))
+            }
+            (Self::Booking, 0) => {
+                let stage =
+                    json!({"containers": 1, "resources": {"vcores": 1}, "duration_ms": 1000});
+                let repeat = json!({"every": "1d", "until": "2998-01-05T12:00:00Z"});
+                let request = json!({"name": name, "key": name, "arrival": "2998-01-01T00:00:00Z", "repeat": repeat, "stages": [stage]});
+                ("POST", "reservations".into(), request.to_string())
+            }
+            (Self::Booking, 1) => ("DELETE", format!("reservations/{id}"), String::new()),
+            (Self::Allocation, 0) => {
+                let request = json!({"name": name, "pipeline": name, "requests": slots(3)});
+                ("POST", "applications".into(), request.to_string())
+            }
+            (Self::Allocation, 1) => {
+                let container = &made["containers"][0]["id"];
+                ("DELETE", format!("applications/{id}/containers/{container}"), String::new())
+            }
+            (Self::Allocation, 2) => ("POST", format!("applications/{id}/finish"), "{}".into()),
+            _ => return None,
+        })
+    }
+}
+
+/// For each piece of work, how many of its steps were acknowledged.
+type Steps = BTreeMap<String, usize>;
+
+/// Works until the server is gone. Its last piece had one more step under way.
+fn work(server: &Server, kind: Kind, prefix: &str, replies: &AtomicUsize) -> (Steps, String) {
+    let mut done = Steps::new();
+    for number in 0.. {
+        let (name, mut made) = (format!("{prefix}-{number}"), Value::Null);
+        // Some are left at each step.
+        for step in 0..=number % 3 {
+            let Some((method, path, body)) = kind.request(&name, step, &made) else { break };
+            let Ok(reply) = server.request(method, &path, &[], body.as_bytes()) else {
+                return (done, name);
+            };
+            assert!(reply.status().is_success(), "{path}: {}", reply.body());
+            if step == 0 {
+                made = serde_json::from_str(reply.body()).unwrap();
+            }
+            done.insert(name.clone(), step + 1);
+            replies.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+    unreachable!()
+}
+
+/// The steps that the server has, each of which must be whole.
+fn found(site: &Site, server: &Server) -> Steps {
+    let list = |arguments: &[&str]| site.json(arguments).as_array().unwrap().clone();
+    let name = |item: &Value, key: &str| item[key].as_str().unwrap().to_owned();
+    let runs: BTreeMap<_, _> = list(&["pipelines"])
+        .iter()
+        .map(|one| (name(one, "pipeline"), one["runs"].clone()))
+        .collect();
+    let (mut steps, mut held) = (Steps::new(), 0);
+    let mut add = |name: String, step| assert_eq!(steps.insert(name, step), None, "it is doubled");
+    for (name, runs) in runs.iter().filter(|(name, _)| name.starts_with("Import")) {
+        assert_eq!(runs, RUNS, "{name}");
+        add(name.clone(), 1);
+    }
+    for one in list(&["reservations", "--all"]) {
+        let cancelled = one["state"] == "cancelled";
+        let open = server.get(&format!("reservations/{}/occurrences", one["id"]))["items"].take();
+        assert_eq!(
+            open.as_array().unwrap().len(),
+            if cancelled { 0 } else { OCCURRENCES },
+            "{one}"
+        );
+        add(name(&one, "name"), 1 + usize::from(cancelled));
+    }
+    for one in list(&["applications"]) {
+        let (name, containers) = (name(&one, "name"), one["containers"].as_array().unwrap().len());
+        let step = match (one["state"].as_str().unwrap(), containers, runs.get(&name)) {
+            ("running", 3, None) => 1,
+            ("running", 2, None) => 2,
+            ("succeeded", 0, Some(runs)) if runs == 1 => 3,
+            _ => panic!("half applied: {one}"),
+        };
+        held += containers;
+        add(name, step);
+    }
+    assert_eq!(server.get("queues/root")["allocated"]["containers"], held);
+    let changes = list(&["audit"]).iter().filter(|entry| entry["action"] != "create-token").count();
+    assert_eq!(changes, steps.values().sum::<usize>(), "the audit log");
+    steps
+}
+
+#[test]
+fn what_was_acknowledged_is_there_once_and_whole_after_each_kill() {
+    let kills = std::env::var("SKYLINE_KILLS").map_or(5, |kills| kills.parse().unwrap());
+    let (mut acknowledged, mut unacknowledged) = (0, 0);
+    for first in (0..kills).step_by(KILLS_PER_DATABASE as usize) {
+        let site = Site::new();
+        site.write("cluster.toml", CLUSTER);
+        let (mut server, mut expected) = (site.serve(&[]), Steps::new());
+        for seed in first..kills.min(first + KILLS_PER_DATABASE) {
+            let (moment, replies) =
+                (fastrand::Rng::with_seed(seed).usize(..150), AtomicUsize::new(0));
+            let outcomes = std::thread::scope(|scope| {
+                let (server, replies) = (&server, &replies);
+                let kinds = [Kind::Import, Kind::Booking, Kind::Allocation].repeat(2);
+                let workers: Vec<_> = (kinds.into_iter().enumerate())
+                    .map(|(n, kind)| {
+                        scope.spawn(move || {
+                            work(server, kind, &format!("{kind:?}-{seed}-{n}"), replies)
+                        })
+                    })
+                    .collect();
+                while replies.load(Ordering::Relaxed) < moment
+                    && !workers.iter().any(|one| one.is_finished())
+                {
+                    std::thread::yield_now();
+                }
+                server.process.signal(Signal::SIGKILL);
+                workers.into_iter().map(|worker| worker.join().unwrap()).collect::<Vec<_>>()
+            });
+            drop(server);
+            server = site.serve(&[]);
+            let found = found(&site, &server);
+            for (done, under_way) in outcomes {
+                expected.extend(done);
+                let next = expected.get(&under_way).unwrap_or(&0) + 1;
+                if found.get(&under_way) == Some(&next) {
+                    expected.insert(under_way, next);
+                    unacknowledged += 1;
+                }
+            }
+            assert_eq!(found, expected, "seed {seed}");
+            acknowledged += replies.into_inner();
+        }
+    }
+    println!("{kills} kills, {acknowledged} changes acknowledged, {unacknowledged} only committed");
+    assert!(acknowledged > 0);
+}

@@ -1,0 +1,51 @@
+//! Databases that released versions wrote. Every later version must open them whole.
+
+use std::fs::File;
+
+use serde_json::Value;
+
+use crate::harness::{Site, fixture, slots};
+
+/// A later version may add fields, and nothing else.
+#[track_caller]
+fn assert_keeps(old: &Value, new: &Value, at: &str) {
+    match (old, new) {
+        (Value::Object(old), Value::Object(new)) => {
+            old.iter().for_each(|(key, old)| assert_keeps(old, &new[key], &format!("{at}.{key}")));
+        }
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
+            old.iter().zip(new).for_each(|(old, new)| assert_keeps(old, new, at));
+        }
+        _ => assert_eq!(old, new, "{at}"),
+    }
+}
+
+#[test]
+fn a_database_of_format_1_answers_as_it_did_and_goes_on() {
+    let site = Site::new();
+    let open = |name: &str| {
+        let file = File::open(fixture(&format!("formats/database-1.{name}.gz"))).unwrap();
+        flate2::read::GzDecoder::new(file)
+    };
+    std::io::copy(&mut open("db"), &mut File::create(site.path("skyline.db")).unwrap()).unwrap();
+    let saved: Value = serde_json::from_reader(open("json")).unwrap();
+    site.write("cluster.toml", saved["config"].as_str().unwrap());
+    let bearer = format!("Bearer {}", saved["token"].as_str().unwrap());
+    site.write("skyline.db.token", &bearer["Bearer ".len()..]);
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o600);
+    std::fs::set_permissions(site.path("skyline.db.token"), private).unwrap();
+
+    let server = site.serve(&[]);
+    let replies = saved["replies"].as_object().unwrap();
+    assert!(replies.len() > 10);
+    for (route, old) in replies {
+        assert_keeps(old, &server.send("GET", route, &[("authorization", &bearer)], b"").1, route);
+    }
+    let again = site.json(&["import", &fixture("logs"), &fixture("spark/events")]);
+    assert_eq!((&again["added"], &again["updated"]), (&0.into(), &0.into()));
+    assert_eq!(site.json(&["finish", "3"])["state"], "succeeded");
+    let next =
+        server.create("applications", &serde_json::json!({"name": "x", "requests": slots(1)}));
+    assert_eq!(next, 5);
+    assert_eq!(server.delete("reservations/2"), 204);
+}

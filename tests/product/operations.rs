@@ -1,0 +1,118 @@
+//! Backups, pruning, and the files that come with the product.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::harness::{CLUSTER, Site, booking, each, eventually, history, slots};
+
+fn request() -> Value {
+    booking("etl", "2998-01-01T00:00:00Z", "2998-01-02T00:00:00Z")
+}
+
+#[test]
+fn a_backup_of_a_live_server_restores_all_that_it_had() {
+    let site = Site::new();
+    let server = site.serve(&[]);
+    server.upload(history("etl", 1));
+    server.create("reservations", &request());
+    server.create("applications", &json!({"name": "x", "requests": slots(2)}));
+    let all = || {
+        ["runs", "reservations", "applications", "tokens", "audit"].map(|list| site.json(&[list]))
+    };
+    let before = all();
+    site.text(&["backup", "it's.db"]);
+    assert_eq!(site.path("it's.db").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(site.error(&["backup", "it's.db"]).contains("exists already"));
+    assert!(site.error(&["restore", "it's.db"]).contains("stop it first"));
+
+    server.create("reservations", &request());
+    // Killed, it leaves a write-ahead log that belongs to the old file.
+    drop(server);
+    site.write("empty", "");
+    for other in ["cluster.toml", "empty"] {
+        assert!(site.error(&["restore", other]).contains("not a Skyline database"));
+    }
+    let replaced = site.json(&["restore", "it's.db"])["replaced"].take();
+    let server = site.serve(&[]);
+    assert_eq!(all(), before);
+    assert_eq!(server.create("reservations", &request()), 2);
+    let kept = site.json(&["reservations", "--db", replaced.as_str().unwrap()]);
+    assert_eq!(each(&kept, "id"), json!([1, 2]));
+}
+
+#[test]
+fn pruning_keeps_the_runs_that_estimates_use() {
+    let site = Site::new();
+    site.write("cluster.toml", format!("estimates.last = 2\n{CLUSTER}"));
+    let server = site.serve(&[]);
+    for pipeline in ["etl", "gone", "pinned", "recent"] {
+        server.upload(history(pipeline, 1));
+    }
+    server.upload("pipeline,run,start,end,memory_mb,vcores\nrecent,4,2998-01-01,2998-01-02,1,1");
+    server.create("reservations", &request());
+    site.text(&["pin", "pinned"]);
+
+    assert!(site.error(&["prune"]).contains("give an age"));
+    assert_eq!(site.json(&["prune", "--runs", "1d", "--dry-run"])["runs"], 7);
+    assert_eq!(site.json(&["prune", "--runs", "1d"])["runs"], 7);
+    let runs = site.json(&["runs"]);
+    let names = ["etl", "etl", "pinned", "pinned", "recent", "recent"];
+    assert_eq!(each(&runs, "pipeline"), json!(names));
+    assert_eq!(each(&runs, "run"), json!(["2", "3", "2", "3", "3", "4"]));
+    assert_eq!(site.json(&["prune", "--runs", "1d"])["runs"], 0);
+}
+
+#[test]
+fn a_server_prunes_what_has_ended_and_never_what_is_live() {
+    let site = Site::new();
+    let server = site.serve(&[]);
+    server.upload(history("etl", 1));
+    for _ in 0..2 {
+        server.create("reservations", &request());
+        server.create("applications", &json!({"name": "x", "requests": slots(1)}));
+    }
+    server.delete("reservations/2");
+    server.post("applications/2/finish", &json!({}));
+    drop(server);
+    let long_ago =
+        "UPDATE applications SET submit_ms = 1, start_ms = 1, finish_ms = min(finish_ms, 2);
+                    UPDATE reservations SET accepted_ms = 1;
+                    UPDATE bookings SET arrival_ms = 1, deadline_ms = 2 WHERE closed;
+                    UPDATE audit SET at_ms = 1";
+    site.sqlite().execute_batch(long_ago).unwrap();
+
+    let retention = r#"retention = { applications = "1d", reservations = "35d", audit = "1d" }"#;
+    site.write("cluster.toml", format!("{retention}\n{CLUSTER}"));
+    let server = site.serve(&[]);
+    eventually("it prunes", || {
+        each(&server.get("audit")["items"], "action") == json!(["prune", "prune", "prune"])
+    });
+    assert_eq!(each(&site.json(&["applications"]), "id"), json!([1]));
+    assert_eq!(each(&site.json(&["reservations", "--all"]), "id"), json!([1]));
+    assert_eq!(site.json(&["runs"]).as_array().unwrap().len(), 3);
+    assert_eq!(server.create("reservations", &request()), 3, "an id is never used again");
+}
+
+#[test]
+fn the_example_config_works_with_and_without_its_commented_keys() {
+    let (site, example) = (Site::new(), include_str!("../../examples/skyline.toml"));
+    let key = regex::Regex::new(r"(?m)^#(\w)").unwrap();
+    for config in [example, &key.replace_all(example, "$1")] {
+        site.write("cluster.toml", config);
+        assert_eq!(site.serve(&[]).get("nodes")["items"].as_array().unwrap().len(), 11);
+    }
+    let line = example.lines().position(|line| line.starts_with("audit")).unwrap() + 1;
+    site.write("cluster.toml", example.replace("audit =", "audits ="));
+    let error = site.error(&["nodes", "--config", "cluster.toml"]);
+    assert!(error.contains(&format!("line {line}")) && error.contains("`audits`"), "{error}");
+}
+
+#[test]
+fn completions_know_commands_and_flags() {
+    let site = Site::new();
+    for shell in ["bash", "zsh", "fish"] {
+        let script = site.text(&["completions", shell]);
+        assert!(script.contains("backtest") && script.contains("confidence"), "{shell}");
+    }
+}
