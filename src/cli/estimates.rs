@@ -129,7 +129,8 @@ pub(super) fn backtest(Backtest { confidence, total, pipelines, .. }: &Backtest)
     let models: Vec<_> =
         total.models.iter().map(|(model, runs)| format!("{model} for {runs}")).collect();
     format!(
-        "{each}{} of {}, each predicted from those before it at a confidence of {}:\n\n{}\n\nModels chosen: {}.",
+        "{each}{} of {}, each predicted from those before it at a confidence of {}:\n\n\
+         {}\n\nModels chosen: {}.",
         count(total.runs, "run"),
         count(pipelines.len(), "pipeline"),
         percent(*confidence),

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::tables::{self, Listed};
 use crate::console;
 use crate::export::Export;
-use crate::ingest::{Input, Problem};
+use crate::ingest::{Flaw, Input};
 use crate::service::{ImportReport, Page, PageQuery};
 
 /// How many of an import's problems are shown to people.
@@ -91,7 +91,7 @@ pub(super) fn progress_bar(inputs: &[Input]) -> Result<ProgressBar> {
         .with_finish(ProgressFinish::AndClear))
 }
 
-pub(super) fn warn_of(skipped: &[Problem], warnings: &[Problem]) {
+pub(super) fn warn_of(skipped: &[Flaw], warnings: &[Flaw]) {
     for (kind, problems) in [("skipped", skipped), ("warning", warnings)] {
         for problem in problems.iter().take(SHOWN) {
             eprintln!("{kind}: {}", printable(&problem.to_string()));

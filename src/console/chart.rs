@@ -38,7 +38,11 @@ impl Layer {
         let mut sum = Skyline::default();
         let stacked = parts.into_iter().map(|(label, class, own)| {
             sum.add_steps(&own).unwrap_or_else(|_| sum.raise_to(&own));
-            Self { label, class, lines: vec![sum.clone()], values: vec![own] }
+            // Where it adds nothing, its outline would colour the layer below.
+            let held = own.steps().filter(|(_, level)| **level != Resources::default());
+            let line = Skyline::sum(held.map(|(when, _)| sum.clipped(when)).collect());
+            let line = line.unwrap_or_default();
+            Self { label, class, lines: vec![line], values: vec![own] }
         });
         let mut layers: Vec<_> = stacked.filter(|layer| !layer.values[0].is_empty()).collect();
         layers.reverse();
@@ -92,14 +96,20 @@ impl Chart<'_> {
         let range = self.axis.range();
         let x = |at: Millis| position((at - range.start) as f64 / (range.end - range.start) as f64);
         let path = |line| outline(line, resource, &range, amounts.top, MOST_POINTS);
-        let summary = format!("{}, peaking at {}", amounts.title, resource.describe(peak));
+        let summary = format!(
+            "{}, peaking at {}. Arrow keys read the values.",
+            amounts.title,
+            resource.describe(peak)
+        );
         html! {
             figure.chart {
                 figcaption {
                     (amounts.title)
-                    @if !in_view { span.muted { " · the capacity is " (resource.describe(capacity)) } }
+                    @if !in_view {
+                        span.muted { " · the capacity is " (resource.describe(capacity)) }
+                    }
                 }
-                svg tabindex="0" role="img" aria-label={ (summary) ". Arrow keys read the values." } {
+                svg tabindex="0" role="img" aria-label=(summary) {
                     @for (amount, label) in &amounts.ticks {
                         @let y = position(1.0 - amount / amounts.top);
                         line.grid x2="100%" y1=(y) y2=(y) {}

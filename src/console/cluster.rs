@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 
 use super::Page;
-use super::parts::{bar, figures, legend, sentence, table};
+use super::parts::{bar, figures, legend, local_sentence, table};
+use crate::model::time::Zone;
 use crate::model::{Resources, word};
 use crate::scheduler::{NodeState, NodeView, PartitionMetrics, QueueMetrics};
 use crate::service::{LiveApplication, Overview, now};
@@ -15,53 +16,68 @@ pub(crate) const APPLICATIONS: usize = 100;
 /// In a larger cluster, only the nodes that are not active are drawn one by one.
 const NODES: usize = 1000;
 
-pub(crate) fn page(Overview { queues, nodes, .. }: &Overview, live: &[LiveApplication]) -> Page {
+const QUEUE_COLUMNS: &[&str] = &["Queue", "Share of the nodes", "#Used", "#Pending", "#Guaranteed"];
+const APPLICATION_COLUMNS: &[&str] =
+    &["Application", "Queue", "State", "#Age", "#Holds", "Why it waits"];
+
+pub(crate) fn page(
+    Overview { queues, nodes, .. }: &Overview,
+    live: &[LiveApplication],
+    zone: &Zone,
+) -> Page {
     let all = &queues[0].metrics;
     let (capacity, applications) = (total(nodes, |node| &node.spec.capacity), all.applications);
     let active = nodes.iter().filter(|node| node.state == NodeState::Active).count();
     let live_count = (applications.running + applications.pending) as usize;
-    Page::new(
-        "Cluster",
-        "Cluster",
-        html! {
-            div.heading {
-                h1 { "Cluster" }
-                label.inline { input #follow type="checkbox" checked; "Keep up to date" }
-            }
-            div #cluster data-refresh {
-                (figures(&[
-                    ("In use", percent(all.allocated.resources.dominant_share(&capacity)), format!("of {capacity}")),
-                    ("Nodes", active.to_string(), format!("active, of {}", nodes.len())),
-                    ("Applications", applications.running.to_string(), format!("running, and {} pending", applications.pending)),
-                    ("Containers", all.allocated.containers.to_string(), format!("running, and {} waiting", all.pending.containers)),
-                ]))
-                section.card {
-                    h2 { "Queues" }
-                    (table("Queues", &["Queue", "Share of the nodes", "#Used", "#Pending", "#Guaranteed"], html! {
-                        @for queue in queues {
-                            @for partition in &queue.partitions { (queue_row(queues, queue, partition)) }
+    let in_use = percent(all.allocated.resources.dominant_share(&capacity));
+    let both = |name, running: u64, others: u64, state: &str| {
+        (name, running.to_string(), format!("running, and {others} {state}"))
+    };
+    let headline = [
+        ("In use", in_use, format!("of {capacity}")),
+        ("Nodes", active.to_string(), format!("active, of {}", nodes.len())),
+        both("Applications", applications.running, applications.pending, "pending"),
+        both("Containers", all.allocated.containers, all.pending.containers, "waiting"),
+    ];
+    let body = html! {
+        div.heading {
+            h1 { "Cluster" }
+            label.inline { input #follow type="checkbox" checked; "Keep up to date" }
+        }
+        div #cluster data-refresh {
+            (figures(&headline))
+            section.card {
+                h2 { "Queues" }
+                (table("Queues", QUEUE_COLUMNS, html! {
+                    @for queue in queues {
+                        @for partition in &queue.partitions {
+                            (queue_row(queues, queue, partition))
                         }
+                    }
+                }))
+                (legend([("c0", "Used"), ("pending", "Pending"), ("mark", "Guaranteed")]))
+            }
+            section.card {
+                h2 { "Applications" }
+                @if live.is_empty() { p.empty { "None is running or waiting." } } @else {
+                    (table("Applications", APPLICATION_COLUMNS, html! {
+                        @for application in live { (application_row(application, zone)) }
                     }))
-                    (legend([("c0", "Used"), ("pending", "Pending"), ("mark", "Guaranteed")]))
-                }
-                section.card {
-                    h2 { "Applications" }
-                    @if live.is_empty() { p.empty { "None is running or waiting." } } @else {
-                        (table("Applications", &["Application", "Queue", "State", "#Age", "#Holds", "Why it waits"], html! {
-                            @for application in live { (application_row(application)) }
-                        }))
-                        @if live_count > live.len() {
-                            p.muted { "These are " (live.len()) " of " (live_count) ", with those that have waited longest first." }
+                    @if live_count > live.len() {
+                        p.muted {
+                            "These are " (live.len()) " of " (live_count)
+                            ", with those that have waited longest first."
                         }
                     }
                 }
-                div.split {
-                    section.card { h2 { "Nodes by rack" } (racks(nodes)) }
-                    section.card { h2 { "Locality" } (locality(&queues[0])) }
-                }
             }
-        },
-    )
+            div.split {
+                section.card { h2 { "Nodes by rack" } (racks(nodes)) }
+                section.card { h2 { "Locality" } (locality(&queues[0])) }
+            }
+        }
+    };
+    Page::new("Cluster", "Cluster", body)
 }
 
 fn total<'a>(
@@ -81,7 +97,12 @@ fn queue_row(all: &[QueueMetrics], queue: &QueueMetrics, own: &PartitionMetrics)
     let (used, pending) = (&own.metrics.allocated.resources, &own.metrics.pending.resources);
     let shares = [used, pending, &own.guaranteed].map(|part| part.dominant_share(&whole));
     let [a, b, c] = shares.map(percent);
-    let amount = |amount: &Resources| html! { @if *amount == Resources::default() { span.muted { "–" } } @else { (amount) } };
+    let label = format!("{a} used, {b} pending, {c} guaranteed");
+    let amount = |amount: &Resources| {
+        html! {
+            @if *amount == Resources::default() { span.muted { "–" } } @else { (amount) }
+        }
+    };
     html! {
         tr {
             td {
@@ -90,7 +111,7 @@ fn queue_row(all: &[QueueMetrics], queue: &QueueMetrics, own: &PartitionMetrics)
                 @if let Some(label) = &own.label { " " span.badge { (label) } }
                 @if queue.reservable { " " span.badge { "reservable" } }
             }
-            td { (bar(&[("c0", shares[0]), ("pending", shares[1])], Some(shares[2]), &format!("{a} used, {b} pending, {c} guaranteed"))) }
+            td { (bar(&[("c0", shares[0]), ("pending", shares[1])], Some(shares[2]), &label)) }
             td.number { (amount(used)) }
             td.number { (amount(pending)) }
             td.number { (amount(&own.guaranteed)) }
@@ -98,7 +119,10 @@ fn queue_row(all: &[QueueMetrics], queue: &QueueMetrics, own: &PartitionMetrics)
     }
 }
 
-fn application_row(LiveApplication { application, held, waiting }: &LiveApplication) -> Markup {
+fn application_row(
+    LiveApplication { application, held, waiting }: &LiveApplication,
+    zone: &Zone,
+) -> Markup {
     html! {
         tr {
             td {
@@ -107,14 +131,20 @@ fn application_row(LiveApplication { application, held, waiting }: &LiveApplicat
             }
             td {
                 (application.queue)
-                @if let Some(id) = application.reservation { small { a href={ "/reservations/" (id) } { "reservation " (id) } } }
+                @if let Some(id) = application.reservation {
+                    small { a href={ "/reservations/" (id) } { "reservation " (id) } }
+                }
             }
             td { span.badge.warn[application.started.is_none()] { (word(application.state)) } }
             td.number { (length((now() - application.submitted.0).max(0) / 1000 * 1000)) }
             td.number { (count(*held, "container")) }
             td.prose {
                 @for one in waiting.iter().take(3) {
-                    div { (sentence(&one.detail)) small { (one.containers) " × " (one.resources) } }
+                    div {
+                        (local_sentence(&one.detail, zone)) small {
+                            (one.containers) " × " (one.resources)
+                        }
+                    }
                 }
             }
         }
@@ -124,20 +154,26 @@ fn application_row(LiveApplication { application, held, waiting }: &LiveApplicat
 fn racks(nodes: &[NodeView]) -> Markup {
     let mut racks = BTreeMap::<_, Vec<_>>::new();
     nodes.iter().for_each(|node| racks.entry(&node.spec.rack).or_default().push(node));
+    // So that worker-2 comes before worker-10.
+    racks.values_mut().for_each(|own| own.sort_by_key(|node| node.spec.name.len()));
     let drawn = |node: &&&NodeView| nodes.len() <= NODES || node.state != NodeState::Active;
     html! {
         @for (rack, own) in racks.iter().take(NODES) {
             @let share = total(own.iter().copied(), |node| &node.used)
                 .dominant_share(&total(own.iter().copied(), |node| &node.spec.capacity));
-            h3 { span.name { (rack) } " " span.muted { (count(own.len(), "node")) ", " (percent(share)) " used" } }
+            h3 {
+                span.name { (rack) }
+                " " span.muted { (count(own.len(), "node")) ", " (percent(share)) " used" }
+            }
             ul.nodes {
                 @for node in own.iter().filter(drawn).take(NODES / racks.len() + 100) {
                     @let NodeView { spec, used, held, state, .. } = node;
-                    @let parts = [("c0", used), ("pending", held)].map(|(class, part)| (class, part.dominant_share(&spec.capacity)));
+                    @let share = |part: &Resources| part.dominant_share(&spec.capacity);
+                    @let label = format!("{}: {used} of {} used", spec.name, spec.capacity);
                     li {
                         span { (spec.name) }
                         @if *state != NodeState::Active { span.badge.bad { (word(state)) } }
-                        (bar(&parts, None, &format!("{}: {used} of {} used", spec.name, spec.capacity)))
+                        (bar(&[("c0", share(used)), ("pending", share(held))], None, &label))
                     }
                 }
             }
@@ -157,7 +193,10 @@ fn locality(root: &QueueMetrics) -> Markup {
     let labels =
         parts.map(|(class, label, some)| (class, format!("{label}: {}", percent(share(some)))));
     html! {
-        p.muted { "Of " (count(counts.containers_allocated as usize, "container")) " since the server started." }
+        p.muted {
+            "Of " (count(counts.containers_allocated as usize, "container"))
+            " since the server started."
+        }
         (bar(&parts.map(|(class, _, some)| (class, share(some))), None, "Locality"))
         (legend(labels.iter().map(|(class, label)| (*class, label.as_str()))))
     }

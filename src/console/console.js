@@ -18,7 +18,7 @@ if (shownZone && !hasCookie()) {
 function read(chart, column) {
   const output = find("output", chart);
   find(".read", chart)?.classList.remove("read");
-  output.textContent = "";
+  output.textContent = output.style.left = "";
   if (!column) return;
   // Taking the title away keeps the browser from showing it a second time.
   column.dataset.text ??= column.removeChild(column.firstChild).textContent;
@@ -34,6 +34,7 @@ for (const chart of document.querySelectorAll(".chart")) {
   const [plot, columns] = [find("svg", chart), find(".columns", chart)];
   columns.addEventListener("pointerover", ({ target }) => read(chart, target));
   for (const event of ["mouseleave", "blur"]) plot.addEventListener(event, () => read(chart));
+  addEventListener("resize", () => read(chart));
   plot.addEventListener("keydown", (event) => {
     const current = find(".read", chart);
     const next = {
@@ -88,13 +89,16 @@ async function refresh() {
 setTimeout(refresh, 2000);
 
 function notice(textContent, id = "") {
-  return Object.assign(document.createElement("p"), { id, textContent, className: "notice bad", role: "alert" });
+  const properties = { id, textContent, className: "notice bad", role: "alert" };
+  return Object.assign(document.createElement("p"), properties);
 }
 
 // Each file below a dropped entry with its path, which tells the parts of one log from another's.
 async function filesOf(entry) {
   if (entry.name.startsWith(".")) return [];
-  if (entry.isFile) return [[await new Promise((...ends) => entry.file(...ends)), entry.fullPath.slice(1)]];
+  if (entry.isFile) {
+    return [[await new Promise((...ends) => entry.file(...ends)), entry.fullPath.slice(1)]];
+  }
   const [reader, files] = [entry.createReader(), []];
   for (let batch; (batch = await new Promise((...ends) => reader.readEntries(...ends))).length; ) {
     for (const child of batch) files.push(await filesOf(child));
@@ -103,7 +107,8 @@ async function filesOf(entry) {
 }
 
 function upload(form, files) {
-  const [line, bar, status] = [find("#progress"), find("#progress progress"), find("#progress span")];
+  const line = find("#progress");
+  const [bar, status] = [find("progress", line), find("span", line)];
   if (!files.length || !line.hidden) return;
   const [body, query, request] = [new FormData(), new URLSearchParams(), new XMLHttpRequest()];
   for (const [file, name] of files) body.append("log", file, name);
@@ -112,7 +117,8 @@ function upload(form, files) {
   }
   request.upload.onprogress = ({ loaded, total }) => {
     Object.assign(bar, { max: total, value: loaded });
-    status.textContent = `Sent ${(loaded / 2 ** 20).toFixed(1)} of ${(total / 2 ** 20).toFixed(1)} MiB`;
+    const mib = (bytes) => (bytes / 2 ** 20).toFixed(1);
+    status.textContent = `Sent ${mib(loaded)} of ${mib(total)} MiB`;
   };
   request.upload.onload = () => {
     bar.removeAttribute("value");
@@ -120,14 +126,15 @@ function upload(form, files) {
   };
   request.onloadend = () => {
     const reply = parse(request.responseText);
-    const shown = find("#result", reply)?.children ?? [find("[role=alert]", reply) ?? notice("The upload broke off.")];
-    find("#result").replaceChildren(...shown);
+    const refusal = find("[role=alert]", reply) ?? notice("The upload broke off.");
+    find("#result").replaceChildren(...(find("#result", reply)?.children ?? [refusal]));
     find("[type=file]", form).value = "";
     line.hidden = true;
   };
   line.hidden = false;
   find("#result").replaceChildren();
   request.open("POST", `/import?${query}`);
+  request.setRequestHeader("accept", "text/html");
   request.send(body);
 }
 

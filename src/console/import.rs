@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::Page;
 use super::parts::{figures, pipeline_link, sentence, table};
-use crate::ingest::Problem;
+use crate::ingest::Flaw;
 use crate::service::ImportReport;
 
 const SHOWN: usize = 50;
@@ -14,64 +14,68 @@ pub(crate) fn page(first: bool, outcome: Option<Result<ImportReport, String>>) -
     let title = if first { "Start with your job logs" } else { "Import logs" };
     let sacct = "sacct --allusers --parsable2 --starttime now-30days \
                  --format JobID,JobName,User,State,Submit,Start,End,AllocTRES > jobs.txt";
-    Page::new(
-        if first { "Pipelines" } else { "Import" },
-        title,
-        html! {
-            h1 { (title) }
-            p.lead { "Skyline finds the jobs that recur, and learns what each one needs over time." }
-            form #upload.card action="/import" method="post" enctype="multipart/form-data" {
-                div.drop {
-                    strong { "Drop log files or folders here" }
-                    label { "or choose them: " input type="file" name="log" multiple required; }
-                    noscript { button { "Import" } }
-                }
-                details {
-                    summary { "Options, to set before you choose the files" }
-                    div.fields {
-                        label { "Zone of times that name none" input data-name="timezone" placeholder="UTC"; }
-                        label { "Cluster" input data-name="cluster" placeholder="default"; }
-                        label {
-                            "01/02/2024 is in"
-                            select data-name="date_order" {
-                                option value="" { "as the file shows" }
-                                option value="dmy" { "February" }
-                                option value="mdy" { "January" }
-                            }
+    let body = html! {
+        h1 { (title) }
+        p.lead { "Skyline finds the jobs that recur, and learns what each one needs over time." }
+        form #upload.card action="/import" method="post" enctype="multipart/form-data" {
+            div.drop {
+                strong { "Drop log files or folders here" }
+                label { "or choose them: " input type="file" name="log" multiple required; }
+                noscript { button { "Import" } }
+            }
+            details {
+                summary { "Options, to set before you choose the files" }
+                div.fields {
+                    label {
+                        "Zone of times that name none" input data-name="timezone" placeholder="UTC";
+                    }
+                    label { "Cluster" input data-name="cluster" placeholder="default"; }
+                    label {
+                        "01/02/2024 is in"
+                        select data-name="date_order" {
+                            option value="" { "as the file shows" }
+                            option value="dmy" { "February" }
+                            option value="mdy" { "January" }
                         }
-                        label {
-                            "Decimal mark"
-                            select data-name="decimal" {
-                                option value="" { "as the file shows" }
-                                option { "point" }
-                                option { "comma" }
-                            }
+                    }
+                    label {
+                        "Decimal mark"
+                        select data-name="decimal" {
+                            option value="" { "as the file shows" }
+                            option { "point" }
+                            option { "comma" }
                         }
                     }
                 }
-                p #progress hidden { progress aria-label="Import" {} " " span role="status" {} }
             }
-            div #result aria-live="polite" {
-                @match outcome {
-                    Some(Ok(report)) => (imported(&report)),
-                    Some(Err(why)) => p.notice.bad role="alert" { "Nothing was imported: " (why) },
-                    None => {},
+            p #progress hidden { progress aria-label="Import" {} " " span role="status" {} }
+        }
+        div #result aria-live="polite" {
+            @match outcome {
+                Some(Ok(report)) => (imported(&report)),
+                Some(Err(why)) => p.notice.bad role="alert" { "Nothing was imported: " (why) },
+                None => {},
+            }
+        }
+        section.card {
+            h2 { "Where to find them" }
+            dl.facts {
+                dt { "YARN" } dd { code { "$HADOOP_HOME/logs/*-resourcemanager-*.log*" } }
+                dt { "Spark" } dd { "The folder that " code { "spark.eventLog.dir" } " names" }
+                dt { "MapReduce" }
+                dd {
+                    "The history server's " code { ".jhist" } " and " code { "_conf.xml" } " files"
                 }
+                dt { "Slurm" } dd { code { (sacct) } }
+                dt { "Anything else" }
+                dd { "A CSV of " code { "pipeline,run,start,end,memory_mb,vcores" } }
+                dt { "No logs at hand" }
+                dd { code { "skyline demo" } " serves a generated history" }
             }
-            section.card {
-                h2 { "Where to find them" }
-                dl.facts {
-                    dt { "YARN" } dd { code { "$HADOOP_HOME/logs/*-resourcemanager-*.log*" } }
-                    dt { "Spark" } dd { "The folder that " code { "spark.eventLog.dir" } " names" }
-                    dt { "MapReduce" } dd { "The history server's " code { ".jhist" } " and " code { "_conf.xml" } " files" }
-                    dt { "Slurm" } dd { code { (sacct) } }
-                    dt { "Anything else" } dd { "A CSV of " code { "pipeline,run,start,end,memory_mb,vcores" } }
-                    dt { "No logs at hand" } dd { code { "skyline demo" } " serves a generated history" }
-                }
-                p.muted { "They may be compressed. Importing a log again changes nothing." }
-            }
-        },
-    )
+            p.muted { "They may be compressed. Importing a log again changes nothing." }
+        }
+    };
+    Page::new(if first { "Pipelines" } else { "Import" }, title, body)
 }
 
 fn imported(report: &ImportReport) -> Markup {
@@ -100,13 +104,13 @@ fn imported(report: &ImportReport) -> Markup {
     }
 }
 
-fn problems(title: &str, all: &[Problem]) -> Markup {
+fn problems(title: &str, all: &[Flaw]) -> Markup {
     html! {
         @if !all.is_empty() {
             section.card {
                 h2 { (title) }
                 (table(title, &["File", "#Line", "Why"], html! {
-                    @for Problem { file, line, reason } in all.iter().take(SHOWN) {
+                    @for Flaw { file, line, reason } in all.iter().take(SHOWN) {
                         tr {
                             td.name { (file) }
                             td.number { @if let Some(line) = line { (line) } }

@@ -24,8 +24,8 @@ use crate::model::time::Zone;
 
 const STYLE: &str = include_str!("console.css");
 const SCRIPT: &str = include_str!("console.js");
-const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'\
-                    %3E%3Cpath fill='%232b6cd4' d='M1 15V7h3V1h5v8h3v2h3v4z'/%3E%3C/svg%3E";
+const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' \
+    viewBox='0 0 16 16'%3E%3Cpath fill='%232b6cd4' d='M1 15V7h3V1h5v8h3v2h3v4z'/%3E%3C/svg%3E";
 
 /// Allows nothing but that style and that script, and requests to the server itself.
 pub(crate) static POLICY: LazyLock<String> = LazyLock::new(|| {
@@ -50,49 +50,44 @@ impl Page {
     }
 
     pub fn problem(title: &str, detail: &str) -> Self {
-        Self::new(
-            "",
-            title,
-            html! {
-                h1 { (title) }
-                p.notice.bad role="alert" { (parts::sentence(detail)) }
-                p { a href="/" { "Back to the pipelines" } }
-            },
-        )
+        let body = html! {
+            h1 { (title) }
+            p.notice.bad role="alert" { (parts::sentence(detail)) }
+            p { a href="/" { "Back to the pipelines" } }
+        };
+        Self::new("", title, body)
     }
 
     pub fn served(self, zone: &Zone) -> String {
         let menu =
             [("Pipelines", "/"), ("Plan", "/plan"), ("Cluster", "/queues"), ("Import", "/import")];
-        document(
-            &self.title,
-            html! {
-                a.skip href="#main" { "Skip to the content" }
-                header {
-                    a.brand href="/" { img src=(ICON) alt=""; span { "Skyline" } }
-                    nav aria-label="Sections" {
-                        @for (name, href) in menu {
-                            a href=(href) aria-current=[(name == self.section).then_some("page")] {
-                                (name)
-                            }
+        let body = html! {
+            a.skip href="#main" { "Skip to the content" }
+            header {
+                a.brand href="/" { img src=(ICON) alt=""; span { "Skyline" } }
+                nav aria-label="Sections" {
+                    @for (name, href) in menu {
+                        a href=(href) aria-current=[(name == self.section).then_some("page")] {
+                            (name)
                         }
                     }
                 }
-                main #main { (self.body) }
-                footer data-zone=(zone) { "Times are in " (zone) " · " a href="/api/v1/docs/" { "API" } }
-            },
-        )
+            }
+            main #main { (self.body) }
+            footer data-zone=(zone) {
+                "Times are in " (zone) " · " a href="/api/v1/docs/" { "API" }
+            }
+        };
+        document(&self.title, body)
     }
 
     /// As a file that needs nothing else.
     pub fn report(self) -> String {
-        document(
-            &self.title,
-            html! {
-                main { (self.body) }
-                footer { "Made by Skyline " (env!("CARGO_PKG_VERSION")) }
-            },
-        )
+        let body = html! {
+            main { (self.body) }
+            footer { "Made by Skyline " (env!("CARGO_PKG_VERSION")) }
+        };
+        document(&self.title, body)
     }
 }
 

@@ -1,6 +1,9 @@
 //! Small pieces that several pages share.
 
+use std::sync::LazyLock;
+
 use maud::{Markup, html};
+use regex::{Captures, Regex};
 use serde::Serialize;
 
 use crate::export::{Export, Target};
@@ -38,6 +41,16 @@ pub(super) fn times(from: Timestamp, to: Timestamp, zone: &Zone) -> Markup {
 pub(super) fn sentence(message: &str) -> String {
     let (first, rest) = message.split_at(message.ceil_char_boundary(1));
     format!("{}{}.", first.to_uppercase(), rest.trim_end_matches('.'))
+}
+
+/// The same, with its RFC 3339 times in a zone.
+pub(super) fn local_sentence(message: &str, zone: &Zone) -> String {
+    static TIME: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\d{4}-\d\d-\d\dT[\d:.]+Z").expect("it is valid"));
+    sentence(&TIME.replace_all(message, |found: &Captures| match found[0].parse() {
+        Ok(Timestamp(at)) => zone.format(at, "%-d %b, %H:%M:%S"),
+        Err(_) => found[0].into(),
+    }))
 }
 
 /// A heading that begins with `#` is of a column of numbers.
@@ -114,7 +127,9 @@ pub(super) fn exports(all: &[Export]) -> Markup {
                     })
                     " " span.badge { @if export.enforced { "enforced" } @else { "advice only" } }
                 }
-                div.code { pre tabindex="0" { (export.text) } button type="button" data-copy { "Copy" } }
+                div.code {
+                    pre tabindex="0" { (export.text) } button type="button" data-copy { "Copy" }
+                }
                 p { (export.enforcement) }
                 @if !export.losses.is_empty() {
                     p.muted { "Lost in translation: " (export.losses.join("; ")) "." }

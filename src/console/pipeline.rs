@@ -16,6 +16,8 @@ use crate::words::{count, length, percent};
 pub(crate) const CONFIDENCES: [f64; 4] = [0.8, 0.9, 0.95, 0.99];
 pub(crate) const RUNS: usize = 30;
 
+const RUN_COLUMNS: &[&str] = &["Run", "Submitted", "Status", "#Length", "#Peak", "#In estimates"];
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Query {
     pub name: String,
@@ -48,53 +50,51 @@ pub(crate) fn page(view: &View, reserve: Markup, zone: &Zone) -> Page {
     let View { query, pipeline, runs, estimate, .. } = view;
     let past = runs.iter().filter(|run| !run.excluded).map(|run| run.skyline.clone());
     let chart = Chart::of_runs(past.collect(), estimate.as_ref().ok().map(|own| &own.skyline));
-    Page::new(
-        "Pipelines",
-        &query.name,
-        html! {
-            h1.name { (query.name) }
-            p.lead {
-                (count(pipeline.runs as usize, "run")) " · "
-                @if let Some(schedule) = &pipeline.schedule {
-                    (schedule.description) " · next due " (time(schedule.upcoming.0, zone))
-                } @else { "no schedule found" }
-            }
-            @match estimate {
-                Ok(estimate) => (headline(estimate)),
-                Err(why) => p.notice.warn { "There is no estimate: " (why) "." },
-            }
-            section #estimate.card {
-                h2 { "Past runs and the estimate" }
-                (chart.draw())
-                @if let Ok(estimate) = estimate {
-                    @for note in &estimate.notes { p.muted { (sentence(note)) } }
-                    @if !estimate.pinned { (prices(view, estimate)) }
-                }
-            }
+    let body = html! {
+        h1.name { (query.name) }
+        p.lead {
+            (count(pipeline.runs as usize, "run")) " · "
+            @if let Some(schedule) = &pipeline.schedule {
+                (schedule.description) " · next due " (time(schedule.upcoming.0, zone))
+            } @else { "no schedule found" }
+        }
+        @match estimate {
+            Ok(estimate) => (headline(estimate)),
+            Err(why) => p.notice.warn { "There is no estimate: " (why) "." },
+        }
+        section #estimate.card {
+            h2 { "Past runs and the estimate" }
+            (chart.draw())
             @if let Ok(estimate) = estimate {
-                div.split {
-                    section #reserve.card { h2 { "Reserve" } (booked(&view.reservations, zone)) (reserve) }
-                    div {
-                        section.card { h2 { "Backtest record" } (record(estimate, query)) }
-                        section.card { h2 { "Export" } (parts::exports(&view.exports)) }
-                    }
+                @for note in &estimate.notes { p.muted { (sentence(note)) } }
+                @if !estimate.pinned { (prices(view, estimate)) }
+            }
+        }
+        @if let Ok(estimate) = estimate {
+            div.split {
+                section #reserve.card {
+                    h2 { "Reserve" } (booked(&view.reservations, zone)) (reserve)
+                }
+                div {
+                    section.card { h2 { "Backtest record" } (record(estimate, query)) }
+                    section.card { h2 { "Export" } (parts::exports(&view.exports)) }
                 }
             }
-            section #runs.card {
-                div.heading {
-                    h2 { "Runs" }
-                    @if (runs.len() as i64) < pipeline.runs {
-                        a href=(Query { runs: Some(4 * runs.len()), ..query.clone() }.to("/pipeline", "runs")) {
-                            "Show older runs"
-                        }
-                    }
+        }
+        section #runs.card {
+            div.heading {
+                h2 { "Runs" }
+                @if (runs.len() as i64) < pipeline.runs {
+                    @let more = Query { runs: Some(4 * runs.len()), ..query.clone() };
+                    a href=(more.to("/pipeline", "runs")) { "Show older runs" }
                 }
-                (table("Runs", &["Run", "Submitted", "Status", "#Length", "#Peak", "#In estimates"], html! {
-                    @for run in runs { (run_row(run, query, zone)) }
-                }))
             }
-        },
-    )
+            (table("Runs", RUN_COLUMNS, html! {
+                @for run in runs { (run_row(run, query, zone)) }
+            }))
+        }
+    };
+    Page::new("Pipelines", &query.name, body)
 }
 
 fn headline(estimate: &Estimate) -> Markup {
@@ -117,7 +117,9 @@ fn headline(estimate: &Estimate) -> Markup {
             ("Saving", saving.0, saving.1),
         ]))
         @for warning in &estimate.warnings { p.notice.warn { (sentence(warning)) } }
-        @if estimate.pinned { p.notice { "It is pinned, so it follows neither runs nor confidence." } }
+        @if estimate.pinned {
+            p.notice { "It is pinned, so it follows neither runs nor confidence." }
+        }
     }
 }
 
@@ -131,7 +133,9 @@ fn prices(view: &View, chosen: &Estimate) -> Markup {
                 @let more = 100.0 * (area(&estimate.skyline) / area(&chosen.skyline) - 1.0);
                 a href=(link("/pipeline", query)) aria-current=[current.then_some("true")] {
                     strong { (percent(confidence)) }
-                    @if current { " chosen" } @else { (format!(" {:+}% capacity", more.round() + 0.0)) }
+                    @if current { " Chosen" }
+                    @else if more < 0.0 { (format!(" {:.0}% less capacity", -more)) }
+                    @else { (format!(" {more:.0}% more capacity")) }
                     small {
                         (length(estimate.skyline.span().end))
                         (format!(" · {:.2}× a run", estimate.evidence.reserved_over_used))
@@ -159,7 +163,10 @@ fn record(Estimate { evidence, .. }: &Estimate, query: &Query) -> Markup {
                 }
             }
         }
-        p { a href=(link("/backtest", query)) { "Compare with simple rules" } span.muted { " (takes a while)" } }
+        p {
+            a href=(link("/backtest", query)) { "Compare with simple rules" }
+            span.muted { " (takes a while)" }
+        }
     }
 }
 
@@ -176,6 +183,9 @@ fn booked(reservations: &[ReservationView], zone: &Zone) -> Markup {
 
 fn run_row(run: &RunView, query: &Query, zone: &Zone) -> Markup {
     let verb = if run.excluded { "Include" } else { "Exclude" };
+    // A form's field would have its line breaks changed, so the run goes in the address.
+    let which = link("", [("run", &*run.run), ("excluded", &(!run.excluded).to_string())]);
+    let action = link("/exclude", query) + &which.replace('?', "&");
     html! {
         tr.muted[run.excluded] {
             td.name { (run.run) }
@@ -187,9 +197,7 @@ fn run_row(run: &RunView, query: &Query, zone: &Zone) -> Markup {
             td.number { (length(run.skyline.span().end)) }
             td.number { (run.skyline.peak()) }
             td.number {
-                // A form's field would have its line breaks changed, so the run goes in the address.
-                @let which = link("", [("run", &*run.run), ("excluded", &(!run.excluded).to_string())]);
-                form method="post" action={ (link("/exclude", query)) (which.replace('?', "&")) } {
+                form method="post" action=(action) {
                     button.small aria-label={ (verb) " run " (run.run) } { (verb) }
                 }
             }

@@ -49,57 +49,65 @@ pub(crate) fn page(Summaries { mut all, pending }: Summaries, query: &Query, zon
     }
     let last_page = all.len().saturating_sub(1) / PER_PAGE;
     let page = query.page.min(last_page);
-    let turn = |page, label| html! { a.button href=(link("/", Query { page, ..query.clone() })) { (label) } };
-    Page::new(
-        "Pipelines",
-        "Pipelines",
+    let turn = |page, label| {
         html! {
-            div.heading {
-                h1 { "Pipelines" }
-                form role="search" action="/" {
-                    input type="search" name="search" value=(query.search) aria-label="Search by name"
-                        placeholder="Search by name";
-                    input type="hidden" name="sort" value=(crate::model::word(query.sort));
-                    button { "Search" }
+            a.button href=(link("/", Query { page, ..query.clone() })) { (label) }
+        }
+    };
+    let body = html! {
+        div.heading {
+            h1 { "Pipelines" }
+            form role="search" action="/" {
+                input type="search" name="search" value=(query.search) aria-label="Search by name"
+                    placeholder="Search by name";
+                input type="hidden" name="sort" value=(crate::model::word(query.sort));
+                button { "Search" }
+            }
+        }
+        div #list data-refresh[pending > 0] {
+            @if pending > 0 {
+                p.notice role="status" {
+                    progress max=(total) value=(total - pending) aria-label="Estimated" {}
+                    " Estimating " (count(pending, "more pipeline")) ". The list follows."
                 }
             }
-            div #list data-refresh[pending > 0] {
-                @if pending > 0 {
-                    p.notice role="status" {
-                        progress max=(total) value=(total - pending) aria-label="Estimated" {}
-                        " Estimating " (count(pending, "more pipeline")) ". The list follows."
-                    }
-                }
-                div.card.flush.scroll tabindex="0" role="region" aria-label="Pipelines" {
-                    table {
-                        thead { tr {
-                            (heading("Pipeline", Sort::Name, "", query))
-                            (heading("Schedule", Sort::Schedule, "wide", query))
-                            (heading("Runs", Sort::Runs, "number wide", query))
-                            (heading("Last run", Sort::Last, "wide", query))
-                            th scope="col" { "Estimate" }
-                            (heading("Saves a day", Sort::Saving, "number", query))
-                        } }
-                        tbody { @for one in all.iter().skip(page * PER_PAGE).take(PER_PAGE) { (row(one, zone)) } }
-                    }
-                    @if all.is_empty() { p.empty { "No pipeline has “" (query.search) "” in its name." } }
-                }
-                div.heading {
-                    p.muted {
-                        (count(all.len(), "pipeline")) ". The saving is against booking a peak rectangle "
-                        "with the same confidence."
-                    }
-                    @if last_page > 0 {
-                        nav.buttons aria-label="Pages" {
-                            @if page > 0 { (turn(page - 1, "Previous")) }
-                            span.muted { "Page " (page + 1) " of " (last_page + 1) }
-                            @if page < last_page { (turn(page + 1, "Next")) }
+            div.card.flush.scroll tabindex="0" role="region" aria-label="Pipelines" {
+                table {
+                    thead { tr {
+                        (heading("Pipeline", Sort::Name, "", query))
+                        (heading("Schedule", Sort::Schedule, "wide", query))
+                        (heading("Runs", Sort::Runs, "number wide", query))
+                        (heading("Last run", Sort::Last, "wide", query))
+                        th scope="col" { "Estimate" }
+                        (heading("Saves a day", Sort::Saving, "number", query))
+                    } }
+                    tbody {
+                        @for one in all.iter().skip(page * PER_PAGE).take(PER_PAGE) {
+                            (row(one, zone))
                         }
                     }
                 }
+                @if all.is_empty() {
+                    p.empty { "No pipeline has “" (query.search) "” in its name." }
+                }
             }
-        },
-    )
+            div.heading {
+                p.muted {
+                    (count(all.len(), "pipeline"))
+                    ". The saving is against booking a peak rectangle "
+                    "with the same confidence."
+                }
+                @if last_page > 0 {
+                    nav.buttons aria-label="Pages" {
+                        @if page > 0 { (turn(page - 1, "Previous")) }
+                        span.muted { "Page " (page + 1) " of " (last_page + 1) }
+                        @if page < last_page { (turn(page + 1, "Next")) }
+                    }
+                }
+            }
+        }
+    };
+    Page::new("Pipelines", "Pipelines", body)
 }
 
 fn period(summary: &Summary) -> i64 {
@@ -125,7 +133,11 @@ fn row(summary: &Summary, zone: &Zone) -> Markup {
         tr {
             td { (pipeline_link(&summary.pipeline)) }
             td.wide {
-                @if let Some(schedule) = &summary.schedule { (schedule.description) } @else { span.muted { "–" } }
+                @if let Some(schedule) = &summary.schedule {
+                    (schedule.description)
+                } @else {
+                    span.muted { "–" }
+                }
             }
             td.number.wide { @if summary.runs > 0 { (summary.runs) } }
             td.wide { @if summary.runs > 0 { (time(summary.last_submit_ms, zone)) } }
@@ -141,7 +153,9 @@ fn row(summary: &Summary, zone: &Zone) -> Markup {
                     } @else { span.muted title="A rectangle serves it best" { "–" } }
                 }
             } @else {
-                td.muted colspan="2" { @if summary.runs > 0 { "Too few runs" } @else { "Estimating…" } }
+                td.muted colspan="2" {
+                    @if summary.runs > 0 { "Too few runs" } @else { "Estimating…" }
+                }
             }
         }
     }

@@ -20,6 +20,9 @@ use crate::words::count;
 /// How many reservations get a colour of their own.
 const COLOURS: usize = 7;
 
+const RESERVATION_COLUMNS: &[&str] =
+    &["Reservation", "State", "First booking", "#Bookings", "#Peak", "#Action"];
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Query {
@@ -77,45 +80,48 @@ pub(crate) fn page(View { query, plans, plan, at_risk }: &View, zone: &Zone) -> 
         ),
         false => zone.format(plan.from.0, "%A %-d %B %Y"),
     };
+    let plan_of = |queue: &str, label: &Option<String>| {
+        Query { queue: Some(queue.into()), label: label.clone(), ..here.clone() }.link()
+    };
     let current = |is: bool| is.then_some("true");
-    Page::new(
-        "Plan",
-        "Plan",
-        html! {
+    let body = html! {
+        div.heading {
+            h1 { "Plan" }
+            nav.tabs aria-label="Queues" {
+                @for (queue, label) in plans {
+                    @let shown = (queue, label) == (&plan.queue, &plan.label);
+                    a href=(plan_of(queue, label)) aria-current=[current(shown)] {
+                        "Queue " (queue) @if let Some(label) = label { " · " (label) }
+                    }
+                }
+            }
+        }
+        @if let Some(id) = query.booked {
+            p.notice.good role="status" { "Booked as " (reservation_link(id, "reservation")) "." }
+        }
+        section.card {
             div.heading {
-                h1 { "Plan" }
-                nav.tabs aria-label="Queues" {
-                    @for (queue, label) in plans {
-                        a href=(Query { queue: Some(queue.clone()), label: label.clone(), ..here.clone() }.link())
-                            aria-current=[current((queue, label) == (&plan.queue, &plan.label))] {
-                            (queue) @if let Some(label) = label { " · " (label) }
+                h2 { (dates) }
+                div.buttons {
+                    nav.tabs aria-label="Dates" {
+                        a href=(day_of(plan.from.0 - query.days() * DAY + DAY / 2)) { "← Earlier" }
+                        a href=(Query { day: None, ..here.clone() }.link()) { "Today" }
+                        a href=(day_of(plan.to.0)) { "Later →" }
+                    }
+                    nav.tabs aria-label="Length" {
+                        @for (week, name) in [(false, "Day"), (true, "Week")] {
+                            a href=(Query { week, ..here.clone() }.link())
+                                aria-current=[current(week == query.week)] { (name) }
                         }
                     }
                 }
             }
-            @if let Some(id) = query.booked { p.notice.good role="status" { "Booked as " (reservation_link(id, "reservation")) "." } }
-            section.card {
-                div.heading {
-                    h2 { (dates) }
-                    div.buttons {
-                        nav.tabs aria-label="Dates" {
-                            a href=(day_of(plan.from.0 - query.days() * DAY + DAY / 2)) { "← Earlier" }
-                            a href=(Query { day: None, ..here.clone() }.link()) { "Today" }
-                            a href=(day_of(plan.to.0)) { "Later →" }
-                        }
-                        nav.tabs aria-label="Length" {
-                            @for (week, name) in [(false, "Day"), (true, "Week")] {
-                                a href=(Query { week, ..here.clone() }.link()) aria-current=[current(week == query.week)] { (name) }
-                            }
-                        }
-                    }
-                }
-                div.stacked { (chart(plan, None, zone)) }
-            }
-            @if !at_risk.is_empty() { (risks(at_risk, zone)) }
-            section.card { h2 { "Reservations" } (reservations(plan, zone)) }
-        },
-    )
+            div.stacked { (chart(plan, None, zone)) }
+        }
+        @if !at_risk.is_empty() { (risks(at_risk, zone)) }
+        section.card { h2 { "Reservations" } (reservations(plan, zone)) }
+    };
+    Page::new("Plan", "Plan", body)
 }
 
 /// The largest reservations in colour, the rest in grey, and perhaps a new booking on top.
@@ -162,10 +168,17 @@ fn reservations(plan: &PlanView, zone: &Zone) -> Markup {
     let mut all: Vec<_> = by_reservation(plan).into_values().collect();
     all.sort_by_key(|entries| entries[0].booking.start);
     if all.is_empty() {
-        return html! { p.empty { "Nothing is to come in this time. Book an estimate from its " a href="/" { "pipeline" } "." } };
+        return html! {
+            p.empty {
+                "Nothing is to come in this time. Book an estimate from its " a href="/" {
+                    "pipeline"
+                }
+                "."
+            }
+        };
     }
     html! {
-        (table("Reservations", &["Reservation", "State", "First booking", "#Bookings", "#Peak", "#Action"], html! {
+        (table("Reservations", RESERVATION_COLUMNS, html! {
             @for entries in all {
                 @let PlanEntry { reservation, name, booking } = entries[0];
                 tr {
@@ -179,7 +192,10 @@ fn reservations(plan: &PlanView, zone: &Zone) -> Markup {
             }
         }))
         @if plan.booking_count > plan.bookings.len() {
-            p.muted { "This covers the first " (plan.bookings.len()) " of " (count(plan.booking_count, "booking")) "." }
+            p.muted {
+                "This covers the first " (plan.bookings.len()) " of "
+                (count(plan.booking_count, "booking")) "."
+            }
         }
     }
 }
@@ -194,14 +210,20 @@ fn risks(at_risk: &[PlanEntry], zone: &Zone) -> Markup {
                         td { (reservation_link(*reservation, name)) }
                         td { (standing(booking)) }
                         td { (times(booking.arrival, booking.deadline, zone)) }
-                        td.prose {
-                            @if !holds(booking) { "It has no room, and is booked again if some comes free." }
-                            @else if booking.at_risk { "Its run is behind, and there is no room to extend it." }
-                            @else { "It is smaller than its estimate, which does not fit." }
-                        }
+                        td.prose { (trouble(booking)) }
                     }
                 }
             }))
         }
+    }
+}
+
+fn trouble(booking: &OccurrenceView) -> &'static str {
+    if !holds(booking) {
+        "It has no room, and is booked again if some comes free."
+    } else if booking.at_risk {
+        "Its run is behind, and there is no room to extend it."
+    } else {
+        "It is smaller than its estimate, which does not fit."
     }
 }

@@ -33,68 +33,81 @@ pub(crate) fn page(View { reservation, occurrences, exports }: &View, zone: &Zon
         now: Some(now()),
     };
     let figure = |name, count: u32, remark: &str| (name, count.to_string(), remark.into());
-    Page::new(
-        "Plan",
-        format!("Reservation {id}"),
-        html! {
-            div.heading {
-                h1.name { (title) " " span.muted { "#" (id) } }
-                @if !occurrences.is_empty() { (cancel(id, title, false)) }
-            }
-            p.lead {
-                (standing(current)) " in queue " (reservation.queue)
-                @if let Some(repeat) = &reservation.repeat { ", " (repeat) }
-                @if let Some(user) = &reservation.user { ", for " (user) }
-            }
-            @if let Some(record) = reservation.record.as_ref().filter(|record| record.runs + record.unused > 0) {
-                (figures(&[
-                    figure("Deadlines met", record.deadlines_met, "runs"),
-                    figure("Missed", record.deadlines_missed, "runs"),
-                    figure("Failed", record.failed, "runs"),
-                    figure("Unused", record.unused, "bookings that no run joined"),
-                ]))
-            }
-            @if matches!(current.state, OccurrenceState::Booked | OccurrenceState::Active) {
-                section.card { h2 { "From its arrival to its deadline" } (chart.draw()) }
-            }
-            div.split {
-                section.card {
-                    h2 { "Details" }
-                    dl.facts {
-                        @if let Some(pipeline) = &reservation.pipeline {
-                            dt { "Pipeline" }
-                            dd { (pipeline_link(pipeline)) @if reservation.follows_estimate { ", whose estimate it follows" } }
+    let record = reservation.record.as_ref().filter(|record| record.runs + record.unused > 0);
+    let body = html! {
+        div.heading {
+            h1.name { (title) " " span.muted { "#" (id) } }
+            @if !occurrences.is_empty() { (cancel(id, title, false)) }
+        }
+        p.lead {
+            (standing(current)) " in queue " (reservation.queue)
+            @if let Some(repeat) = &reservation.repeat { ", " (repeat) }
+            @if let Some(user) = &reservation.user { ", for " (user) }
+        }
+        @if let Some(record) = record {
+            (figures(&[
+                figure("Deadlines met", record.deadlines_met, "runs"),
+                figure("Missed", record.deadlines_missed, "runs"),
+                figure("Failed", record.failed, "runs"),
+                figure("Unused", record.unused, "bookings that no run joined"),
+            ]))
+        }
+        @if matches!(current.state, OccurrenceState::Booked | OccurrenceState::Active) {
+            section.card { h2 { "From its arrival to its deadline" } (chart.draw()) }
+        }
+        div.split {
+            section.card {
+                h2 { "Details" }
+                dl.facts {
+                    @if let Some(pipeline) = &reservation.pipeline {
+                        dt { "Pipeline" }
+                        dd {
+                            (pipeline_link(pipeline)) @if reservation.follows_estimate {
+                                ", whose estimate it follows"
+                            }
                         }
-                        dt { "Holds" } dd { "up to " (current.skyline.peak()) " for " (length(current.skyline.span().end)) }
-                        dt { "Placement" } dd { (word(reservation.placement)) }
-                        dt { "Priority" } dd { (reservation.priority) }
-                        dt { "Accepted" } dd { (time(reservation.accepted.0, zone)) }
                     }
+                    dt { "Holds" }
+                    dd {
+                        "up to " (current.skyline.peak()) " for "
+                        (length(current.skyline.span().end))
+                    }
+                    dt { "Placement" } dd { (word(reservation.placement)) }
+                    dt { "Priority" } dd { (reservation.priority) }
+                    dt { "Accepted" } dd { (time(reservation.accepted.0, zone)) }
                 }
-                @if !exports.is_empty() { section.card { h2 { "Export" } (parts::exports(exports)) } }
             }
-            @if !occurrences.is_empty() {
-                section #occurrences.card {
-                    h2 { "To come" }
-                    (table("Occurrences", &["Window", "State", "Booked", "#Action"], html! {
-                        @for occurrence in occurrences { (row(id, occurrence, zone)) }
-                    }))
-                }
+            @if !exports.is_empty() { section.card { h2 { "Export" } (parts::exports(exports)) } }
+        }
+        @if !occurrences.is_empty() {
+            section #occurrences.card {
+                h2 { "To come" }
+                (table("Occurrences", &["Window", "State", "Booked", "#Action"], html! {
+                    @for occurrence in occurrences { (row(id, occurrence, zone)) }
+                }))
             }
-        },
-    )
+        }
+    };
+    Page::new("Plan", format!("Reservation {id}"), body)
 }
 
 fn row(id: ReservationId, one: &OccurrenceView, zone: &Zone) -> Markup {
     let skipped = one.state == OccurrenceState::Skipped;
+    let action = format!("/reservations/{id}/occurrences/{}", one.occurrence);
     html! {
         tr {
             td { (times(one.arrival, one.deadline, zone)) }
             td { (standing(one)) }
-            td { @if !skipped && one.state != OccurrenceState::Dropped { (times(one.start, one.end, zone)) } }
+            td {
+                @if !skipped && one.state != OccurrenceState::Dropped {
+                    (times(one.start, one.end, zone))
+                }
+            }
             td.number {
-                form method="post" action={ "/reservations/" (id) "/occurrences/" (one.occurrence) } {
-                    button.small name="skipped" value=(!skipped) { @if skipped { "Book again" } @else { "Skip" } }
+                form method="post" action=(action) {
+                    button.small name="skipped" value=(!skipped) {
+                        @if skipped { "Book again" } @else { "Skip" }
+                    }
                 }
             }
         }

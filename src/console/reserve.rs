@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::parts::{reservation_link, sentence, time, times};
+use super::parts::{local_sentence, reservation_link, sentence, time, times};
 use super::pipeline::{Query, View};
 use super::plan;
 use crate::estimate::Options;
@@ -103,7 +103,10 @@ impl Form {
     ) -> Markup {
         let choice = |when: When, label: &str| {
             html! {
-                label.inline { input type="radio" name="when" value=(word(when)) checked[self.when == when]; (label) }
+                label.inline {
+                    input type="radio" name="when" value=(word(when)) checked[self.when == when];
+                    (label)
+                }
             }
         };
         let placements = [
@@ -116,13 +119,22 @@ impl Form {
                 fieldset {
                     legend.unseen { "When" }
                     (choice(When::Once, "Once"))
-                    @if view.pipeline.schedule.is_some() { (choice(When::Schedule, "On its schedule")) }
+                    @if view.pipeline.schedule.is_some() {
+                        (choice(When::Schedule, "On its schedule"))
+                    }
                     (choice(When::Cron, "On a cron line"))
                 }
                 div.fields {
-                    label.once { "Arrives" input type="datetime-local" name="arrival" value=(self.arrival); }
-                    label.once { "Must end by" input type="datetime-local" name="deadline" value=(self.deadline); }
-                    label.cron { "Cron line" input name="cron" value=(self.cron) placeholder="0 2 * * *"; }
+                    label.once {
+                        "Arrives" input type="datetime-local" name="arrival" value=(self.arrival);
+                    }
+                    label.once {
+                        "Must end by" input type="datetime-local" name="deadline"
+                        value=(self.deadline);
+                    }
+                    label.cron {
+                        "Cron line" input name="cron" value=(self.cron) placeholder="0 2 * * *";
+                    }
                     label.repeats {
                         "Each is due by, or within"
                         input name="due" value=(self.due) placeholder="06:00, 4h, or the next run";
@@ -130,14 +142,19 @@ impl Form {
                     label {
                         "Queue"
                         select name="queue" {
-                            @for queue in queues { option value=(queue) selected[*queue == self.queue] { (queue) } }
+                            @for queue in queues {
+                                option value=(queue) selected[*queue == self.queue] { (queue) }
+                            }
                         }
                     }
                     label {
                         "Placed"
                         select name="placement" {
                             @for (placement, label) in placements {
-                                option value=(word(placement)) selected[placement == self.placement] { (label) }
+                                @let chosen = placement == self.placement;
+                                option value=(word(placement)) selected[chosen] {
+                                    (label)
+                                }
                             }
                         }
                     }
@@ -147,7 +164,9 @@ impl Form {
                     "If it does not all fit, book the beginning"
                 }
                 input type="hidden" name="nonce" value=(self.nonce);
-                div.buttons { button { "Preview" } button.primary name="book" value="true" { "Reserve" } }
+                div.buttons {
+                    button { "Preview" } button.primary name="book" value="true" { "Reserve" }
+                }
             }
             @if let Some(outcome) = outcome { (outcome.draw(zone)) }
         }
@@ -161,12 +180,15 @@ impl Outcome {
                 p.notice.good role="status" {
                     @if booked.current.undersized { "Its beginning fits" } @else { "It fits" }
                     @if let Some(repeat) = &booked.repeat { ", " (repeat) ". First" }
-                    ": " (times(booked.current.start, booked.current.end, zone)) ". Nothing is booked yet."
+                    ": " (times(booked.current.start, booked.current.end, zone))
+                    ". Nothing is booked yet."
                 }
                 (plan::chart(&around, Some(&booked.current), zone))
             },
             Self::NoRoom(why) => refusal(&why, zone),
-            Self::Invalid(why) => html! { p.notice.bad role="alert" { (sentence(&why)) } },
+            Self::Invalid(why) => {
+                html! { p.notice.bad role="alert" { (local_sentence(&why, zone)) } }
+            }
         }
     }
 }
@@ -198,7 +220,9 @@ fn refusal(NoRoom { queue, arrival, miss, competing, earliest }: &NoRoom, zone: 
                     }
                 }
                 @if let Some(when) = earliest {
-                    li { "The earliest that it could run is " (times(when.start, when.end, zone)) "." }
+                    li {
+                        "The earliest that it could run is " (times(when.start, when.end, zone)) "."
+                    }
                 }
             }
         }

@@ -61,8 +61,8 @@ pub(super) fn doubt_about(
         ))
     } else if f64::from(verdict.trials) < trials_needed {
         Some(format!(
-            "the history is too short to check a confidence of {confidence}: that takes {trials_needed} \
-             predicted runs among all pipelines, and there are {}",
+            "the history is too short to check a confidence of {confidence}: that takes \
+             {trials_needed} predicted runs among all pipelines, and there are {}",
             verdict.trials
         ))
     } else if f64::from(verdict.trials - verdict.on_time)

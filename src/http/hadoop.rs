@@ -155,7 +155,10 @@ fn pair(run: &RunView) -> Value {
 }
 
 fn resource(resources: &Resources) -> Value {
-    json!({"memory": resources.get(&Resource::Memory), "vcores": resources.get(&Resource::Vcores).div_ceil(1000)})
+    json!({
+        "memory": resources.get(&Resource::Memory),
+        "vcores": resources.get(&Resource::Vcores).div_ceil(1000),
+    })
 }
 
 /// A skyline that begins after `delay`, with each second at the most that it holds.

@@ -43,7 +43,7 @@ struct UploadQuery {
     params(
         UploadQuery,
         ReadOptions,
-        ("rule" = Option<Vec<String>>, Query, description = "A grouping rule to add to the stored ones."),
+        ("rule" = Option<Vec<String>>, Query, description = "A grouping rule to store; for admins"),
     ),
     request_body(content(("application/octet-stream"), ("multipart/form-data"))),
     responses((

@@ -68,14 +68,14 @@ pub(crate) enum Finding {
 
 /// Something that was not imported, or that deserves a look.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub(crate) struct Problem {
+pub(crate) struct Flaw {
     pub file: String,
     /// Counted from 1. Null where the whole file is meant.
     pub line: Option<u64>,
     pub reason: String,
 }
 
-impl std::fmt::Display for Problem {
+impl std::fmt::Display for Flaw {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.line {
             Some(line) => write!(f, "{}, line {line}: {}", self.file, self.reason),
@@ -90,7 +90,7 @@ pub(crate) struct LogReport {
     /// Why nothing was taken from it, if nothing was.
     pub refused: Option<String>,
     pub skipped: u64,
-    pub reasons: Vec<Problem>,
+    pub reasons: Vec<Flaw>,
     pub warnings: BTreeSet<String>,
     /// Where its findings lie in the spool.
     chunks: Vec<(u64, usize)>,
@@ -103,16 +103,16 @@ impl LogReport {
     }
 
     /// Why they were.
-    pub fn problems(&self) -> impl Iterator<Item = Problem> {
+    pub fn problems(&self) -> impl Iterator<Item = Flaw> {
         self.refused.iter().map(|reason| self.about(reason)).chain(self.reasons.iter().cloned())
     }
 
-    pub fn warnings(&self) -> impl Iterator<Item = Problem> {
+    pub fn warnings(&self) -> impl Iterator<Item = Flaw> {
         self.warnings.iter().map(|warning| self.about(warning))
     }
 
-    pub fn about(&self, reason: &str) -> Problem {
-        Problem { file: self.file.clone(), line: None, reason: reason.into() }
+    pub fn about(&self, reason: &str) -> Flaw {
+        Flaw { file: self.file.clone(), line: None, reason: reason.into() }
     }
 }
 
@@ -195,7 +195,7 @@ impl<'a> Findings<'a> {
         self.report.skipped += 1;
         if self.report.reasons.len() < DESCRIBED_PER_LOG {
             let (file, line) = (self.report.file.clone(), Some(self.line).filter(|line| *line > 0));
-            self.report.reasons.push(Problem { file, line, reason });
+            self.report.reasons.push(Flaw { file, line, reason });
         }
     }
 
@@ -228,10 +228,10 @@ impl<'a> Findings<'a> {
         let nothing = || {
             let format = self.format.map_or("a log", Format::description);
             match report.reasons.first() {
-                Some(Problem { line: Some(line), reason, .. }) => {
+                Some(Flaw { line: Some(line), reason, .. }) => {
                     format!("nothing in it could be read as {format}; line {line}: {reason}")
                 }
-                Some(Problem { reason, .. }) => reason.clone(),
+                Some(Flaw { reason, .. }) => reason.clone(),
                 None => format!("it is {format} with no jobs in it"),
             }
         };

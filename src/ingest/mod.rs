@@ -30,7 +30,7 @@ use std::io::{self, BufRead, Read};
 use rayon::prelude::*;
 
 pub(crate) use codec::concatenate;
-pub(crate) use findings::{Finding, Fragment, LogReport, Problem, Record, Spool};
+pub(crate) use findings::{Finding, Flaw, Fragment, LogReport, Record, Spool};
 pub(crate) use formats::extract::write as write_extract;
 pub(crate) use grouping::Rules;
 pub(crate) use input::Input;

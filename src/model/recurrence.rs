@@ -86,7 +86,8 @@ impl Window {
             Self::By(clock) => {
                 let due = zone.wall(arrival).div_euclid(DAY) * DAY + clock.0;
                 let days = (0..3).map(|day| zone.instant(due + day * DAY, arrival));
-                // The clock may have jumped to the deadline at the very arrival, which it delayed too.
+                // The clock may have jumped to the deadline at the very arrival, which it delayed
+                // too.
                 let before = zone.wall(arrival - 1) + 1;
                 let jumped =
                     (before < due && due <= zone.wall(arrival)).then_some(arrival + due - before);

@@ -32,6 +32,7 @@ pub(crate) struct NodeGroup {
 /// How a queue ranks applications of equal priority.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
+#[schema(as = QueueOrder)]
 pub(crate) enum Order {
     /// The first submitted.
     #[default]

@@ -288,10 +288,10 @@ impl Service {
     }
 
     /// A live application is shown from the engine's memory, which spares a busy server a read.
-    fn change_application(
-        &self,
-        command: impl FnOnce(&mut Engine, &mut Audit) -> Result<ApplicationId, Refusal> + Send + 'static,
-    ) -> Result<ApplicationView> {
+    fn change_application<F>(&self, command: F) -> Result<ApplicationView>
+    where
+        F: FnOnce(&mut Engine, &mut Audit) -> Result<ApplicationId, Refusal> + Send + 'static,
+    {
         let shown = self.command_then(command, |engine, id| {
             let live = engine.live(id).map_err(|_| id)?;
             Ok(ApplicationView::new(live, engine.scheduler().containers_of(id)))

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::merge::{Effect, Merged, Merger};
 use super::{Caller, Error, Result, Role, Service};
-use crate::ingest::{self, Context, Input, LogReport, Problem, ReadOptions, Rules, Spool};
+use crate::ingest::{self, Context, Flaw, Input, LogReport, ReadOptions, Rules, Spool};
 use crate::model::RunId;
 use crate::store::{HistoryEdit, StoredJob};
 
@@ -37,8 +37,8 @@ pub(crate) struct ImportReport {
     /// Lines that could not be read, and files with nothing readable.
     pub skipped: u64,
     /// Why they were skipped.
-    pub reasons: Vec<Problem>,
-    pub warnings: Vec<Problem>,
+    pub reasons: Vec<Flaw>,
+    pub warnings: Vec<Flaw>,
     /// Where the jobs went, those with the most runs first.
     pub pipelines: Vec<PipelineCount>,
 }
@@ -98,7 +98,7 @@ impl Service {
             return Err(unreadable(&logs));
         }
         // Replacing destroys the old run, so it takes nothing less than a clean read.
-        let refuse = |flaw: Option<&Problem>| match flaw.filter(|_| options.replace.is_some()) {
+        let refuse = |flaw: Option<&Flaw>| match flaw.filter(|_| options.replace.is_some()) {
             Some(flaw) => {
                 Err(Error::Unreadable(format!("the run is unchanged, because of {flaw}")))
             }

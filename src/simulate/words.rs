@@ -16,7 +16,8 @@ impl Simulation {
         let mut lines = vec![
             format!("Replayed {runs} on {cluster}, at a load of {load:.2}."),
             format!(
-                "Deadlines: {due} that can be met, and {impossible} that cannot even on the empty cluster."
+                "Deadlines: {due} that can be met, and {impossible} that cannot even on the \
+                 empty cluster."
             ),
         ];
         lines.extend((*left_out > 0).then(|| format!("Left out: {}.", count(*left_out, "run"))));

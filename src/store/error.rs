@@ -12,8 +12,10 @@ pub(crate) enum StoreError {
         MIGRATIONS.len()
     )]
     Newer { found: i64 },
-    #[error("it is not a Skyline database, and was left untouched")]
+    #[error("it is some other program's database, and was left untouched")]
     Foreign,
+    #[error("it is not a database, or its start is damaged; it was left untouched")]
+    NotADatabase,
     #[error("another program has it locked; nothing was changed")]
     Locked,
     #[error("its disk is full; nothing was changed")]
@@ -36,7 +38,7 @@ impl From<rusqlite::Error> for StoreError {
             Some(ErrorCode::ReadOnly) => Self::ReadOnly,
             Some(ErrorCode::SystemIoFailure) => Self::Disk,
             Some(ErrorCode::DatabaseCorrupt) => Self::Damaged(error.to_string()),
-            Some(ErrorCode::NotADatabase) => Self::Foreign,
+            Some(ErrorCode::NotADatabase) => Self::NotADatabase,
             _ => Self::Other(error.to_string()),
         }
     }

@@ -124,14 +124,17 @@ impl HistoryEdit<'_> {
         ];
         let sql = if row.is_some() {
             "UPDATE jobs SET
-                 (run_id, identity, placed, job, cluster, name, user, queue, source, status, submit_ms,
-                  start_ms, finish_ms, input_bytes, gang, throttled, details, containers, wanted)
-               = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20)
+                 (run_id, identity, placed, job, cluster, name, user, queue, source, status,
+                  submit_ms, start_ms, finish_ms, input_bytes, gang, throttled, details,
+                  containers, wanted)
+               = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11,
+                  ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20)
              WHERE id = ?1"
         } else {
             "INSERT INTO jobs
                  (id, run_id, identity, placed, job, cluster, name, user, queue, source, status,
-                  submit_ms, start_ms, finish_ms, input_bytes, gang, throttled, details, containers, wanted)
+                  submit_ms, start_ms, finish_ms, input_bytes, gang, throttled, details,
+                  containers, wanted)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         };
         self.tx.execute(sql, values)?;
@@ -152,7 +155,8 @@ impl HistoryEdit<'_> {
     pub fn set_excluded(&mut self, id: &RunId, excluded: bool) -> Result<()> {
         let changed = self.tx.first(
             "UPDATE runs SET excluded = ?1
-             WHERE excluded != ?1 AND name = ?2 AND pipeline_id = (SELECT id FROM pipelines WHERE name = ?3)
+             WHERE excluded != ?1 AND name = ?2
+                 AND pipeline_id = (SELECT id FROM pipelines WHERE name = ?3)
              RETURNING id",
             params![excluded, id.run, id.pipeline],
             |row| row.get::<_, i64>(0),

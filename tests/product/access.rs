@@ -102,7 +102,12 @@ fn a_writer_cannot_administer() {
         (
             "POST",
             "%68eartbeats",
-            json!({"agent": "", "node": {"name": "", "rack": "", "capacity": {}}, "output": [], "ended": []}),
+            json!({
+                "agent": "",
+                "node": {"name": "", "rack": "", "capacity": {}},
+                "output": [],
+                "ended": [],
+            }),
         ),
         ("POST", "maintenance", json!({"start": DAY[0], "end": DAY[1]})),
         ("DELETE", "maintenance/1", Value::Null),

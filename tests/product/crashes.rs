@@ -49,7 +49,13 @@ impl Kind {
                 let stage =
                     json!({"containers": 1, "resources": {"vcores": 1}, "duration_ms": 1000});
                 let repeat = json!({"every": "1d", "until": "2998-01-05T12:00:00Z"});
-                let request = json!({"name": name, "key": name, "arrival": "2998-01-01T00:00:00Z", "repeat": repeat, "stages": [stage]});
+                let request = json!({
+                    "name": name,
+                    "key": name,
+                    "arrival": "2998-01-01T00:00:00Z",
+                    "repeat": repeat,
+                    "stages": [stage],
+                });
                 ("POST", "reservations".into(), request.to_string())
             }
             (Self::Booking, 1) => ("DELETE", format!("reservations/{id}"), String::new()),

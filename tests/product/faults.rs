@@ -67,7 +67,8 @@ fn a_locked_database_is_a_503_until_it_is_let_go() {
 fn a_damaged_database_is_left_untouched_until_it_is_restored() {
     let site = with_history();
     site.text(&["backup", "good.db"]);
-    let page = "SELECT (rootpage - 1) * page_size FROM sqlite_schema, pragma_page_size WHERE name = 'jobs'";
+    let page = "SELECT (rootpage - 1) * page_size FROM sqlite_schema, pragma_page_size
+                WHERE name = 'jobs'";
     let at: u32 = site.sqlite().query_row(page, [], |row| row.get(0)).unwrap();
     let mut bytes = std::fs::read(site.path("skyline.db")).unwrap();
     bytes[at as usize..][..100].fill(0xFF);

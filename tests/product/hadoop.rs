@@ -36,7 +36,14 @@ fn history_has_hadoops_shape_and_counts_from_the_submission() {
         "jobSubmissionTime": 1_772_416_800_000_u64,
         "jobFinishTime": 1_772_416_900_000_u64,
         "containerSpec": containers(1),
-        "skylineList": {"resourceAllocation": {"2": containers(1), "30": containers(2), "90": containers(1), "100": containers(0)}},
+        "skylineList": {
+            "resourceAllocation": {
+                "2": containers(1),
+                "30": containers(2),
+                "90": containers(1),
+                "100": containers(0),
+            },
+        },
     });
     for id in ["order-sync/41", "order-sync/*", "*/*"] {
         assert_eq!(

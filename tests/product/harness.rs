@@ -44,7 +44,13 @@ pub fn history(pipeline: &str, slots: u64) -> String {
 
 /// A request to book the bare LP, whose answer for [`history`] is exactly one of its runs.
 pub fn booking(pipeline: &str, arrival: &str, deadline: &str) -> Value {
-    json!({"pipeline": pipeline, "queue": "batch", "arrival": arrival, "deadline": deadline, "estimate": {"model": "lp"}})
+    json!({
+        "pipeline": pipeline,
+        "queue": "batch",
+        "arrival": arrival,
+        "deadline": deadline,
+        "estimate": {"model": "lp"},
+    })
 }
 
 pub fn slots(containers: u64) -> Value {

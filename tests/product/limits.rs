@@ -16,7 +16,13 @@ fn absurd_requests_are_refused_with_their_limit() {
         "pipeline,run,start,end,memory_mb,vcores\nyear,1,0,31536000,1,1\nyear,2,0,31536001,1,1";
     server.upload(year);
     server.upload(history("etl", 1));
-    let stage = |containers: u64| json!([{"containers": containers, "resources": {"memory_mb": 1}, "duration_ms": 1}]);
+    let stage = |containers: u64| {
+        json!([{
+            "containers": containers,
+            "resources": {"memory_mb": 1},
+            "duration_ms": 1,
+        }])
+    };
     let repeating = |repeat: Value| json!({"stages": stage(1), "repeat": repeat});
     let until = "2998-01-01T00:00:00Z";
     for (path, body, limit) in [
@@ -25,7 +31,7 @@ fn absurd_requests_are_refused_with_their_limit() {
         ("reservations", repeating(json!({"cron": "* * * * * *"})), "five"),
         ("reservations", repeating(json!({"every": "1ms"})), "10s"),
         ("pipelines/year/estimate?model=lp&interval=1ms", Value::Null, "20000"),
-        ("pipelines/etl/estimate?last=1000000000", Value::Null, "200"),
+        ("pipelines/etl/estimate?last=1000000000", Value::Null, "10000"),
         ("runs?limit=1000000000", Value::Null, "1000"),
         ("reservations", json!({"name": "x".repeat(5 << 20)}), "4194304"),
     ] {
@@ -86,7 +92,14 @@ fn made_up_requests_get_no_500_and_no_reply_outside_the_schema() {
     let mut run = Command::new("schemathesis");
     run.args(["run", &format!("{}/api/v1/openapi.json", server.url), "--checks", checks]);
     run.args(["--header", &format!("Authorization: Bearer {}", token.trim()), "--seed", "1"]);
-    run.args(["--max-examples", &examples, "--phases", "examples,fuzzing"]);
+    run.args([
+        "--max-examples",
+        &examples,
+        "--phases",
+        "examples,fuzzing",
+        "--request-timeout",
+        "120",
+    ]);
     // It would revoke its own token.
     run.args(["--exclude-operation-id", "revoke_token", "--suppress-health-check", "all"]);
     assert!(run.current_dir(site.path("")).env("no_proxy", "*").status().unwrap().success());

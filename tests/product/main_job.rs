@@ -30,7 +30,12 @@ fn logs_become_a_booking_that_outlives_a_kill_and_then_a_run() {
     let hadoop = server.get("/resourceestimator/estimator/etl");
     assert_eq!(
         hadoop,
-        json!({"resourceAllocation": {"0": {"memory": 6144, "vcores": 6}, "3600": {"memory": 0, "vcores": 0}}})
+        json!({
+            "resourceAllocation": {
+                "0": {"memory": 6144, "vcores": 6},
+                "3600": {"memory": 0, "vcores": 0},
+            },
+        })
     );
 
     let filler = server

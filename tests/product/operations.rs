@@ -31,7 +31,7 @@ fn a_backup_of_a_live_server_restores_all_that_it_had() {
     drop(server);
     site.write("empty", "");
     for other in ["cluster.toml", "empty"] {
-        assert!(site.error(&["restore", other]).contains("not a Skyline database"));
+        assert!(site.error(&["restore", other]).contains("not a database"));
     }
     let replaced = site.json(&["restore", "it's.db"])["replaced"].take();
     let server = site.serve(&[]);

@@ -6,7 +6,7 @@ use super::Backend::{self, Local, Remote};
 use crate::cli::client::Route;
 use crate::cli::output::progress_bar;
 use crate::estimate::Options;
-use crate::ingest::{Input, Problem};
+use crate::ingest::{Flaw, Input};
 use crate::model::RunId;
 use crate::service::{
     Backtest, BacktestOptions, Caller, EstimateEntry, EstimateView, ImportOptions, ImportReport,
@@ -33,7 +33,7 @@ impl Backend {
                 let mut unopened = Vec::new();
                 inputs.retain(|input| {
                     let Err(error) = input.open() else { return true };
-                    unopened.push(Problem {
+                    unopened.push(Flaw {
                         file: input.name.clone(),
                         line: None,
                         reason: error.to_string(),

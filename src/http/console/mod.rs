@@ -105,8 +105,10 @@ async fn upload(
 /// `/cluster` is YARN's.
 #[get("/queues")]
 async fn show_cluster(state: Shared, viewer: Viewer) -> Reply {
-    let page = call(&state, |service| {
-        Ok(cluster::page(&service.overview()?, &service.live_applications(cluster::APPLICATIONS)?))
+    let zone = viewer.0.clone();
+    let page = call(&state, move |service| {
+        let live = service.live_applications(cluster::APPLICATIONS)?;
+        Ok(cluster::page(&service.overview()?, &live, &zone))
     });
     viewer.show(page.await?)
 }

@@ -137,6 +137,12 @@ fn allocations(booking: &OccurrenceView) -> Vec<Value> {
     points.extend(changes.map(|(at, level)| (booking.start.0 + at, level.clone())));
     points.push((booking.deadline.0, Resources::default()));
     let steps = points.windows(2).filter(|pair| pair[0].0 < pair[1].0);
-    let allocation = |pair: &[(Millis, Resources)]| json!({"resource": resource(&pair[0].1), "startTime": pair[0].0, "endTime": pair[1].0});
+    let allocation = |pair: &[(Millis, Resources)]| {
+        json!({
+            "resource": resource(&pair[0].1),
+            "startTime": pair[0].0,
+            "endTime": pair[1].0,
+        })
+    };
     steps.map(allocation).collect()
 }

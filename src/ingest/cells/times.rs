@@ -12,8 +12,10 @@ use crate::model::time::{HOUR, INSTANTS, MINUTE, SECOND};
 
 static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
     pattern!(
-        r"(?ix-u) (?:T|,?\s+(?:at\s+)?) (?<h>\d{1,2}) : (?<m>\d\d) (?: : (?<s>\d\d) (?:[.,](?<f>\d+))? )?
-          \s* (?<half>[ap]\.?m\.?)? \s* (?<utc>Z|UTC|GMT)? \s* (?:(?<sign>[+-]) (?<oh>\d\d) :? (?<om>\d\d)?)? $"
+        r"(?ix-u) (?:T|,?\s+(?:at\s+)?) (?<h>\d{1,2}) : (?<m>\d\d)
+        (?: : (?<s>\d\d) (?:[.,](?<f>\d+))? )?
+          \s* (?<half>[ap]\.?m\.?)? \s* (?<utc>Z|UTC|GMT)?
+        \s* (?:(?<sign>[+-]) (?<oh>\d\d) :? (?<om>\d\d)?)? $"
     )
 });
 const MONTHS: [&str; 12] = [

@@ -7,7 +7,7 @@ use std::io::{self, BufRead, Write};
 
 use serde::{Deserialize, Serialize};
 
-use crate::ingest::findings::{Finding, Findings, Fragment, LogReport, Problem, Record, Spool};
+use crate::ingest::findings::{Finding, Findings, Flaw, Fragment, LogReport, Record, Spool};
 use crate::ingest::{ReadOptions, Refused, lines};
 use crate::model::time::INSTANTS;
 use crate::model::{Job, RunId};
@@ -24,10 +24,10 @@ struct Line<T> {
 #[serde(rename_all = "lowercase")]
 enum Entry {
     Found(Finding),
-    Skipped(Problem),
+    Skipped(Flaw),
     /// How many lines were skipped beyond those that are described.
     Undescribed(u32),
-    Warning(Problem),
+    Warning(Flaw),
 }
 
 /// Returns how many jobs and parts of jobs there were.

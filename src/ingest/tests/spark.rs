@@ -16,11 +16,20 @@ fn start(settings: &Value, attempt: Option<&str>, second: i64) -> [Value; 2] {
 }
 
 fn added(id: &str, second: i64, info: Value) -> Value {
-    json!({"Event": "SparkListenerExecutorAdded", "Executor ID": id, "Timestamp": second * 1000, "Executor Info": info})
+    json!({
+        "Event": "SparkListenerExecutorAdded",
+        "Executor ID": id,
+        "Timestamp": second * 1000,
+        "Executor Info": info,
+    })
 }
 
 fn end(second: i64, exit_code: i64) -> Value {
-    json!({"Event": "SparkListenerApplicationEnd", "Timestamp": second * 1000, "ExitCode": exit_code})
+    json!({
+        "Event": "SparkListenerApplicationEnd",
+        "Timestamp": second * 1000,
+        "ExitCode": exit_code,
+    })
 }
 
 #[test]
@@ -68,7 +77,11 @@ fn executors_are_as_large_as_spark_itself_asks() {
 
 #[test]
 fn dynamic_executors_follow_their_profiles() {
-    let settings = json!({"spark.submit.deployMode": "cluster", "spark.driver.memory": "640m", "spark.executor.memory": "1664m"});
+    let settings = json!({
+        "spark.submit.deployMode": "cluster",
+        "spark.driver.memory": "640m",
+        "spark.executor.memory": "1664m",
+    });
     let log = lines(&start(&settings, None, 0))
         + &lines(&[
             json!({"Event": "SparkListenerResourceProfileAdded", "Resource Profile Id": 1, "Executor Resource Requests":
@@ -77,9 +90,17 @@ fn dynamic_executors_follow_their_profiles() {
             added(
                 "2",
                 20,
-                json!({"Total Cores": 8, "Resource Profile Id": 1, "Resources": {"gpu": {"addresses": ["0", "1"]}}}),
+                json!({
+                    "Total Cores": 8,
+                    "Resource Profile Id": 1,
+                    "Resources": {"gpu": {"addresses": ["0", "1"]}},
+                }),
             ),
-            json!({"Event": "SparkListenerExecutorRemoved", "Executor ID": "1", "Timestamp": 30_000}),
+            json!({
+                "Event": "SparkListenerExecutorRemoved",
+                "Executor ID": "1",
+                "Timestamp": 30_000,
+            }),
             end(100, 0),
         ]);
     let job = &read_one(log).clean()[0];
@@ -107,7 +128,12 @@ fn attempts_sum_into_one_job_with_the_last_status() {
 
 #[test]
 fn a_log_from_before_executor_events_uses_block_managers() {
-    let manager = |id| json!({"Event": "SparkListenerBlockManagerAdded", "Block Manager ID": {"Executor ID": id}});
+    let manager = |id| {
+        json!({
+            "Event": "SparkListenerBlockManagerAdded",
+            "Block Manager ID": {"Executor ID": id},
+        })
+    };
     let log = lines(&start(&json!({}), None, 0))
         + &lines(&[manager("<driver>"), manager("1"), manager("2"), end(9, 0)]);
     assert_eq!(sizes(&read_one(log).clean()[0]), ["1 x 896 MiB, 1 vcore", "2 x 1.4 GiB, 1 vcore"]);
