@@ -40,7 +40,9 @@ def sees(selector, text):
 
 def press(text):
     """By keyboard."""
-    path = f"//*[self::a or self::button or self::summary][starts-with(normalize-space(), '{text}')]"
+    path = (
+        f"//*[self::a or self::button or self::summary][starts-with(normalize-space(), '{text}')]"
+    )
     wait.until(lambda _: browser.find_element("xpath", path), text).send_keys(Keys.ENTER)
 
 
