@@ -43,8 +43,7 @@ impl Server {
         if options.require_tokens && config.require_tokens == Some(false) {
             bail!("require_tokens can be false only on loopback, and {address} is not");
         }
-        let url = format!("http://{}", reachable(address));
-        taken(lock.take(&url)?)?;
+        taken(lock.take()?)?;
 
         config.decides_cluster = true;
         let service = Service::open(database, config)?;
@@ -53,6 +52,9 @@ impl Server {
         service
             .provide_token(&token)
             .with_context(|| format!("cannot write {}", token.display()))?;
+        // Only now, or a command that started beside the server would find no token.
+        let url = format!("http://{}", reachable(address));
+        lock.announce(&url)?;
         Ok(Self { service, url, listener, options, _lock: lock })
     }
 

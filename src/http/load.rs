@@ -5,9 +5,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix_web::dev::{Payload, ServiceRequest};
+use actix_web::body::BoxBody;
+use actix_web::dev::{Payload, ServiceRequest, ServiceResponse};
 use actix_web::error::PayloadError;
 use actix_web::http::header::{ContentLength, TRANSFER_ENCODING};
+use actix_web::middleware::Next;
 use actix_web::rt::time::timeout;
 use actix_web::{HttpMessage, HttpRequest, web};
 use futures_util::{StreamExt, stream};
@@ -88,4 +90,18 @@ pub(super) fn limit_pauses(request: &mut ServiceRequest, limit: Duration) -> Rc<
     });
     request.set_payload(Payload::from(chunks.fuse().boxed_local()));
     stalled
+}
+
+/// Actix discards the rest of a chunked body that was dropped unread, but only if its task is woken
+/// once more. Otherwise a client that sends everything before it reads would hang on a refusal.
+pub(super) async fn discard_unread(
+    request: ServiceRequest,
+    next: Next<BoxBody>,
+) -> actix_web::Result<ServiceResponse> {
+    let chunked = request.headers().contains_key(TRANSFER_ENCODING);
+    let response = next.call(request).await;
+    if chunked {
+        tokio::task::yield_now().await;
+    }
+    response
 }

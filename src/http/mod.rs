@@ -105,6 +105,7 @@ pub(crate) fn serve(
                 web::PathConfig::default().error_handler(|_, request| no_route(request).into()),
             )
             .wrap(from_fn(guard))
+            .wrap(from_fn(load::discard_unread))
             .wrap(DefaultHeaders::new().add((header::X_CONTENT_TYPE_OPTIONS, "nosniff")))
             .route(
                 "/healthz",

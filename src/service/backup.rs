@@ -23,7 +23,7 @@ pub(crate) fn back_up(database: &Path, backup: &Path) -> Result<u64> {
 /// The database that it replaces is kept, and its new name returned.
 pub(crate) fn restore(backup: &Path, database: &Path) -> Result<Option<PathBuf>> {
     let lock = DatabaseLock::open(database)?;
-    if let Some(url) = lock.take("")? {
+    if let Some(url) = lock.take()? {
         bail!("the server at {url} has {} open; stop it first", database.display());
     }
     let database = beside(database, "");

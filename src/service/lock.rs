@@ -44,8 +44,8 @@ impl DatabaseLock {
     }
 
     /// Takes the lock alone, once running commands have finished, or returns the URL of the server
-    /// that has it. Other commands go to `url` from then on, or wait if it is empty.
-    pub fn take(&self, url: &str) -> io::Result<Option<String>> {
+    /// that has it. Other commands wait from then on, until a URL is announced.
+    pub fn take(&self) -> io::Result<Option<String>> {
         loop {
             if let Some(other) = self.share()? {
                 return Ok(Some(other));
@@ -57,7 +57,10 @@ impl DatabaseLock {
                 Err(TryLockError::Error(error)) => return Err(error),
             }
         }
-        self.0.set_len(0)?;
-        (&self.0).write_all(url.as_bytes()).map(|()| None)
+        self.0.set_len(0).map(|()| None)
+    }
+
+    pub fn announce(&self, url: &str) -> io::Result<()> {
+        (&self.0).write_all(url.as_bytes())
     }
 }

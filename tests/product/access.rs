@@ -230,3 +230,13 @@ fn a_databases_token_goes_to_no_other_server() {
     let open = other.serve(&[]);
     assert_eq!(site.json(&["pipelines", "--server", &open.url]), json!([]));
 }
+
+#[test]
+fn a_large_upload_that_is_refused_ends_with_the_reason() {
+    let (site, _server) = guarded();
+    site.write("large.log", "x".repeat(32 << 20));
+    site.write("wrong.token", "wrong");
+    let import = ["import", "large.log", "--token-file", "wrong.token"];
+    assert_eq!(site.spawn(&import).output().0, 1);
+    assert!(site.error(&import).contains("unknown or revoked"));
+}

@@ -214,3 +214,11 @@ fn commands_need_the_token_that_only_the_servers_owner_can_read() {
         site.serve(&[]).send("GET", "applications/1/output", &[("authorization", &token)], b"");
     assert_eq!(leaked.0, 401, "a token that others could read is replaced");
 }
+
+#[test]
+fn an_agent_that_starts_before_its_server_waits_for_it() {
+    let site = Site::new();
+    let _agent = site.agent("early");
+    let server = site.serve(&[]);
+    eventually("it joins", || server.send("GET", "nodes/early", &[], b"").0 == 200);
+}

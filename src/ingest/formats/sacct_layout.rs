@@ -7,8 +7,7 @@ use csv::StringRecord;
 use super::{DELIMITERS, first_lines, split};
 
 /// Gives everything that we use.
-pub(super) const COMMAND: &str =
-    "sacct --allusers --allocations --parsable2 --starttime now-30days \
+pub(super) const COMMAND: &str = "sacct --allusers --allocations --parsable2 --starttime now-30days \
     --format JobID,JobName,User,Partition,State,Submit,Start,End,Elapsed,AllocTRES,Comment";
 
 enum Cut {
