@@ -35,7 +35,7 @@ def curve(workload: Path, flags: list[object]) -> dict[str, list[float]]:
             [policies[0]["runs"]],
             [one["missed"] for one in policies],
             [one["refused"] for one in policies[1:]],
-            [f"{one['booked_over_used'] or 0:.2f}" for one in policies[1:]],
+            [f"{one['reserved_over_used'] or 0:.2f}" for one in policies[1:]],
             [f"{one['work_lost']:.1%}" for one in policies[1:]],
             [round(one["best_effort"]["mean_delay_ms"] / 60_000) for one in policies],
             [f"{seconds:.1f}"],

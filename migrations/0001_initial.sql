@@ -1,4 +1,5 @@
--- Times are epoch milliseconds. Columns noted as JSON use the forms of the HTTP API.
+-- Times are epoch milliseconds. Columns noted as JSON hold the serde forms of Rust types, which
+-- therefore may gain optional fields and nothing else.
 
 -- One row.
 CREATE TABLE state (

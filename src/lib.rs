@@ -7,6 +7,14 @@
 #![deny(missing_docs)]
 #![forbid(unsafe_code)]
 
+/// Like `eprintln!`, which would panic if nobody reads standard error any more.
+macro_rules! say {
+    ($($text:tt)*) => {{
+        use std::io::Write;
+        _ = writeln!(std::io::stderr(), $($text)*);
+    }};
+}
+
 mod agent;
 mod apply;
 mod cli;

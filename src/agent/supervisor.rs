@@ -62,7 +62,7 @@ pub(crate) fn supervise(path: PathBuf) -> Result<()> {
     let (exit, code) = match spawn(&folder, &order) {
         Ok(leader) => watch(&folder, &order, session, leader),
         Err(error) => {
-            eprintln!("skyline: cannot run {:?}: {error}", order.command[0]);
+            say!("skyline: cannot run {:?}: {error}", order.command[0]);
             (Exit::Failed, if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
         }
     };
@@ -78,10 +78,7 @@ fn spawn(folder: &ContainerFolder, order: &Order) -> io::Result<Pid> {
         Some(asked) if asked.is_dir() => asked.into(),
         asked => {
             if let Some(asked) = asked {
-                eprintln!(
-                    "skyline: this node has no {}; running in an empty folder",
-                    asked.display()
-                );
+                say!("skyline: this node has no {}; running in an empty folder", asked.display());
             }
             std::fs::create_dir(folder.0.join("work"))?;
             folder.0.join("work")

@@ -51,7 +51,7 @@ pub(super) fn run(global: &Global, arguments: Arguments) -> Result<()> {
             agent.round(|heartbeat| client.send("POST", Route::new(["heartbeats"]), heartbeat))
         });
         if let Some(greeting) = round?.and_then(|()| greeting.take()) {
-            eprintln!("{greeting}");
+            say!("{greeting}");
         }
     }
 }

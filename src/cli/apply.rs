@@ -20,7 +20,7 @@ pub(super) struct Arguments {
     target: Target,
     /// Book the occurrences that arrive within this time
     #[arg(long, global = true, value_name = "DURATION", default_value = "2d")]
-    within: Duration,
+    horizon: Duration,
     /// Touch only the bookings of this queue of ours
     #[arg(long, global = true)]
     queue: Option<String>,
@@ -56,9 +56,9 @@ fn apply(
     arguments: &Arguments,
     out: Output,
 ) -> Result<()> {
-    let Arguments { within, queue, withdraw, dry_run, yes, .. } = arguments;
+    let Arguments { horizon, queue, withdraw, dry_run, yes, .. } = arguments;
     let (found, now) = (cluster.list()?, Timestamp(now()));
-    let horizon = Timestamp(now.0 + within.0);
+    let horizon = Timestamp(now.0 + horizon.0);
     // What an earlier run booked further ahead is kept up to date too.
     let later = found.iter().filter(|one| one.name.starts_with("skyline-")).map(|one| one.end);
     let which =
@@ -68,9 +68,7 @@ fn apply(
         ours.booked.clear();
     } else if queue.is_none() {
         for other in &ours.elsewhere {
-            eprintln!(
-                "warning: there are bookings in {other:?} too; --withdraw there deletes them"
-            );
+            say!("warning: there are bookings in {other:?} too; --withdraw there deletes them");
         }
     }
     let scope = Scope { queue: queue.as_deref(), horizon };

@@ -271,7 +271,7 @@ pub(super) enum Command {
     /// Book the upcoming occurrences in YARN or Slurm, and keep them up to date
     #[command(after_help = "Examples:
   skyline apply slurm --dry-run
-  skyline apply yarn http://rm:8088 --into etl --within 7d")]
+  skyline apply yarn http://rm:8088 --into etl --horizon 7d")]
     Apply(apply::Arguments),
     /// Submit an application that asks for equal containers
     #[command(after_help = "Example:

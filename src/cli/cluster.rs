@@ -90,8 +90,7 @@ impl Listed for QueueMetrics {
     const NONE: &str = "There are no queues.";
 
     fn row(&self) -> Vec<String> {
-        let guaranteed =
-            self.partitions.iter().fold(Resources::default(), |sum, p| sum.plus(&p.guaranteed));
+        let guaranteed = self.partitions.iter().map(|one| &one.guaranteed).sum::<Resources>();
         let own = [self.queue.clone(), optional(self.parent.as_ref()), guaranteed.to_string()];
         own.into_iter().chain(usage(&self.metrics)).collect()
     }
@@ -135,6 +134,11 @@ pub(super) fn application(application: &ApplicationView) -> String {
         text += &format!("; {}", failure.detail);
     } else if application.finished.is_none() {
         text += &format!(", with {} and {waiting} waiting", count(containers.len(), "container"));
+    }
+    match (application.reservation, &application.pipeline) {
+        (Some(booked), _) => text += &format!(", in reservation {booked}"),
+        (None, Some(_)) => text += ", outside any reservation",
+        (None, None) => {}
     }
     let mut nodes = BTreeMap::<_, (usize, Resources)>::new();
     for container in containers {

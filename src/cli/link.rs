@@ -31,7 +31,7 @@ impl<'a> Link<'a> {
         let client = self.client.take().map_or_else(|| Client::find(self.global, TIMEOUT), Ok);
         let error = match client.and_then(|client| Ok((work(&client)?, client))) {
             Ok((done, client)) => {
-                self.trouble.take().inspect(|_| eprintln!("The server answers again."));
+                self.trouble.take().inspect(|_| say!("The server answers again."));
                 self.client = Some(client);
                 return Ok(Some(done));
             }
@@ -44,7 +44,7 @@ impl<'a> Link<'a> {
         }
         let trouble = printable(&format!("{error:#}"));
         if self.trouble.replace(trouble.clone()).is_none_or(|before| before != trouble) {
-            eprintln!("warning: {trouble}; trying again");
+            say!("warning: {trouble}; trying again");
         }
         std::thread::sleep(PAUSE);
         Ok(None)

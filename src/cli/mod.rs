@@ -46,6 +46,7 @@ pub fn main() -> ExitCode {
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_target(false)
+        .log_internal_errors(false)
         .with_max_level(tracing::Level::WARN)
         .init();
     // A write past `ulimit -f` then fails like one to a full disk, and does not end the process.
@@ -56,7 +57,7 @@ pub fn main() -> ExitCode {
         Err(error) if error.is::<output::Closed>() => ExitCode::SUCCESS,
         Err(error) => {
             let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
-            eprintln!("error: {}", lines.join("\n"));
+            say!("error: {}", lines.join("\n"));
             ExitCode::FAILURE
         }
     }
@@ -108,7 +109,7 @@ fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
         Command::Rules => out.one(&backend()?.rules()?, |rules| tables::rules(rules)),
         Command::Regroup { rule, no_rules, dry_run } => {
             let rules = (no_rules || !rule.is_empty()).then_some(rule);
-            out.one(&backend()?.regroup(Regroup { rules, dry_run })?, tables::regrouped)
+            out.one(&backend()?.regroup(Regroup { rules }, dry_run)?, tables::regrouped)
         }
         Command::Pipelines { options } => out.list(|page| backend()?.pipelines(&options, page)),
         Command::Runs { pipeline } => out.list(|page| backend()?.runs(pipeline.as_deref(), page)),
@@ -219,7 +220,9 @@ fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
         Command::Reload => out.one(&backend()?.reload()?, |now| {
             let (queues, nodes) =
                 (words::count(now.queues, "queue"), words::count(now.nodes, "node"));
-            format!("The cluster has {queues} and {nodes}.")
+            let rest =
+                now.needs_restart.iter().map(|key| format!(" The new {key} needs a restart."));
+            format!("The cluster has {queues} and {nodes}.{}", rest.collect::<String>())
         }),
         Command::Nodes => out.list(|page| backend()?.nodes(page)),
         Command::Drain { node, undo } => {
@@ -230,7 +233,7 @@ fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
             out.one(&json!({"removed": node}), |_| format!("Removed node {}.", printable(&node)))
         }
         Command::Agent(arguments) => agent::run(&global, arguments),
-        Command::Operation(operation) => operations::run(&global, operation, out),
+        Command::Operation(operation) => operations::run(&global, backend, operation, out),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "skyline", &mut script);

@@ -26,7 +26,7 @@ pub(super) enum Operation {
     },
     /// List who changed what
     #[command(after_help = "Example:
-  skyline audit --last 7d --user airflow")]
+  skyline audit --since 7d --user airflow")]
     Audit(WhichChanges),
     /// Delete what has grown old, by these ages or else by [retention] in the config
     #[command(after_help = "Example:
@@ -56,20 +56,21 @@ pub(super) enum TokenCommand {
     Revoke { id: TokenId },
 }
 
-pub(super) fn run(global: &Global, operation: Operation, out: Output) -> Result<()> {
-    let backend = || Backend::open(global);
+pub(super) fn run<'a>(
+    global: &Global,
+    backend: impl Fn() -> Result<&'a Backend>,
+    operation: Operation,
+    out: Output,
+) -> Result<()> {
     let database = || match global.server {
         Some(_) => bail!("this works on files: run it on the server's machine, with --db"),
         None => Ok(global.database()),
     };
     match operation {
-        Operation::Tokens { command: None } => {
-            let backend = backend()?;
-            out.list(|page| backend.tokens(page))
-        }
+        Operation::Tokens { command: None } => out.list(|page| backend()?.tokens(page)),
         Operation::Tokens { command: Some(TokenCommand::Create(request)) } => {
             out.one(&backend()?.create_token(request)?, |new| {
-                eprintln!("This is token {}. It cannot be shown again.", new.token.id);
+                say!("This is token {}. It cannot be shown again.", new.token.id);
                 new.secret.clone()
             })
         }
@@ -77,10 +78,7 @@ pub(super) fn run(global: &Global, operation: Operation, out: Output) -> Result<
             backend()?.revoke_token(id)?;
             out.one(&json!({"revoked": id}), |_| format!("Token {id} works no more."))
         }
-        Operation::Audit(which) => {
-            let backend = backend()?;
-            out.list(|page| backend.audit(&which, page))
-        }
+        Operation::Audit(which) => out.list(|page| backend()?.audit(&which, page)),
         Operation::Prune { ages, dry_run } => out.one(&backend()?.prune(ages, dry_run)?, pruned),
         Operation::Backup { file } => {
             let bytes = service::back_up(&database()?, &file)?;

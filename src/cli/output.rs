@@ -65,12 +65,12 @@ impl Output {
     pub fn export(self, export: &Export) -> Result<()> {
         self.one(export, |export| export.text.clone())?;
         if !self.json {
-            eprintln!(
+            say!(
                 "{}: {}",
                 if export.enforced { "enforced" } else { "not enforced" },
                 export.enforcement
             );
-            export.losses.iter().for_each(|loss| eprintln!("lost: {}", printable(loss)));
+            export.losses.iter().for_each(|loss| say!("lost: {}", printable(loss)));
         }
         Ok(())
     }
@@ -94,10 +94,10 @@ pub(super) fn progress_bar(inputs: &[Input]) -> Result<ProgressBar> {
 pub(super) fn warn_of(skipped: &[Flaw], warnings: &[Flaw]) {
     for (kind, problems) in [("skipped", skipped), ("warning", warnings)] {
         for problem in problems.iter().take(SHOWN) {
-            eprintln!("{kind}: {}", printable(&problem.to_string()));
+            say!("{kind}: {}", printable(&problem.to_string()));
         }
         if problems.len() > SHOWN {
-            eprintln!("{kind}: and more, which `import --json` lists");
+            say!("{kind}: and more, which `import --json` lists");
         }
     }
 }

@@ -6,7 +6,7 @@ use super::chart::{COLUMNS, bars, columns, labelled};
 use super::output::printable;
 use crate::model::time::{Timestamp, Zone};
 use crate::model::{Millis, Resource, Skyline};
-use crate::service::OccurrenceState::{Booked, Dropped, Skipped};
+use crate::service::OccurrenceState::{Booked, Dropped};
 use crate::service::{OccurrenceView, PlanEntry, PlanView};
 
 /// Nothing, within a booking's window, and booked.
@@ -72,7 +72,7 @@ pub(super) fn plan(plan: &PlanView, zone: &Zone) -> String {
 
 /// Which of the [`MARKS`] a booking makes over some time.
 fn mark(booking: &OccurrenceView, when: &Range<Millis>) -> usize {
-    let (start, holds) = (booking.start.0, !matches!(booking.state, Dropped | Skipped));
+    let (start, holds) = (booking.start.0, booking.state.is_placed());
     let in_window = booking.arrival.0 < when.end && when.start < booking.deadline.0;
     usize::from(in_window)
         + usize::from(holds && !is_zero(&booking.skyline, when.start - start..when.end - start))

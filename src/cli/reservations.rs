@@ -139,8 +139,7 @@ pub(super) fn reservation(reservation: &ReservationView) -> String {
     lines.extend(
         repeat.iter().map(|repeat| format!("It repeats {repeat}; see `skyline occurrences {id}`.")),
     );
-    lines
-        .extend(reservation.follows_estimate.then(|| "It follows its pipeline's estimate.".into()));
+    lines.extend(reservation.follow.then(|| "It follows its pipeline's estimate.".into()));
     lines.push(occurrence(current));
     let so_far =
         reservation.record.iter().filter(|record| record.runs + record.unused + record.dropped > 0);

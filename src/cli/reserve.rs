@@ -32,8 +32,8 @@ pub(super) struct Arguments {
     /// Book the nodes with this label
     #[arg(long)]
     label: Option<String>,
-    /// Whose limits it counts towards (default: $USER)
-    #[arg(long, env = "USER", hide_env = true)]
+    /// Whose it is, unless a token says (default: $USER, or with --replace its owner)
+    #[arg(long)]
     user: Option<String>,
     /// When capacity is lost, the lowest is dropped first
     #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
@@ -91,12 +91,13 @@ impl Arguments {
             .skyline
             .map(|path| read_skyline(&path).with_context(|| path.display().to_string()));
         let (skyline, sizes) = given.transpose()?.unzip();
+        let me = std::env::var("USER").ok().filter(|_| self.replace.is_none());
         Ok(ReservationRequest {
             pipeline: self.pipeline,
             name: self.name,
             queue: self.queue,
             label: self.label,
-            user: self.user.filter(|user| !user.is_empty()),
+            user: self.user.or(me).filter(|user| !user.is_empty()),
             priority: self.priority,
             arrival: self.arrival,
             deadline: self.deadline,

@@ -8,12 +8,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 
 use super::arguments::Global;
 use super::client::{Client, REPLY_TIMEOUT, Route};
 use super::link::Link;
-use super::output::{Output, print, printable};
+use super::output::{Closed, Output, print, printable};
 use super::work::{DEFAULT_SIZE, Work};
 use crate::model::{ApplicationId, Resource};
 use crate::scheduler::{ApplicationState, Outcome, Reason};
@@ -68,9 +68,9 @@ pub(super) fn run(global: &Global, arguments: Arguments, out: Output) -> Result<
     }
     let id = submitted.id;
     match (submitted.reservation, submitted.pipeline) {
-        (Some(booked), _) => eprintln!("skyline: application {id} runs in reservation {booked}"),
+        (Some(booked), _) => say!("skyline: application {id} runs in reservation {booked}"),
         (None, Some(name)) => {
-            eprintln!("skyline: {name:?} has no reservation open, so it runs without")
+            say!("skyline: {name:?} has no open reservation that this user may join")
         }
         (None, None) => {}
     }
@@ -84,9 +84,13 @@ pub(super) fn run(global: &Global, arguments: Arguments, out: Output) -> Result<
         let (route, kill) = (route(id, "finish"), Finish { status: Outcome::Killed });
         let killed = link.attempt(|client| client.send::<ApplicationView>("POST", route, &kill));
         if matches!(killed, Ok(None)) {
-            eprintln!("skyline: application {id} may still run; end it with `skyline finish {id}`");
+            say!("skyline: application {id} may still run; end it with `skyline finish {id}`");
         }
-        return followed.map(|_| ExitCode::from(128 + signal.load(Ordering::Relaxed) as u8));
+        let number = match followed {
+            Err(error) if error.is::<Closed>() => SIGPIPE as u8,
+            followed => followed.map(|_| signal.load(Ordering::Relaxed) as u8)?,
+        };
+        return Ok(ExitCode::from(128 + number));
     };
     if out.json {
         out.one(&ended, |_| String::new())?;
@@ -94,11 +98,11 @@ pub(super) fn run(global: &Global, arguments: Arguments, out: Output) -> Result<
     Ok(match (&ended.failure, ended.state) {
         (_, ApplicationState::Succeeded) => ExitCode::SUCCESS,
         (Some(failure), _) => {
-            eprintln!("skyline: {}", printable(&failure.detail));
+            say!("skyline: {}", printable(&failure.detail));
             ExitCode::from(u8::try_from(failure.exit_code).unwrap_or(1))
         }
         (None, _) => {
-            eprintln!("skyline: application {id} was ended from elsewhere");
+            say!("skyline: application {id} was ended from elsewhere");
             ExitCode::FAILURE
         }
     })
@@ -154,7 +158,7 @@ impl Follower {
             let Explanation { waiting, .. } = client.get(route(self.id, "explain"))?;
             let reason = waiting.first().map(|first| first.reason);
             if let Some(first) = waiting.first().filter(|_| reason != self.explained.1) {
-                eprintln!("skyline: waiting: {}", printable(&first.detail));
+                say!("skyline: waiting: {}", printable(&first.detail));
             }
             self.explained = (Instant::now(), reason);
         }
@@ -168,13 +172,11 @@ impl Follower {
             for OutputChunk { id, container, stream, base64, truncated } in page.items {
                 match stream {
                     Stream::Stdout if !self.out.json => print(&base64.0)?,
-                    _ => std::io::stderr().write_all(&base64.0)?,
+                    _ => std::io::stderr().write_all(&base64.0).map_err(Closed::or_other)?,
                 }
                 if truncated {
                     let mib = MAX_OUTPUT_BYTES >> 20;
-                    eprintln!(
-                        "\nskyline: container {container} has more than {mib} MiB, on its node"
-                    );
+                    say!("\nskyline: container {container} has more than {mib} MiB, on its node");
                 }
                 self.after = id;
             }

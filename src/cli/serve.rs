@@ -29,7 +29,7 @@ impl Server {
             None => Ok(()),
         };
         taken(lock.share()?)?;
-        let listen = listen.or(config.listen.take()).unwrap_or_else(|| DEFAULT_ADDRESS.into());
+        let listen = listen.or(config.listen.clone()).unwrap_or_else(|| DEFAULT_ADDRESS.into());
         let listener =
             TcpListener::bind(&listen).with_context(|| format!("cannot listen on {listen}"))?;
         let address = listener.local_addr()?;
@@ -63,11 +63,9 @@ impl Server {
             root.canonicalize().with_context(|| format!("--log-root {}", root.display()))
         };
         let log_root = log_root.map(resolve).transpose()?;
-        eprintln!("Serving on {}", self.url);
+        say!("Serving on {}", self.url);
         if self.options.require_tokens {
-            eprintln!(
-                "Requests need a token. Make one with `skyline tokens create USER --role ROLE`."
-            );
+            say!("Requests need a token. Make one with `skyline tokens create USER --role ROLE`.");
         }
         Ok(http::serve(self.service, self.listener, http::Options { log_root, ..self.options })?)
     }

@@ -76,7 +76,7 @@ pub(super) fn run(global: &Global, arguments: Arguments, out: Output) -> Result<
 
     let found = simulate::simulate(&runs, &config.cluster(), &replay, &settings, &zone);
     let found = found.map_err(|error| anyhow!(error))?;
-    found.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
+    found.warnings.iter().for_each(|warning| say!("warning: {}", printable(warning)));
     report.iter().try_for_each(|path| write_report(path, reports::simulation(&found, &zone)))?;
     out.one(&found, show)
 }

@@ -84,7 +84,7 @@ fn total<'a>(
     nodes: impl IntoIterator<Item = &'a NodeView>,
     part: fn(&NodeView) -> &Resources,
 ) -> Resources {
-    nodes.into_iter().fold(Resources::default(), |sum, node| sum.plus(part(node)))
+    nodes.into_iter().map(part).sum()
 }
 
 fn queue_row(all: &[QueueMetrics], queue: &QueueMetrics, own: &PartitionMetrics) -> Markup {

@@ -14,7 +14,7 @@ use super::parts::{link, reservation_link, standing, table, times};
 use crate::estimate::area;
 use crate::model::time::{DAY, Timestamp, Zone};
 use crate::model::{Millis, ReservationId, Skyline};
-use crate::service::{OccurrenceState, OccurrenceView, PlanEntry, PlanView, ReservationView, now};
+use crate::service::{OccurrenceView, PlanEntry, PlanView, ReservationView, now};
 use crate::words::count;
 
 /// How many reservations get a colour of their own.
@@ -132,7 +132,10 @@ pub(super) fn chart(plan: &PlanView, new: Option<&OccurrenceView>, zone: &Zone) 
     };
     let mut own: Vec<_> = (by_reservation(plan).into_values())
         .map(|entries| {
-            let held = entries.iter().map(|entry| &entry.booking).filter(|booking| holds(booking));
+            let held = entries
+                .iter()
+                .map(|entry| &entry.booking)
+                .filter(|booking| booking.state.is_placed());
             let held = held.map(|booking| absolute(&booking.skyline, booking.start));
             let PlanEntry { name, reservation, .. } = entries[0];
             (format!("{name} #{reservation}"), Skyline::sum(held.collect()).unwrap_or_default())
@@ -152,10 +155,6 @@ pub(super) fn chart(plan: &PlanView, new: Option<&OccurrenceView>, zone: &Zone) 
     _ = capacity.remove_steps(&absolute(&plan.closed, plan.from));
     let axis = TimeAxis::Clock(window.clone(), zone);
     Chart { axis, layers, capacity: Some(capacity), now: Some(now()) }.draw()
-}
-
-fn holds(booking: &OccurrenceView) -> bool {
-    !matches!(booking.state, OccurrenceState::Dropped | OccurrenceState::Skipped)
 }
 
 fn by_reservation(plan: &PlanView) -> BTreeMap<ReservationId, Vec<&PlanEntry>> {
@@ -184,7 +183,7 @@ fn reservations(plan: &PlanView, zone: &Zone) -> Markup {
                 tr {
                     td { (reservation_link(*reservation, name)) }
                     td { (standing(booking)) }
-                    td { @if holds(booking) { (times(booking.start, booking.end, zone)) } }
+                    td { @if booking.state.is_placed() { (times(booking.start, booking.end, zone)) } }
                     td.number { (entries.len()) }
                     td.number { (booking.skyline.peak()) }
                     td.number { (super::reservation::cancel(*reservation, name, true)) }
@@ -219,7 +218,7 @@ fn risks(at_risk: &[PlanEntry], zone: &Zone) -> Markup {
 }
 
 fn trouble(booking: &OccurrenceView) -> &'static str {
-    if !holds(booking) {
+    if !booking.state.is_placed() {
         "It has no room, and is booked again if some comes free."
     } else if booking.at_risk {
         "Its run is behind, and there is no room to extend it."

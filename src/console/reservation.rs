@@ -62,7 +62,7 @@ pub(crate) fn page(View { reservation, occurrences, exports }: &View, zone: &Zon
                     @if let Some(pipeline) = &reservation.pipeline {
                         dt { "Pipeline" }
                         dd {
-                            (pipeline_link(pipeline)) @if reservation.follows_estimate {
+                            (pipeline_link(pipeline)) @if reservation.follow {
                                 ", whose estimate it follows"
                             }
                         }
@@ -99,7 +99,7 @@ fn row(id: ReservationId, one: &OccurrenceView, zone: &Zone) -> Markup {
             td { (times(one.arrival, one.deadline, zone)) }
             td { (standing(one)) }
             td {
-                @if !skipped && one.state != OccurrenceState::Dropped {
+                @if one.state.is_placed() {
                     (times(one.start, one.end, zone))
                 }
             }

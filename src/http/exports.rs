@@ -15,7 +15,7 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 
 /// Export an estimate or a booking
 #[utoipa::path(
-    tag = "clusters",
+    tag = "exports",
     params(WhatToExport, Options),
     responses((status = 200, description = "It in the target's terms", body = Export)),
 )]
@@ -27,7 +27,7 @@ async fn export(state: Shared, request: HttpRequest) -> Reply<Export> {
 
 /// Get what another cluster should have booked, and what it last had
 #[utoipa::path(
-    tag = "clusters",
+    tag = "exports",
     params(WhichDeliveries),
     responses((status = 200, description = "Up to 10,000 bookings", body = Deliveries)),
 )]
@@ -38,7 +38,7 @@ async fn get_deliveries(state: Shared, which: Query<WhichDeliveries>) -> Reply<D
 
 /// Record what another cluster has booked
 #[utoipa::path(
-    tag = "clusters",
+    tag = "exports",
     params(WhichDeliveries),
     responses((status = 204, description = "It replaces the earlier record")),
 )]

@@ -157,7 +157,7 @@ fn pair(run: &RunView) -> Value {
 fn resource(resources: &Resources) -> Value {
     json!({
         "memory": resources.get(&Resource::Memory),
-        "vcores": resources.get(&Resource::Vcores).div_ceil(1000),
+        "vcores": crate::export::vcores(resources),
     })
 }
 

@@ -3,6 +3,7 @@
 use actix_web::web::{Json, Path, Query, ServiceConfig};
 use actix_web::{HttpResponse, delete, get, patch, post};
 
+use super::query::Mode;
 use super::{Problem, Reply, Shared, call};
 use crate::model::RunId;
 use crate::service::{
@@ -141,9 +142,15 @@ async fn list_rules(state: Shared) -> Reply<Page<String>> {
 /// Puts every job whose log named no pipeline where the rules now place it.
 #[utoipa::path(
     tag = "history",
+    params(Mode),
     responses((status = 200, description = "What moved", body = RegroupReport)),
 )]
 #[post("/regroup")]
-async fn regroup(state: Shared, by: Caller, body: Json<Regroup>) -> Reply<RegroupReport> {
-    call(&state, move |service| service.regroup(&by, body.0)).await.map(Json)
+async fn regroup(
+    state: Shared,
+    by: Caller,
+    mode: Query<Mode>,
+    body: Json<Regroup>,
+) -> Reply<RegroupReport> {
+    call(&state, move |service| service.regroup(&by, body.0, mode.dry_run)).await.map(Json)
 }

@@ -143,7 +143,7 @@ async fn reload_on_hangup(state: Shared) -> std::io::Result<()> {
     let mut hangups = signal(SignalKind::hangup())?;
     while hangups.recv().await.is_some() {
         match call(&state, |service| service.reload(&Caller::local())).await {
-            Ok(_) => eprintln!("Reloaded the config"),
+            Ok(_) => say!("Reloaded the config"),
             Err(problem) => tracing::error!("the config was not reloaded: {problem}"),
         }
     }
@@ -171,7 +171,8 @@ async fn guard(
     }
     let head = request.request();
     let places = if load::is_heartbeat(head) { &state.heartbeat_places } else { &state.places };
-    let _place = match access::admit(&state, head).await.and_then(|()| places.take(head)) {
+    let admitted = access::admit(&state, head).await.and_then(|()| query::check(head));
+    let _place = match admitted.and_then(|()| places.take(head)) {
         Ok(place) => place,
         Err(problem) => {
             let refusal = refusal(head, problem);

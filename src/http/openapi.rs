@@ -1,8 +1,13 @@
 //! The OpenAPI document, and its viewer.
 
+use std::sync::LazyLock;
+
+use actix_web::HttpRequest;
+use actix_web::http::Method;
 use actix_web::web::{self, ServiceConfig};
+use utoipa::openapi::path::{Parameter, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder, Server};
+use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder, Server};
 use utoipa::{Modify, OpenApi};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
@@ -76,6 +81,8 @@ use crate::scheduler::ApplicationState;
 )]
 struct Api;
 
+static DOCUMENT: LazyLock<utoipa::openapi::OpenApi> = LazyLock::new(Api::openapi);
+
 /// Adds what every operation shares: its prefix, and its errors.
 struct Common;
 
@@ -107,7 +114,26 @@ impl Modify for Common {
 pub(super) fn viewer(config: &mut ServiceConfig) {
     // The validator would send the document's address to a third party.
     let viewer = SwaggerUi::new("/api/v1/docs/{_:.*}")
-        .url("/api/v1/openapi.json", Api::openapi())
+        .url("/api/v1/openapi.json", DOCUMENT.clone())
         .config(Config::default().validator_url("none"));
     config.service(viewer).service(web::redirect("/api/v1/docs", "/api/v1/docs/"));
+}
+
+/// The query keys of a request's operation, if the document has that.
+pub(super) fn query_keys(request: &HttpRequest) -> Option<Vec<&'static str>> {
+    let item = DOCUMENT.paths.paths.get(&request.match_pattern()?)?;
+    let operation = match *request.method() {
+        Method::GET => &item.get,
+        Method::POST => &item.post,
+        Method::PUT => &item.put,
+        Method::PATCH => &item.patch,
+        Method::DELETE => &item.delete,
+        _ => &None,
+    };
+    let all = operation.as_ref()?.parameters.iter().flatten();
+    let key = |parameter: &'static _| match parameter {
+        RefOr::T(Parameter { name, parameter_in: ParameterIn::Query, .. }) => Some(name.as_str()),
+        _ => None,
+    };
+    Some(all.filter_map(key).collect())
 }

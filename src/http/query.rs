@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
-use super::Problem;
+use super::{Problem, openapi};
 
 #[derive(Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -21,14 +21,27 @@ pub(super) fn pairs(request: &HttpRequest) -> Result<Pairs, Problem> {
     serde_urlencoded::from_str(request.query_string()).map_err(Problem::invalid)
 }
 
+/// A key that the route does not take is refused: `?dry_run=true` must never be ignored.
+pub(super) fn check(request: &HttpRequest) -> Result<(), Problem> {
+    let has_query = !request.query_string().is_empty();
+    let Some(known) = has_query.then(|| openapi::query_keys(request)).flatten() else {
+        return Ok(());
+    };
+    let Some((key, _)) = pairs(request)?.into_iter().find(|(key, _)| !known.contains(&&**key))
+    else {
+        return Ok(());
+    };
+    let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+    Err(Problem::invalid(format!("unknown parameter {key:?}; this route takes {known}")))
+}
+
 pub(super) fn parameters<A: DeserializeOwned + IntoParams, B: DeserializeOwned>(
     request: &HttpRequest,
 ) -> Result<(A, B), Problem> {
     split(pairs(request)?)
 }
 
-/// `A` takes its own keys, and `B` all the others. So if `B` refuses unknown keys, a mistyped one
-/// is never ignored.
+/// `A` takes its own keys, and `B` all the others.
 pub(super) fn split<A: DeserializeOwned + IntoParams, B: DeserializeOwned>(
     pairs: Pairs,
 ) -> Result<(A, B), Problem> {

@@ -29,6 +29,7 @@ pub(crate) struct Record {
 
 /// Part of a job whose other parts may be in other files, or in a later import.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Fragment {
     Yarn(Box<yarn_application::Application>),
     SparkAttempts(BTreeMap<String, Job>),
@@ -61,6 +62,7 @@ impl Fragment {
 
 /// Extracts hold these, so their JSON must stay readable.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Finding {
     Whole(Box<Record>),
     Part { identity: String, cluster: Option<String>, fragment: Fragment },

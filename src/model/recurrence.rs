@@ -71,12 +71,21 @@ pub(crate) enum Pattern {
 }
 
 /// From an arrival to its deadline.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Window {
     Within(Duration),
     /// Until the zone's clock next shows this.
     By(Clock),
+}
+
+/// At most one of these.
+#[derive(ToSchema)]
+#[schema(as = Window)]
+#[expect(dead_code, reason = "utoipa would make a flattened `Option<Window>` required")]
+struct WindowKeys {
+    within: Option<Duration>,
+    by: Option<Clock>,
 }
 
 impl Window {
@@ -105,6 +114,7 @@ pub(crate) struct Recurrence {
     pub timezone: Zone,
     /// Without one, each occurrence is due when the next arrives.
     #[serde(flatten)]
+    #[schema(value_type = WindowKeys)]
     pub window: Option<Window>,
     /// Nothing arrives before this, and a fixed period counts from it.
     pub from: Timestamp,

@@ -1,7 +1,9 @@
 //! Amounts of memory, vcores and any named resource.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::iter::Sum;
 use std::sync::Arc;
 
 use serde::de::Error as _;
@@ -96,6 +98,12 @@ pub(crate) struct Resources {
     /// Sorted by name, without zeros. Usually there are none, and then a value is as good as three
     /// plain words: plans hold millions, and every placement does sums with them.
     named: Option<Arc<Vec<Named>>>,
+}
+
+impl<R: Borrow<Self>> Sum<R> for Resources {
+    fn sum<I: Iterator<Item = R>>(all: I) -> Self {
+        all.fold(Self::default(), |sum, one| sum.plus(one.borrow()))
+    }
 }
 
 impl Resources {

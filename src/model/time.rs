@@ -80,7 +80,14 @@ pub(crate) struct Duration(pub Millis);
 
 impl fmt::Display for Duration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        humantime::format_duration(std::time::Duration::from_millis(self.0.unsigned_abs())).fmt(f)
+        // Left to itself, humantime would count in months of 30.44 days.
+        let (days, rest) = (self.0.abs() / DAY, (self.0 % DAY).unsigned_abs());
+        let clock = humantime::format_duration(std::time::Duration::from_millis(rest));
+        match (days, rest) {
+            (0, _) => clock.fmt(f),
+            (_, 0) => write!(f, "{days}d"),
+            _ => write!(f, "{days}d {clock}"),
+        }
     }
 }
 
@@ -205,6 +212,8 @@ mod tests {
         for zone in ["UTC", "Asia/Tokyo", "+05:30"] {
             assert_eq!(zone.parse::<Zone>().unwrap().to_string(), zone);
         }
-        assert_eq!("90s".parse::<Duration>().unwrap().to_string().parse(), Ok(Duration(90_000)));
+        for duration in ["1m 30s", "35d", "400d 2h 5ms"] {
+            assert_eq!(duration.parse::<Duration>().unwrap().to_string(), duration);
+        }
     }
 }

@@ -52,8 +52,7 @@ impl Partition {
     /// A plan whose queue is gone stays, with no capacity.
     pub fn set_supply(&mut self, supply: Supply) {
         let all = |(size, count): (&Resources, &u64)| size.map(|amount| amount * count);
-        let total =
-            supply.nodes.iter().map(all).fold(Resources::default(), |sum, all| sum.plus(&all));
+        let total = supply.nodes.iter().map(all).sum::<Resources>();
         let away = supply.away.iter().map(|(size, away)| away.map(|count| all((size, count))));
         let away = Skyline::sum(away.collect()).expect("no more is away than there is");
         supply.queues.keys().for_each(|queue| _ = self.plans.entry(queue.clone()).or_default());
@@ -111,12 +110,7 @@ impl Partition {
     /// Each moment within `window` at which a booking rises, with all that is booked then.
     pub fn rises(&self, window: Range<Millis>) -> impl Iterator<Item = (Millis, Resources)> {
         self.rises.range(window).map(|(at, _)| {
-            (
-                *at,
-                self.plans
-                    .values()
-                    .fold(Resources::default(), |sum, plan| sum.plus(&plan.load.at(*at))),
-            )
+            (*at, self.plans.values().map(|plan| plan.load.at(*at)).sum::<Resources>())
         })
     }
 

@@ -36,7 +36,7 @@ pub(crate) struct NodeView {
     #[serde(flatten)]
     pub spec: NodeSpec,
     pub state: NodeState,
-    /// When its agent was last heard; null for a node that is only declared.
+    /// When its agent was last heard, or the server started; null if it is only declared.
     pub heard: Option<Timestamp>,
     pub containers: usize,
     pub used: Resources,

@@ -12,6 +12,7 @@
 //! No node ever has containers beyond its capacity. Every lasting change is reported as an
 //! [`Event`], from which the state can be restored. Holds and timers start afresh.
 
+mod admission;
 mod allocation;
 mod application;
 mod books;
@@ -39,6 +40,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+pub(crate) use admission::Unfit;
 pub(crate) use application::{
     Application, ApplicationState, Ask, Container, Exit, Failure, MAX_CONTAINERS, MAX_PLACES,
     MAX_REQUESTS, Outcome, Request, Submission,
@@ -48,7 +50,6 @@ pub(crate) use explain::{Reason, Waiting};
 pub(crate) use membership::{Assignment, Ending, JoinError, NodeState, NodeView};
 pub(crate) use metrics::{Metrics, PartitionMetrics, QueueMetrics};
 pub(crate) use nodes::{NodeRecord, NodeSpec};
-pub(crate) use restore::Unfit;
 pub(crate) use unhindered::unhindered;
 
 use self::lines::{Kind, Turn};

@@ -156,9 +156,7 @@ impl Scheduler {
     /// How much of what runs in a partition is within bookings.
     fn covered(&self, partition: PartitionIx) -> Resources {
         let bookings = self.bookings.values().filter(|booked| booked.partition == partition);
-        bookings.fold(Resources::default(), |sum, booked| {
-            sum.plus(&booked.used.lower(&booked.skyline.at(self.now)))
-        })
+        bookings.map(|booked| booked.used.lower(&booked.skyline.at(self.now))).sum()
     }
 
     /// Starts the clocks that a wait depends on, and arranges a pass for when it is over.

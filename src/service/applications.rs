@@ -214,7 +214,7 @@ impl Service {
 
     /// Those that wait come first, and of each kind the oldest.
     pub fn live_applications(&self, limit: usize) -> Result<Vec<LiveApplication>> {
-        self.query(move |engine| {
+        self.query(|engine| {
             let mut all = engine.scheduler().applications();
             all.sort_by_cached_key(|application| application.waiting() == 0);
             let live = |application: &Application| LiveApplication {
@@ -265,7 +265,7 @@ impl Service {
     }
 
     pub fn explain(&self, id: ApplicationId) -> Result<Explanation> {
-        let live = self.query(move |engine| {
+        let live = self.query(|engine| {
             engine.live(id).map(Application::state).ok().zip(engine.explain(id).ok())
         })?;
         let (state, waiting) = match live {

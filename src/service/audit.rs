@@ -12,10 +12,10 @@ pub(crate) struct WhichChanges {
     /// Only those that were made with this user's tokens
     #[arg(long)]
     pub user: Option<String>,
-    /// Only those of the last so long, like 7d
+    /// Only those since so long ago, like 7d
     #[arg(long, value_name = "DURATION")]
     #[param(inline)]
-    pub last: Option<Duration>,
+    pub since: Option<Duration>,
 }
 
 impl Service {
@@ -27,7 +27,7 @@ impl Service {
         page: &PageQuery,
     ) -> Result<Page<AuditEntry>> {
         by.require(Role::Admin)?;
-        let (since, user) = (which.last.map_or(0, |last| now() - last.0), which.user.as_deref());
+        let (since, user) = (which.since.map_or(0, |ago| now() - ago.0), which.user.as_deref());
         let fetch =
             |from, limit| Ok(self.store.read(|tx| tx.audit_entries(from, since, user, limit))?);
         page.fetch(|entry: &AuditEntry| entry.id, fetch)

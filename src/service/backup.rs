@@ -1,6 +1,7 @@
 //! Backs a database up, and restores it. Both work on files, so neither needs a service.
 
 use std::fs::File;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -28,6 +29,12 @@ pub(crate) fn restore(backup: &Path, database: &Path) -> Result<Option<PathBuf>>
     }
     let database = beside(database, "");
     let restored = copy(backup, &database)?;
+    // Root may restore for a server that runs as another user.
+    if let Ok(owner) = database.metadata()
+        && nix::unistd::geteuid().is_root()
+    {
+        fchown(restored.as_file(), Some(owner.uid()), Some(owner.gid()))?;
+    }
     let aside = beside(&database, &Zone::UTC.format(now(), "replaced-%Y%m%dT%H%M%S%3fZ"));
     // A write-ahead log that stayed behind would be played into the restored file.
     for suffix in ["-shm", "-wal", ""] {

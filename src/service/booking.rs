@@ -90,10 +90,10 @@ impl Service {
         by.require(Role::Write)?;
         clock::check()?;
         request.user = match replaces {
-            // It stays its owner's, unless a caller who may act for anybody names another.
-            Some(id) => self
-                .require_booker(by, id)
-                .map(|()| request.user.filter(|_| by.user_or(None).is_none()))?,
+            // It stays its owner's, unless an admin names another.
+            Some(id) => {
+                self.require_booker(by, id).map(|()| request.user.filter(|_| by.is_admin()))?
+            }
             None => by.user_or(request.user),
         };
         let digest = hex::encode(Sha256::digest(serde_json::to_vec(&request).unwrap_or_default()));

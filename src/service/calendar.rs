@@ -166,7 +166,7 @@ impl Service {
     /// The windows that have not ended.
     pub fn maintenance(&self, page: &PageQuery) -> Result<Page<MaintenanceView>> {
         let fetch = |from: MaintenanceId, limit| {
-            self.query(move |engine| {
+            self.query(|engine| {
                 let windows = engine.maintenance().range(from..).take(limit);
                 windows
                     .map(|(id, window)| MaintenanceView { id: *id, window: window.clone() })

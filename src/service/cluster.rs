@@ -20,6 +20,8 @@ pub(crate) struct NodeChange {
 pub(crate) struct Reloaded {
     pub queues: usize,
     pub nodes: usize,
+    /// Keys of the config that have changed, and take effect only after a restart.
+    pub needs_restart: Vec<String>,
 }
 
 /// The queues and the nodes at one moment.
@@ -33,15 +35,13 @@ pub(crate) struct Overview {
 impl Service {
     pub fn nodes(&self, page: &PageQuery) -> Result<Page<NodeView>> {
         let fetch = |from: String, limit| {
-            self.query(move |engine| engine.scheduler().nodes(&from).take(limit).collect())
+            self.query(|engine| engine.scheduler().nodes(&from).take(limit).collect())
         };
         page.fetch(|node: &NodeView| node.spec.name.clone(), fetch)
     }
 
     pub fn node(&self, name: String) -> Result<NodeView> {
-        Ok(self.query(move |engine| {
-            engine.scheduler().node(&name).ok_or(Refusal::UnknownNode(name))
-        })??)
+        Ok(self.query(|engine| engine.scheduler().node(&name).ok_or(Refusal::UnknownNode(name)))??)
     }
 
     pub fn change_node(&self, by: &Caller, name: String, change: NodeChange) -> Result<NodeView> {
@@ -99,13 +99,18 @@ impl Service {
             return Err(Error::Invalid("there is no --config file to read".into()));
         }
         let config = Config::load(&self.config.paths);
-        let cluster = config.map_err(|error| Error::Invalid(format!("{error:#}")))?.cluster();
+        let config = config.map_err(|error| Error::Invalid(format!("{error:#}")))?;
+        let (cluster, needs_restart) = (config.cluster(), config.needs_restart(&self.config));
+        if !needs_restart.is_empty() {
+            tracing::warn!("restart the server for the new {}", needs_restart.join(", "));
+        }
         let entry = by.did("reload", "the config".into());
         self.command_then(
             |engine, audit| engine.reconfigure(cluster).map(|()| audit.push(entry)),
             |engine, ()| Reloaded {
                 queues: engine.scheduler().cluster().queues.len(),
                 nodes: engine.scheduler().nodes("").count(),
+                needs_restart,
             },
         )
     }

@@ -40,7 +40,8 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    /// Reads files in order. Each overrides what it mentions.
+    /// Reads files in order. Each replaces the keys and tables that it has, but `estimates` is
+    /// merged, since Hadoop's file has only some of those.
     pub fn load(paths: &[PathBuf]) -> anyhow::Result<Self> {
         paths.iter().try_fold(Self::default(), |earlier, path| {
             let later = read_text(path)
@@ -104,6 +105,18 @@ impl Config {
             },
             ..Self::default()
         })
+    }
+
+    /// The keys that differ, of those that a server reads only when it starts.
+    pub(super) fn needs_restart(&self, running: &Self) -> Vec<String> {
+        let changed = [
+            ("listen", self.listen != running.listen),
+            ("require_tokens", self.require_tokens != running.require_tokens),
+            ("stall_timeout", self.stall_timeout != running.stall_timeout),
+            ("retention", self.retention != running.retention),
+            ("estimates", self.estimates != running.estimates),
+        ];
+        changed.into_iter().filter(|(_, changed)| *changed).map(|(key, _)| key.into()).collect()
     }
 
     /// Hadoop's `timeInterval`: the step of its estimates, and of its native logs.

@@ -57,7 +57,6 @@ pub(crate) struct PipelineCount {
 pub(crate) struct Regroup {
     /// Patterns with a `pipeline` and perhaps a `run` capture, to replace the stored ones.
     pub rules: Option<Vec<String>>,
-    pub dry_run: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -145,7 +144,8 @@ impl Service {
     pub fn regroup(
         &self,
         by: &Caller,
-        Regroup { rules, dry_run }: Regroup,
+        Regroup { rules }: Regroup,
+        dry_run: bool,
     ) -> Result<RegroupReport> {
         by.require(Role::Admin)?;
         self.store.write_unless(dry_run, |tx| {

@@ -73,6 +73,7 @@ pub(crate) use summaries::{Summaries, Summary};
 pub(crate) use tokens::{NewToken, TokenRequest};
 
 use crate::engine::{Engine, Refusal};
+use crate::model::time::{MINUTE, Timestamp};
 use crate::store::Store;
 pub(crate) use crate::store::{ApplicationFilter, AuditEntry, Delivery, Role, Stream, Token};
 
@@ -120,6 +121,15 @@ impl Service {
     /// Checks the whole database, and starts the engine.
     pub fn prepare_to_serve(&self) -> Result<()> {
         self.store.prepare_to_serve()?;
+        if let Some(last) =
+            self.store.read(|tx| tx.last_notice_ms())?.filter(|at| *at > now() + MINUTE)
+        {
+            tracing::warn!(
+                "the plan has seen the time {}. If the clock was ahead then, bookings before it \
+                 have ended; restore a backup, or cancel those reservations and make them again",
+                Timestamp(last)
+            );
+        }
         self.start_engine()
     }
 
@@ -128,12 +138,12 @@ impl Service {
         if self.driver.get().is_some() { Ok(()) } else { self.query(|_| ()) }
     }
 
-    /// Asks the engine something, once it is up to date.
-    fn query<T: Send + 'static>(
-        &self,
-        read: impl FnOnce(&Engine) -> T + Send + 'static,
-    ) -> Result<T> {
-        self.command_then(|_, _| Ok(()), |engine, ()| read(engine))
+    fn driver(&self) -> &driver::Driver {
+        self.driver.get_or_init(|| driver::Driver::start(self.store.clone(), self.config.clone()))
+    }
+
+    fn query<T>(&self, read: impl FnOnce(&Engine) -> T) -> Result<T> {
+        self.driver().query(read)
     }
 
     /// Runs a command on the engine. It returns once the changes are committed, with whatever the
@@ -160,8 +170,7 @@ impl Service {
         command: impl FnOnce(&mut Engine, &mut Audit) -> Result<C, Refusal> + Send + 'static,
         read: impl FnOnce(&Engine, C) -> T + Send + 'static,
     ) -> Result<T> {
-        let start = || driver::Driver::start(self.store.clone(), self.config.clone());
         let read = |engine: &Engine, outcome: Result<C, _>| outcome.map(|done| read(engine, done));
-        Ok(self.driver.get_or_init(start).run(command, read)??)
+        Ok(self.driver().run(command, read)??)
     }
 }

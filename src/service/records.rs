@@ -24,6 +24,13 @@ pub(crate) enum OccurrenceState {
     Cancelled,
 }
 
+impl OccurrenceState {
+    /// Whether it has, or had, a place in the plan.
+    pub fn is_placed(self) -> bool {
+        !matches!(self, Self::Dropped | Self::Skipped)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Verdict {

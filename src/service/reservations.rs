@@ -28,7 +28,8 @@ pub(crate) struct ReservationView {
     pub stages: Option<Vec<Stage>>,
     pub interpreter: Option<Interpreter>,
     pub jobs: u32,
-    pub follows_estimate: bool,
+    /// It is resized as its pipeline's estimate changes.
+    pub follow: bool,
     pub repeat: Option<Recurrence>,
     /// The first arrival that is beyond the horizon, and so is not booked yet.
     pub booked_until: Option<Timestamp>,
@@ -62,7 +63,7 @@ impl ReservationView {
             stages,
             interpreter,
             jobs: definition.need.jobs,
-            follows_estimate: definition.follows.is_some(),
+            follow: definition.follows.is_some(),
             repeat: definition.recurrence().cloned(),
             booked_until: reservation.next_arrival_ms.map(Timestamp),
             current: current.into(),
@@ -141,10 +142,11 @@ impl Service {
             }
         };
         let subject = format!("reservation {}, occurrence {}", id.reservation, id.occurrence);
+        let action = if window.is_some() { "move" } else { "unskip" };
         match change.skipped == Some(true) {
             true => self.change(by.did("skip", subject), move |engine| engine.skip(id)),
             false => {
-                self.change(by.did("move", subject), move |engine| engine.reschedule(id, window))
+                self.change(by.did(action, subject), move |engine| engine.reschedule(id, window))
             }
         }?;
         let rows = self.store.read(|tx| tx.bookings(id.reservation, id.occurrence, true, 1))?;

@@ -70,15 +70,17 @@ impl Service {
 
     pub(super) fn prune_by(&self, by: &Caller, ages: Retention, dry_run: bool) -> Result<Pruned> {
         ages.check().map_err(Error::Invalid)?;
-        let kept = self.settings(&Options::default())?.last;
+        let followed = self.store.read(|tx| tx.longest_history_followed())?;
+        let (kept, now) = (self.settings(&Options::default())?.last.max(followed), now());
+        let applications_before = ages.applications.map_or(0, |age| now - age.0);
         let prune = |kind, age: Option<Duration>| {
-            age.map_or(Ok(0), |age| self.prune_kind(by, kind, now() - age.0, dry_run))
+            age.map_or(Ok(0), |age| self.prune_kind(by, kind, now - age.0, dry_run))
         };
         Ok(Pruned {
             dry_run,
             runs: prune(Aged::Runs { kept }, ages.runs)?,
             applications: prune(Aged::Applications, ages.applications)?,
-            reservations: prune(Aged::Reservations, ages.reservations)?,
+            reservations: prune(Aged::Reservations { applications_before }, ages.reservations)?,
             events: prune(Aged::Events, ages.reservations)?,
             audit: prune(Aged::Audit, ages.audit)?,
         })

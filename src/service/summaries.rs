@@ -107,7 +107,7 @@ impl Service {
                     schedule: view.schedule,
                     outline: estimate.ok().map(|estimate| Outline::new(&estimate, daily)),
                 };
-                Ok(Some((name.clone(), (*version, Arc::new(summary)))))
+                Ok(Some((name.clone(), (version.clone(), Arc::new(summary)))))
             };
         let new: Vec<_> = self
             .solvers

@@ -1,7 +1,7 @@
 //! What a user can choose about a replay.
 
 use super::Deadline;
-use crate::model::time::{Duration, MINUTE};
+use crate::model::time::Duration;
 
 const MAX_FAILURES: u32 = 100_000;
 
@@ -34,9 +34,10 @@ pub(crate) struct Options {
     pub seed: u64,
 }
 
+#[cfg(test)]
 impl Default for Options {
     fn default() -> Self {
-        let outage = Duration(30 * MINUTE);
+        let outage = "30m".parse().unwrap();
         let deadline = Vec::new();
         Self { load: None, deadline, smallest: None, failures: 0, outage, replicas: 0, seed: 0 }
     }

@@ -54,7 +54,7 @@ pub(crate) struct Results {
     pub refused: usize,
     pub refusals: BTreeMap<Shortage, usize>,
     /// The area that was asked for over the area that those runs used, as a geometric mean.
-    pub booked_over_used: Option<f64>,
+    pub reserved_over_used: Option<f64>,
     /// The share of the scarcer resource that did work which was not lost, until the last run
     /// ended.
     pub utilisation: f64,
@@ -121,9 +121,9 @@ pub(crate) struct Waits {
 /// Shares of all containers.
 #[derive(Debug, PartialEq, Serialize)]
 pub(crate) struct Locality {
-    pub host: f64,
-    pub rack: f64,
-    pub anywhere: f64,
+    pub node_local: f64,
+    pub rack_local: f64,
+    pub off_switch: f64,
 }
 
 /// To four places, so that the last bits of a sum never show.

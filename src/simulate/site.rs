@@ -48,7 +48,7 @@ impl Site {
         } else if nodes.is_empty() {
             return Err("every node has a label, and logged work has none".into());
         }
-        let capacity = sizes.iter().fold(Resources::default(), |sum, size| sum.plus(size));
+        let capacity = sizes.iter().sum();
         Ok(Self { cluster, nodes, capacity, leaves, replicas, seed })
     }
 
@@ -133,7 +133,7 @@ impl Sizing<'_> {
 
     fn scaled(&self, load: f64) -> Vec<NodeGroup> {
         let usable = self.template.expand().filter(|node| node.label.is_none());
-        let capacity = usable.fold(Resources::default(), |sum, node| sum.plus(&node.capacity));
+        let capacity = usable.map(|node| node.capacity).sum();
         let factor = self.demand.dominant_share(&capacity) / load;
         let scale = |group: &NodeGroup| {
             let count = f64::from(group.count.unwrap_or(1)) * factor;

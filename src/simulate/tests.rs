@@ -95,8 +95,8 @@ fn bookings_keep_the_deadlines_that_other_work_would_break() {
     assert_eq!(each(&found, |one| one.preempted > 0 && one.work_lost > 0.0), [false, true, true]);
     let [none, peak, skyline] = &found.policies[..] else { panic!() };
     assert!(skyline.best_effort.mean_delay_ms > none.best_effort.mean_delay_ms);
-    assert_eq!(peak.booked_over_used, Some(1.6));
-    assert!(skyline.booked_over_used < peak.booked_over_used);
+    assert_eq!(peak.reserved_over_used, Some(1.6));
+    assert!(skyline.reserved_over_used < peak.reserved_over_used);
     assert_eq!((&*none.pipelines[0].pipeline, none.best_effort.runs), ("etl", 11));
 }
 
@@ -177,5 +177,10 @@ fn failures_and_locality_follow_the_seed() {
     let none = &found.policies[0];
     assert!(none.work_lost > 0.0 && none.preempted == 0);
     let on = none.locality.as_ref().unwrap();
-    assert!(on.host > 0.0 && on.rack > 0.0 && (on.host + on.rack - 1.0).abs() < 1e-3, "{on:?}");
+    assert!(
+        on.node_local > 0.0
+            && on.rack_local > 0.0
+            && (on.node_local + on.rack_local - 1.0).abs() < 1e-3,
+        "{on:?}"
+    );
 }

@@ -92,7 +92,7 @@ impl<'a> Trial<'a> {
         let share = |sums: &Sums| sums.dominant_share(&self.site.capacity);
         let Scenario { span, options, .. } = self.scenario;
         let end = fates.iter().map(|fate| fate.end_ms).fold(span.end, Millis::max);
-        let [host, rack, anywhere] =
+        let [node_local, rack_local, off_switch] =
             locality.map(|count| rounded(count as f64 / locality.iter().sum::<u64>() as f64));
         let best_effort = outcomes().filter(|((case, _), _)| case.deadline.is_none());
         let mut refusals = BTreeMap::new();
@@ -107,14 +107,18 @@ impl<'a> Trial<'a> {
             refused: refusals.values().sum(),
             refusals,
             pipelines,
-            booked_over_used: excess(
+            reserved_over_used: excess(
                 due().filter_map(|(case, ..)| Some((*case, case.need(policy)?))),
             ),
             utilisation: rounded(share(&done) / (end - span.start) as f64),
             preempted,
             work_lost: rounded(share(&lost) / share(&done)),
             best_effort: waits(best_effort.map(|((case, _), fate)| (*case, *fate))),
-            locality: (options.replicas > 0).then_some(Locality { host, rack, anywhere }),
+            locality: (options.replicas > 0).then_some(Locality {
+                node_local,
+                rack_local,
+                off_switch,
+            }),
             smallest: None,
             usage: usage.map(|points| Skyline::from_points(points).expect("every container ends")),
         })

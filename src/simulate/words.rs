@@ -39,16 +39,22 @@ impl Simulation {
         };
         let rows = [
             row("Deadlines missed", &|one| of_runs(one, one.missed)),
-            row("Bookings refused", &|one| one.booked_over_used.and(of_runs(one, one.refused))),
-            row("Booked over used", &|one| one.booked_over_used.map(|ratio| format!("{ratio:.2}"))),
+            row("Bookings refused", &|one| one.reserved_over_used.and(of_runs(one, one.refused))),
+            row("Reserved over used", &|one| {
+                one.reserved_over_used.map(|ratio| format!("{ratio:.2}"))
+            }),
             row("Utilisation", &|one| Some(percent(one.utilisation))),
             row("Containers preempted", &|one| Some(one.preempted.to_string())),
             row("Work lost", &|one| Some(percent(one.work_lost))),
             row("Best-effort wait, mean", &|one| waits(one, one.best_effort.mean_wait_ms)),
             row("Best-effort wait, p95", &|one| waits(one, one.best_effort.p95_wait_ms)),
             row("Best-effort delay, mean", &|one| waits(one, one.best_effort.mean_delay_ms)),
-            row("On a preferred host", &|one| one.locality.as_ref().map(|on| percent(on.host))),
-            row("In such a host's rack", &|one| one.locality.as_ref().map(|on| percent(on.rack))),
+            row("On a preferred host", &|one| {
+                one.locality.as_ref().map(|on| percent(on.node_local))
+            }),
+            row("In such a host's rack", &|one| {
+                one.locality.as_ref().map(|on| percent(on.rack_local))
+            }),
             row("Smallest cluster", &|one| {
                 one.smallest.as_ref().map(|size| count(size.nodes, "node"))
             }),

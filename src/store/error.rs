@@ -24,7 +24,7 @@ pub(crate) enum StoreError {
     ReadOnly,
     #[error("its disk is failing, full or over a quota; nothing was changed")]
     Disk,
-    #[error("it is damaged ({0}); put a backup in its place with `skyline restore`")]
+    #[error("it is damaged ({0}); `skyline restore` a sound backup")]
     Damaged(String),
     #[error("{0}")]
     Other(String),

@@ -4,8 +4,8 @@ use rusqlite::params;
 
 use super::codec::{Json, Word};
 use super::{Result, Tx};
-use crate::model::ReservationId;
 use crate::model::time::Timestamp;
+use crate::model::{Millis, ReservationId};
 use crate::plan::{Notice, NoticeKind};
 
 impl Tx<'_> {
@@ -33,6 +33,10 @@ impl Tx<'_> {
                 Ok((id, Notice { at, kind, reservation, occurrences, detail }))
             },
         )
+    }
+
+    pub fn last_notice_ms(&self) -> Result<Option<Millis>> {
+        self.first("SELECT at_ms FROM events ORDER BY id DESC LIMIT 1", [], |row| row.get(0))
     }
 
     pub(super) fn save_notice(&self, notice: &Notice) -> Result<()> {

@@ -37,8 +37,11 @@ pub(super) fn job_from(row: &Row) -> rusqlite::Result<Job> {
     })
 }
 
-/// A pipeline's revision, and that of its pin.
-pub(crate) type Version = (i64, Option<i64>);
+/// Long enough to have two weekends in it.
+pub(super) const FORTNIGHT: Millis = 15 * DAY;
+
+/// A pipeline's revision, and its pin as it is stored.
+pub(crate) type Version = (i64, Option<String>);
 
 pub(crate) struct PipelineRow {
     pub name: String,
@@ -79,10 +82,9 @@ impl Tx<'_> {
         self.first("SELECT revision FROM pipelines WHERE name = ?", [pipeline], |row| row.get(0))
     }
 
-    /// Every pipeline, by name, with its revision and that of its pin.
+    /// Every pipeline, by name.
     pub fn versions(&self) -> Result<Vec<(String, Version)>> {
-        let sql = "SELECT name, revision, iif(pinned IS NULL, NULL, pinned_revision)
-                   FROM pipelines ORDER BY name";
+        let sql = "SELECT name, revision, pinned FROM pipelines ORDER BY name";
         self.all(sql, [], |row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?))))
     }
 
@@ -154,7 +156,7 @@ impl Tx<'_> {
             )
         };
         let mut runs = newest(true, 0, 0, last)?;
-        let fortnight_ago = runs.first().map_or(0, |run| run.submit_ms() - 15 * DAY);
+        let fortnight_ago = runs.first().map_or(0, |run| run.submit_ms() - FORTNIGHT);
         runs.extend(newest(true, fortnight_ago, last, HOURLY_FORTNIGHT)?);
         runs.extend(newest(false, 0, 0, last)?);
         runs.sort_by_cached_key(|run| (run.submit_ms(), run.id.run.clone()));

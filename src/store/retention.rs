@@ -3,6 +3,7 @@
 use rusqlite::named_params;
 
 use super::codec::Json;
+use super::history::FORTNIGHT;
 use super::{Result, Tx};
 use crate::model::Millis;
 
@@ -11,12 +12,16 @@ const BATCH: i64 = 500;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Aged {
-    /// A pipeline that is in use keeps this many of its newest whole runs, however old.
+    /// A pipeline that is in use keeps this many of its newest whole runs, however old, and the
+    /// fortnight before the newest.
     Runs {
         kept: usize,
     },
     Applications,
-    Reservations,
+    /// One goes only with its applications, and those go if they ended before this.
+    Reservations {
+        applications_before: Millis,
+    },
     Events,
     Audit,
 }
@@ -26,7 +31,7 @@ impl Aged {
         match self {
             Self::Runs { .. } => "runs",
             Self::Applications => "applications",
-            Self::Reservations => "reservations",
+            Self::Reservations { .. } => "reservations",
             Self::Events => "events",
             Self::Audit => "audit",
         }
@@ -39,6 +44,8 @@ impl Aged {
                      submit_ms < (SELECT submit_ms FROM runs
                                   WHERE pipeline_id = old.pipeline_id AND whole AND NOT excluded
                                   ORDER BY submit_ms DESC LIMIT 1 OFFSET {kept} - 1)
+                     AND submit_ms < (SELECT max(submit_ms) - {FORTNIGHT} FROM runs
+                                      WHERE pipeline_id = old.pipeline_id AND whole AND NOT excluded)
                      OR (SELECT pinned IS NULL
                              AND NOT EXISTS (SELECT 1 FROM runs WHERE pipeline_id = pipelines.id
                                              AND submit_ms >= :before)
@@ -47,11 +54,12 @@ impl Aged {
                          FROM pipelines WHERE id = old.pipeline_id))"
             ),
             Self::Applications => "finish_ms < :before".into(),
-            Self::Reservations => format!(
+            Self::Reservations { applications_before } => format!(
                 "NOT {OPEN} AND accepted_ms < :before
                  AND NOT EXISTS (SELECT 1 FROM bookings WHERE reservation_id = old.id
                                  AND deadline_ms >= :before)
-                 AND NOT EXISTS (SELECT 1 FROM applications WHERE reservation_id = old.id)"
+                 AND NOT EXISTS (SELECT 1 FROM applications WHERE reservation_id = old.id
+                                 AND (finish_ms < {applications_before}) IS NOT TRUE)"
             ),
             Self::Events | Self::Audit => "at_ms < :before".into(),
         }
@@ -63,6 +71,15 @@ const OPEN: &str = "(next_arrival_ms IS NOT NULL
     OR EXISTS (SELECT 1 FROM bookings WHERE reservation_id = id AND NOT closed))";
 
 impl Tx<'_> {
+    /// The most runs that an open reservation has asked its estimate to learn from.
+    pub fn longest_history_followed(&self) -> Result<usize> {
+        let sql = format!(
+            "SELECT coalesce(max(definition ->> '$.follows.last'), 0) FROM reservations
+             WHERE follows AND {OPEN}"
+        );
+        Ok(self.first(&sql, [], |row| row.get::<_, u32>(0))?.unwrap_or_default() as usize)
+    }
+
     /// The ids of the next few rows that are from `before` some time, in order.
     pub fn aged(&self, kind: Aged, before: Millis, after_id: i64) -> Result<Vec<i64>> {
         let (table, condition) = (kind.table(), kind.condition());

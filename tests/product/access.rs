@@ -151,8 +151,12 @@ fn the_token_decides_the_user_and_only_owners_and_admins_change_things() {
     }
     assert_eq!(owner.send("POST", "applications/1/finish", &json!({"status": "killed"})).0, 200);
     assert_eq!(admin.send("POST", "applications/2/finish", &json!({"status": "killed"})).0, 200);
-    assert_eq!(admin.send("PUT", "reservations/1", &request).1["user"], "owner");
-    assert_eq!(owner.send("DELETE", "reservations/1", &Value::Null).0, 204);
+    assert_eq!(owner.send("PUT", "reservations/1", &request).1["user"], "owner");
+    let replace = ["reserve", "etl", "--model", "lp", "--deadline", "9h", "--replace", "1"];
+    assert!(site.command(&replace).env("USER", "operator").output().unwrap().status.success());
+    assert_eq!(site.json(&["reservations", "1"])["user"], "owner");
+    assert_eq!(admin.send("PUT", "reservations/1", &request).1["user"], "other");
+    assert_eq!(other.send("DELETE", "reservations/1", &Value::Null).0, 204);
 }
 
 #[test]
@@ -200,7 +204,7 @@ fn the_audit_log_has_each_change_once_and_nothing_else() {
     let actions = ["import", "create-token", "create-token", "reserve", "cancel", "exclude"];
     assert_eq!(each(&log, "action"), json!(actions));
     assert_eq!(each(&log, "token"), json!([null, null, 1, 2, 2, null]));
-    let own = site.json(&["audit", "--user", "airflow", "--last", "1d"]);
+    let own = site.json(&["audit", "--user", "airflow", "--since", "1d"]);
     assert_eq!(each(&own, "subject"), json!(["reservation 1, \"etl\"", "reservation 1"]));
     assert_eq!(own[0]["origin"], "127.0.0.1");
 }

@@ -177,3 +177,19 @@ fn the_openapi_document_is_whole_and_has_a_viewer() {
     }
     assert_eq!(server.send("GET", "docs/swagger-ui-bundle.js", &[], b"").0, 200);
 }
+
+#[test]
+fn a_parameter_that_a_route_does_not_take_is_refused() {
+    let site = Site::new();
+    let server = site.serve(&[]);
+    server.upload(history("a/b", 1));
+    for (method, path) in [
+        ("DELETE", "pipelines/a%2Fb/runs/1?dry_run=true"),
+        ("GET", "reservations?pipline=etl"),
+        ("GET", "pipelines/a%2Fb/runs?limt=1"),
+    ] {
+        let (status, problem) = server.send(method, path, &[], b"");
+        assert_eq!((status, &problem["code"]), (400, &json!("invalid_request")), "{path}");
+    }
+    assert_eq!(server.get("pipelines/a%2Fb")["runs"], 3);
+}

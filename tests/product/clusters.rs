@@ -27,7 +27,7 @@ fn daily(site: &Site, more: &[&str]) {
 
 /// The exit status, and each change as `action` with a mark for drift (~) or a refusal (!).
 fn apply(site: &Site, target: &[&str]) -> (i32, Vec<String>, Value) {
-    let arguments = [&["apply"], target, &["--json", "--within", "7d"]].concat();
+    let arguments = [&["apply"], target, &["--json", "--horizon", "7d"]].concat();
     let output = site.command(&arguments).output().unwrap();
     let reply: Value = serde_json::from_slice(&output.stdout)
         .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));

@@ -59,6 +59,7 @@ fn a_locked_database_is_a_503_until_it_is_let_go() {
     let (status, problem) = server.post("reservations", &request());
     assert_eq!((status, &problem["code"]), (503, &json!("database_locked")));
     assert_eq!(pipelines(&server), json!(["etl"]));
+    assert_eq!(each(&server.get("nodes")["items"], "name"), json!(["worker-1", "worker-2"]));
     drop(other);
     assert_eq!(server.create("reservations", &request()), 1);
 }
@@ -158,4 +159,12 @@ fn sigterm_finishes_what_was_accepted() {
     assert!(read_to_string(upload).unwrap().starts_with("HTTP/1.1 200"));
     assert_eq!(server.process.output().0, 0);
     assert_eq!(site.json(&["pipelines"])[0]["runs"], 3);
+}
+
+#[test]
+fn a_closed_standard_error_stops_nothing() {
+    let site = Site::new();
+    site.write("etl.csv", history("etl", 1) + "a bad line\n");
+    let (_, closed) = std::io::pipe().unwrap();
+    assert!(site.command(&["import", "etl.csv"]).stderr(closed).output().unwrap().status.success());
 }

@@ -46,20 +46,26 @@ fn pruning_keeps_the_runs_that_estimates_use() {
     let site = Site::new();
     site.write("cluster.toml", format!("estimates.last = 2\n{CLUSTER}"));
     let server = site.serve(&[]);
-    for pipeline in ["etl", "gone", "pinned", "recent"] {
-        server.upload(history(pipeline, 1));
-    }
-    server.upload("pipeline,run,start,end,memory_mb,vcores\nrecent,4,2998-01-01,2998-01-02,1,1");
-    server.create("reservations", &request());
+    let upload = |pipeline: &str, days: &[i64]| {
+        let row = |day: &i64| format!("{pipeline},{day},{0},{0}.5,1,1\n", day * 86_400);
+        let rows: String = days.iter().map(row).collect();
+        server.upload(format!("pipeline,run,start,end,memory_mb,vcores\n{rows}"));
+    };
+    upload("etl", &[20, 40, 60, 80]);
+    upload("gone", &[1]);
+    upload("pinned", &[1, 50, 51, 52, 53]);
+    upload("recent", &[20, 40, 60, 400_000]);
     site.text(&["pin", "pinned"]);
-
+    server.create("reservations", &request());
     assert!(site.error(&["prune"]).contains("give an age"));
-    assert_eq!(site.json(&["prune", "--runs", "1d", "--dry-run"])["runs"], 7);
-    assert_eq!(site.json(&["prune", "--runs", "1d"])["runs"], 7);
-    let runs = site.json(&["runs"]);
-    let names = ["etl", "etl", "pinned", "pinned", "recent", "recent"];
-    assert_eq!(each(&runs, "pipeline"), json!(names));
-    assert_eq!(each(&runs, "run"), json!(["2", "3", "2", "3", "3", "4"]));
+    assert_eq!(site.json(&["prune", "--runs", "1d", "--dry-run"])["runs"], 6);
+
+    let mut longer = request();
+    longer["estimate"]["last"] = 3.into();
+    server.create("reservations", &longer);
+    assert_eq!(site.json(&["prune", "--runs", "1d"])["runs"], 4);
+    let kept = ["40", "60", "80", "50", "51", "52", "53", "40", "60", "400000"];
+    assert_eq!(each(&site.json(&["runs"]), "run"), json!(kept));
     assert_eq!(site.json(&["prune", "--runs", "1d"])["runs"], 0);
 }
 
@@ -81,6 +87,10 @@ fn a_server_prunes_what_has_ended_and_never_what_is_live() {
                     UPDATE bookings SET arrival_ms = 1, deadline_ms = 2 WHERE closed;
                     UPDATE audit SET at_ms = 1";
     site.sqlite().execute_batch(long_ago).unwrap();
+
+    site.sqlite().execute("UPDATE applications SET reservation_id = 2 WHERE id = 2", []).unwrap();
+    let ages = ["prune", "--dry-run", "--reservations", "35d", "--applications", "1d"];
+    assert_eq!([4, 6].map(|n| site.json(&ages[..n])["reservations"].take()), [0, 1]);
 
     let retention = r#"retention = { applications = "1d", reservations = "35d", audit = "1d" }"#;
     site.write("cluster.toml", format!("{retention}\n{CLUSTER}"));
@@ -106,6 +116,15 @@ fn the_example_config_works_with_and_without_its_commented_keys() {
     site.write("cluster.toml", example.replace("audit =", "audits ="));
     let error = site.error(&["nodes", "--config", "cluster.toml"]);
     assert!(error.contains(&format!("line {line}")) && error.contains("`audits`"), "{error}");
+}
+
+#[test]
+fn a_reload_names_the_keys_that_need_a_restart() {
+    let site = Site::new();
+    let _server = site.serve(&[]);
+    assert_eq!(site.json(&["reload"])["needs_restart"], json!([]));
+    site.write("cluster.toml", format!("require_tokens = true\n{CLUSTER}"));
+    assert!(site.text(&["reload"]).contains("require_tokens needs a restart"));
 }
 
 #[test]

@@ -95,10 +95,14 @@ impl Backend {
         }
     }
 
-    pub fn regroup(&self, regroup: Regroup) -> Result<RegroupReport> {
+    pub fn regroup(&self, regroup: Regroup, dry_run: bool) -> Result<RegroupReport> {
         match self {
-            Local { service, .. } => Ok(service.regroup(&Caller::local(), regroup)?),
-            Remote(client) => client.send("POST", Route::new(["regroup"]), &regroup),
+            Local { service, .. } => Ok(service.regroup(&Caller::local(), regroup, dry_run)?),
+            Remote(client) => client.send(
+                "POST",
+                Route::new(["regroup"]).query(&[("dry_run", dry_run)]),
+                &regroup,
+            ),
         }
     }
 

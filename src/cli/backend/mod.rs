@@ -24,7 +24,7 @@ impl Backend {
         let config = Config::load(&global.config)?;
         let remote = |url: &str| {
             if !global.config.is_empty() {
-                eprintln!("warning: --config is ignored, because the server at {url} has its own");
+                say!("warning: --config is ignored, because the server at {url} has its own");
             }
             Client::new(url, global, REPLY_TIMEOUT).map(Remote)
         };
@@ -44,7 +44,7 @@ impl Backend {
         if let Local { service, .. } = self
             && let Err(error) = service.follow_estimates()
         {
-            eprintln!("warning: reservations were not resized: {error}");
+            say!("warning: reservations were not resized: {error}");
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::scheduler::ApplicationState::{Failed, Killed, Pending, Running, Succe
 use crate::scheduler::{Metrics, NodeState};
 
 fn sum<'a>(containers: impl Iterator<Item = &'a Container>) -> Resources {
-    containers.fold(Resources::default(), |sum, container| sum.plus(&container.resources))
+    containers.map(|container| &container.resources).sum()
 }
 
 impl World {

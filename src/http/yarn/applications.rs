@@ -120,7 +120,7 @@ async fn find(state: &Shared, name: &str) -> Result<Value, Problem> {
 }
 
 fn app(cluster: Millis, view: &ApplicationView, spans: &[Span]) -> Value {
-    let held = view.containers.iter().fold(Resources::default(), |sum, c| sum.plus(&c.resources));
+    let held = view.containers.iter().map(|one| &one.resources).sum::<Resources>();
     let seconds = |resource: Resource| {
         let area = |Span { when, size, count }: &Span| {
             (when.end - when.start) as f64 * resource.to_float(size.get(&resource)) * *count as f64

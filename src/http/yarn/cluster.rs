@@ -45,8 +45,7 @@ async fn metrics(state: Shared) -> Reply {
     let Overview { queues, nodes, .. } = call(&state, Service::overview).await?;
     let Metrics { applications, allocated, pending, held, available, totals, .. } =
         &queues[0].metrics;
-    let total =
-        queues[0].partitions.iter().fold(Resources::default(), |sum, p| sum.plus(&p.maximum));
+    let total = queues[0].partitions.iter().map(|one| &one.maximum).sum::<Resources>();
     let count = |state| nodes.iter().filter(|node| node.state == state).count();
     Ok(Json(json!({"clusterMetrics": {
         "appsSubmitted": totals.counts.applications_submitted,
