@@ -66,7 +66,7 @@ pub(crate) struct Definition {
     /// Where the need does not fit, its beginning is better than nothing.
     #[serde(default)]
     pub or_less: bool,
-    /// The options of the estimate that it follows. Only the service reads them.
+    /// The options of the estimate that it follows. The plan never reads them.
     pub follows: Option<serde_json::Value>,
     pub key: Option<Key>,
 }

@@ -74,8 +74,8 @@ impl Tx<'_> {
     /// The most runs that an open reservation has asked its estimate to learn from.
     pub fn longest_history_followed(&self) -> Result<usize> {
         let sql = format!(
-            "SELECT coalesce(max(definition ->> '$.follows.last'), 0) FROM reservations
-             WHERE follows AND {OPEN}"
+            "SELECT coalesce(max(definition ->> '$.follows.estimate.last'), 0)
+             FROM reservations WHERE follows AND {OPEN}"
         );
         Ok(self.first(&sql, [], |row| row.get::<_, u32>(0))?.unwrap_or_default() as usize)
     }

@@ -128,6 +128,7 @@ fn a_clock_that_steps_back_stops_new_work_and_loses_none() {
     let (_, ended) = server.post(&format!("applications/{second}/finish"), &json!({}));
     assert_eq!(ended["state"], "succeeded");
     server.create("applications", &work);
+    assert!(server.log().contains("the clock was ahead"));
 }
 
 #[test]

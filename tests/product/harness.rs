@@ -196,13 +196,17 @@ impl Server {
             Process(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
         let mut lines =
             BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
-        let first = lines.next().unwrap_or_default();
+        let mut said = String::new();
+        let url = lines.find_map(|line| {
+            said += &line;
+            line.strip_prefix("Serving on ").map(String::from)
+        });
         let config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0);
         Self {
             process,
-            url: first.strip_prefix("Serving on ").expect(&first).into(),
+            url: url.expect(&said),
             agent: config.proxy(None).build().into(),
-            log: std::thread::spawn(move || lines.collect()),
+            log: std::thread::spawn(move || said + &lines.collect::<String>()),
         }
     }
 

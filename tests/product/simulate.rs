@@ -17,7 +17,10 @@ fn logs_and_the_stored_history_replay_alike_and_nothing_is_stored() {
     assert_eq!(each(&found["policies"], "policy"), serde_json::json!(["none", "peak", "skyline"]));
     let skyline = &found["policies"][2];
     assert!(skyline["runs"].as_u64() > skyline["missed"].as_u64(), "{skyline}");
-    assert!(skyline["utilisation"].as_f64() > Some(0.0) && skyline["locality"]["host"].is_number());
+    assert!(
+        skyline["utilisation"].as_f64() > Some(0.0)
+            && skyline["locality"]["node_local"].is_number()
+    );
 }
 
 #[test]
