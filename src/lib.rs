@@ -26,6 +26,7 @@ mod http;
 mod ingest;
 mod machine;
 mod model;
+mod outbound;
 mod plan;
 mod scheduler;
 mod service;

@@ -133,7 +133,7 @@ impl Yarn {
 }
 
 fn agent() -> ureq::Agent {
-    let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+    let config = crate::outbound::config().proxy(None);
     config.timeout_global(Some(TIMEOUT)).build().into()
 }
 

@@ -69,7 +69,7 @@ impl Client {
         let url = base_url(url);
         let uri: Uri = url.parse().with_context(|| format!("{url:?} is not a URL"))?;
         let local = uri.host().is_some_and(names_loopback);
-        let mut config = (Agent::config_builder().http_status_as_error(false))
+        let mut config = crate::outbound::config()
             .timeout_connect(Some(Duration::from_secs(10)))
             .timeout_send_body(Some(timeout))
             .timeout_recv_response(Some(timeout))
