@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,32 +40,39 @@ def skyline(database: Path, *arguments: object) -> Measured:
     return measure(BINARY, "--db", database, "--json", *arguments)
 
 
+class Server:
+    def __init__(self, address: str, pid: int) -> None:
+        self.address, self.pid = address, pid
+
+    def page(self, path: str) -> tuple[bytes, float]:
+        """Its body, and the seconds that took."""
+        with contextlib.closing(http.client.HTTPConnection(self.address)) as connection:
+            started = time.perf_counter()
+            connection.request("GET", path)
+            return connection.getresponse().read(), time.perf_counter() - started
+
+    def get(self, route: str) -> tuple[Any, float]:
+        body, seconds = self.page(f"/api/v1/{route}")
+        return json.loads(body), seconds
+
+    def peak_mb(self) -> float:
+        """On Linux."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
 @contextlib.contextmanager
-def server(database: Path, *arguments: object) -> Iterator[str]:
-    """Runs a server, and kills it afterwards. Yields its host and port."""
+def server(database: Path, *arguments: object) -> Iterator[Server]:
+    """Runs a server, and kills it afterwards."""
     command = [BINARY, "--db", database, "serve", "--listen", "127.0.0.1:0", *arguments]
     with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
         try:
             assert process.stderr is not None
-            yield process.stderr.readline().split("//")[1].strip()
+            running = Server(process.stderr.readline().split("//")[1].strip(), process.pid)
+            running.get("nodes")
+            yield running
         finally:
             process.kill()
-
-
-@contextlib.contextmanager
-def serve(database: Path) -> Iterator[Callable[[str], tuple[Any, float]]]:
-    """Runs a server. Yields a function that gets a route's JSON, and the seconds that took."""
-    with server(database) as address:
-        connection = http.client.HTTPConnection(address)
-
-        def get(route: str) -> tuple[Any, float]:
-            started = time.perf_counter()
-            connection.request("GET", f"/api/v1/{route}")
-            body = connection.getresponse().read()
-            return json.loads(body), time.perf_counter() - started
-
-        get("nodes")
-        yield get
 
 
 def report(line: str, holds: bool) -> bool:

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from common import report, serve, skyline
+from common import report, server, skyline
 
 RUNS = 30
 ORIGIN = 1_772_400_000
@@ -54,8 +54,8 @@ def main() -> None:
         # Single runs get no estimate, so importing them adds load and no work to be timed.
         write_history(log, "other-", 2 * count, range(1))
 
-        with serve(database) as get:
-            results = measure(database, log, get, count)
+        with server(database) as running:
+            results = measure(database, log, running.get, count)
     sys.exit(not all(results))
 
 

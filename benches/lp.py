@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 import highspy
-from common import report, serve, skyline
+from common import report, server, skyline
 
 ALPHA = BETA = 0.1
 INTERVAL_MS = 5000
@@ -86,9 +86,9 @@ def with_skyline(demand: list[list[int]]) -> tuple[float, float]:
             "".join(f"bench 0 {i} {i} {i} {i} 0:0| {text}\n" for i, text in enumerate(series))
         )
         skyline(database, "import", log)
-        with serve(database) as get:
+        with server(database) as running:
             options = f"model=lp&interval={INTERVAL_MS}ms&last={len(demand)}"
-            estimate, seconds = get(f"pipelines/bench/estimate?{options}")
+            estimate, seconds = running.get(f"pipelines/bench/estimate?{options}")
     points = {point["at_ms"]: point["resources"]["vcores"] for point in estimate["skyline"]}
     times = range(0, len(demand[0]) * INTERVAL_MS, INTERVAL_MS)
     levels = list(itertools.accumulate(times, lambda level, at: points.get(at, level), initial=0))

@@ -43,18 +43,16 @@ def main() -> bool:
     with tempfile.TemporaryDirectory() as folder:
         database, config = Path(folder, "skyline.db"), Path(folder, "cluster.toml")
         config.write_text(CONFIG)
-        with server(database, "--config", config) as address:
+        with server(database, "--config", config) as running:
             started = time.perf_counter()
             with ThreadPoolExecutor(CONNECTIONS) as pool:
-                list(pool.map(lambda seed: book(address, seed), range(CONNECTIONS)))
+                list(pool.map(lambda seed: book(running.address, seed), range(CONNECTIONS)))
             rate = RESERVATIONS / (time.perf_counter() - started)
             print(f"       booked over HTTP at {rate:.0f} a second")
 
         started = time.perf_counter()
-        with server(database, "--config", config) as address:
-            connection = http.client.HTTPConnection(address)
-            connection.request("GET", "/api/v1/plan?to=2999-01-01T00:00:00Z")
-            count = json.load(connection.getresponse())["booking_count"]
+        with server(database, "--config", config) as running:
+            count = running.get("plan?to=2999-01-01T00:00:00Z")[0]["booking_count"]
             seconds = time.perf_counter() - started
         assert count == RESERVATIONS
         return report(f"after kill -9, it showed all {count} in {seconds:.2f} s", seconds <= 5)

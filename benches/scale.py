@@ -4,6 +4,7 @@
 Usage: scale.py [PIPELINES...]    (each with 100 runs; default 1000 10000)
 """
 
+import json
 import random
 import statistics
 import sys
@@ -12,7 +13,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import serve, skyline
+from common import Server, server, skyline
 from imports import ORIGIN, resource_manager_log, spark_log, write
 
 RUNS = 100
@@ -42,18 +43,33 @@ def grow(folder: Path, pipelines: int) -> None:
     print(f"  one more day: {day.seconds:.2f} s")
     print(f"  file: {database.stat().st_size / 1e6:.0f} MB")
     started = time.perf_counter()
-    with serve(database) as get:
+    with server(database) as running:
         print(f"  start: {time.perf_counter() - started:.2f} s")
-        print(f"  first estimate, with calibration: {get('pipelines/job-0/estimate')[1]:.2f} s")
-        names = [f"job-{number}" for number in random.Random(1).sample(range(pipelines), SAMPLES)]
-        for what, route in [
-            ("a new estimate", "pipelines/{}/estimate"),
-            ("a stored estimate", "pipelines/{}/estimate"),
-            ("a pipeline's runs", "pipelines/{}/runs"),
-            ("500 pipelines", "pipelines"),
-        ]:
-            median = statistics.median(get(route.format(name))[1] for name in names)
-            print(f"  {what}: {median * 1000:.1f} ms", flush=True)
+        ask(running, pipelines)
+        print(f"  backup: {skyline(database, 'backup', folder / f'{pipelines}.bak').seconds:.1f} s")
+        print(f"  the server's peak: {running.peak_mb():.0f} MB")
+    half = int(time.time()) - ORIGIN - 86_400 * RUNS // 2
+    pruned = skyline(database, "prune", "--runs", f"{half}s")
+    print(f"  pruning {json.loads(pruned.output)['runs']:,} runs: {pruned.seconds:.1f} s")
+
+
+def ask(running: Server, pipelines: int) -> None:
+    names = [f"job-{number}" for number in random.Random(1).sample(range(pipelines), SAMPLES)]
+
+    def show(what: str, path: str) -> None:
+        median = statistics.median(running.page(path.format(name))[1] for name in names)
+        print(f"  {what}: {median * 1000:.1f} ms", flush=True)
+
+    print(f"  first estimate, with calibration: {running.get('pipelines/job-0/estimate')[1]:.2f} s")
+    show("a new estimate", "/api/v1/pipelines/{}/estimate")
+    show("a stored estimate", "/api/v1/pipelines/{}/estimate")
+    show("a pipeline's runs", "/api/v1/pipelines/{}/runs")
+    show("500 pipelines", "/api/v1/pipelines")
+    started = time.perf_counter()
+    while b"<progress" in running.page("/")[0]:
+        time.sleep(1)
+    print(f"  filling the console's list: {time.perf_counter() - started:.0f} s")
+    show("that list", "/")
 
 
 def shrink(folder: Path) -> None:

@@ -62,9 +62,9 @@ def rate(nodes: int, placed: int, connections: int) -> float:
             f'[[nodes]]\nname = "node"\ncount = {nodes}\n'
             "resources = { memory_mb = 32768, vcores = 4 }\n"
         )
-        with server(database, "--config", config) as address:
-            place(address, placed, CONNECTIONS)
-            measured = place(address, TIMED, connections)
+        with server(database, "--config", config) as running:
+            place(running.address, placed, CONNECTIONS)
+            measured = place(running.address, TIMED, connections)
         # The server was killed, so this reads only what it had committed.
         root = json.loads(skyline(database, "queues", "root").output)
         assert root["allocated"]["containers"] == placed + TIMED
