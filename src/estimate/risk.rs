@@ -33,7 +33,8 @@ pub(super) struct Choice {
 
 /// What each size of each shape would risk.
 pub(super) struct Risks {
-    /// The squared chance of a miss and the relative area, for each choice that no other beats.
+    /// The squared chance of a miss and the relative area, for each choice that is the best at
+    /// some price. They are the lower convex hull, cheapest first.
     options: Vec<(f64, f64, Choice)>,
     /// How widely the needs scatter, as a share of the usual one.
     pub spread: f64,
@@ -76,14 +77,28 @@ impl Risks {
         }
         risks.options.sort_by(|a, b| a.1.total_cmp(&b.1));
         risks.options.dedup_by(|dearer, cheaper| dearer.0 >= cheaper.0);
+        for next in std::mem::take(&mut risks.options) {
+            while let [.., a, b] = risks.options[..]
+                && (a.0 - b.0) * (next.1 - b.1) < (b.0 - next.0) * (b.1 - a.1)
+            {
+                risks.options.pop();
+            }
+            risks.options.push(next);
+        }
         risks
     }
 
     /// `None` if no shape serves any run.
     pub fn choose(&self, caution: usize) -> Option<Choice> {
         let price = 2.0 * 0.8f64.powi(caution as i32);
-        let losses = self.options.iter().map(|(risk, area, choice)| (risk + price * area, *choice));
-        losses.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choice)| choice)
+        let loss = |at: usize| self.options[at].0 + price * self.options[at].1;
+        // Along the hull the loss falls and then rises.
+        let (mut low, mut high) = (0, self.options.len().checked_sub(1)?);
+        while low < high {
+            let middle = low.midpoint(high);
+            if loss(middle + 1) < loss(middle) { low = middle + 1 } else { high = middle }
+        }
+        Some(self.options[low].2)
     }
 }
 

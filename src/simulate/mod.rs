@@ -18,8 +18,7 @@ mod words;
 mod workload;
 
 use std::ops::Range;
-
-use rayon::prelude::*;
+use std::panic::resume_unwind;
 
 pub(crate) use deadlines::Deadline;
 pub(crate) use options::Options;
@@ -98,7 +97,12 @@ pub(crate) fn simulate(
         let search = smallest.map(|rate| scenario.smallest(&sizing, policy, rate));
         Ok(Results { smallest: search.transpose()?.flatten(), ..trial.run(policy)? })
     };
-    let policies = Policy::ALL.into_par_iter().map(of).collect::<Result<Vec<_>, String>>()?;
+    // A thread each: in a pool of two, the third replay would run alone at the end.
+    let policies = std::thread::scope(|scope| {
+        let replays = Policy::ALL.map(|policy| scope.spawn(move || of(policy)));
+        replays.map(|replay| replay.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    });
+    let policies = policies.into_iter().collect::<Result<Vec<_>, String>>()?;
 
     let size = trial.size();
     let too_wide = works
