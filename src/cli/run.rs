@@ -70,7 +70,7 @@ pub(super) fn run(global: &Global, arguments: Arguments, out: Output) -> Result<
     match (submitted.reservation, submitted.pipeline) {
         (Some(booked), _) => say!("skyline: application {id} runs in reservation {booked}"),
         (None, Some(name)) => {
-            say!("skyline: {name:?} has no open reservation that this user may join")
+            say!("skyline: {name:?} has no open reservation for this user, so it runs without")
         }
         (None, None) => {}
     }

@@ -211,9 +211,10 @@ fn slurm_runs_a_job_inside_our_reservation_and_is_kept_in_step() {
 
     assert!(site.error(&["apply", "slurm", "--partition", "typo"]).contains("typo"));
 
-    // New timing gives new names, and a waiting job keeps an old one from being deleted.
+    // New timing gives new names, and a waiting job keeps an old one from being deleted. It is
+    // held, or FLEX would let it run at once.
     let waited_for = all[1]["name"].as_str().unwrap();
-    run(&format!("sbatch --job-name=waits --mem=1 --reservation={waited_for} --wrap true"));
+    run(&format!("sbatch --job-name=waits --hold --mem=1 --reservation={waited_for} --wrap true"));
     let stage = "containers=1,duration=1h,memory_mb=1024,vcores=1";
     let when = ["--arrival", &hours(24), "--until", &hours(24), "--every", "1d", "--within", "1h"];
     site.text(&[&["reserve", "etl", "--replace", "2", "--stage", stage], &when[..]].concat());
