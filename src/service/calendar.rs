@@ -103,12 +103,11 @@ impl Service {
         if to <= from {
             return Err(Error::Invalid(format!("the end, {to}, is not after the start")));
         }
-        let own_label = label.clone();
-        let (queue, agenda) = self.command(move |engine, _| {
-            let queue = reservable(engine, queue, &own_label)?;
-            let agenda = engine.calendar().agenda(&queue, &own_label, from.0..to.0, MAX_BOOKINGS);
-            Ok((queue, agenda))
-        })?;
+        let (queue, agenda) = self.query(|engine| {
+            let queue = reservable(engine, queue, &label)?;
+            let agenda = engine.calendar().agenda(&queue, &label, from.0..to.0, MAX_BOOKINGS);
+            Ok::<_, Refusal>((queue, agenda))
+        })??;
         let Agenda { capacity, load, closed, bookings, count } = agenda;
         let bookings = bookings.into_iter().map(|(owner, booking)| PlanEntry::new(&owner, booking));
         let [booked, closed] =
@@ -144,7 +143,7 @@ impl Service {
 
     /// The queue that is named, or the default one, if it has a plan.
     pub fn reservable_queue(&self, queue: Option<String>) -> Result<String> {
-        self.command(|engine, _| reservable(engine, queue, &None))
+        Ok(self.query(|engine| reservable(engine, queue, &None))??)
     }
 
     pub fn add_maintenance(&self, by: &Caller, window: Maintenance) -> Result<MaintenanceView> {

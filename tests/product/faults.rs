@@ -60,6 +60,7 @@ fn a_locked_database_is_a_503_until_it_is_let_go() {
     assert_eq!((status, &problem["code"]), (503, &json!("database_locked")));
     assert_eq!(pipelines(&server), json!(["etl"]));
     assert_eq!(each(&server.get("nodes")["items"], "name"), json!(["worker-1", "worker-2"]));
+    assert_eq!(server.get("plan")["booking_count"], 0);
     drop(other);
     assert_eq!(server.create("reservations", &request()), 1);
 }
