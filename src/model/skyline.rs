@@ -226,8 +226,8 @@ impl<A: Amount> Steps<A> {
         Self { points }
     }
 
-    /// [`Self::add_steps`] in place, for an amount and an interval that are not nothing and a sum that is
-    /// known to be in range.
+    /// [`Self::add_steps`] in place, for an amount and an interval that are not nothing and a sum
+    /// that is known to be in range.
     pub fn add_small(&mut self, when: Range<Millis>, amount: &A) {
         let [first, last] = [when.start, when.end].map(|edge| {
             let at = self.points.partition_point(|(at, _)| *at < edge);

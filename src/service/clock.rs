@@ -9,7 +9,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::{Error, Result};
 use crate::model::Millis;
-use crate::model::time::MINUTE;
+use crate::model::time::{MINUTE, Timestamp};
 
 static LATEST: AtomicI64 = AtomicI64::new(0);
 
@@ -22,6 +22,17 @@ pub(crate) fn now() -> Millis {
 pub(super) fn check() -> Result<()> {
     let behind = now() - system();
     if behind > MINUTE { Err(Error::ClockBehind(behind)) } else { Ok(()) }
+}
+
+/// `seen` is when the plan last changed.
+pub(super) fn warn_if_future(seen: Millis) {
+    if seen > now() + MINUTE {
+        tracing::warn!(
+            "the plan has seen the time {}. If the clock was ahead then, bookings before it have \
+             ended; restore a backup, or cancel those reservations and make them again",
+            Timestamp(seen)
+        );
+    }
 }
 
 fn system() -> Millis {

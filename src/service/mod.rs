@@ -73,7 +73,6 @@ pub(crate) use summaries::{Summaries, Summary};
 pub(crate) use tokens::{NewToken, TokenRequest};
 
 use crate::engine::{Engine, Refusal};
-use crate::model::time::{MINUTE, Timestamp};
 use crate::store::Store;
 pub(crate) use crate::store::{ApplicationFilter, AuditEntry, Delivery, Role, Stream, Token};
 
@@ -121,15 +120,7 @@ impl Service {
     /// Checks the whole database, and starts the engine.
     pub fn prepare_to_serve(&self) -> Result<()> {
         self.store.prepare_to_serve()?;
-        if let Some(last) =
-            self.store.read(|tx| tx.last_notice_ms())?.filter(|at| *at > now() + MINUTE)
-        {
-            tracing::warn!(
-                "the plan has seen the time {}. If the clock was ahead then, bookings before it \
-                 have ended; restore a backup, or cancel those reservations and make them again",
-                Timestamp(last)
-            );
-        }
+        self.store.read(|tx| tx.last_notice_ms())?.into_iter().for_each(clock::warn_if_future);
         self.start_engine()
     }
 

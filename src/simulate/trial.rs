@@ -45,7 +45,7 @@ impl<'a> Trial<'a> {
         };
         let fitting = scenario.cases.iter().filter(|case| {
             let id = &case.work.run.id;
-            let note = |why| unfit.push(format!("run {:?} of {:?}: {why}", id.run, id.pipeline));
+            let note = |why| unfit.push(format!("{id}: {why}"));
             fits(case).map_err(note).is_ok()
         });
         let with_deadline = |case: &'a Case<'a>| {
