@@ -288,7 +288,7 @@ fn weekends_neither_drag_down_monday_nor_pay_for_it() {
 fn runs_that_were_killed_after_outgrowing_it_raise_the_estimate() {
     for outgrown in [(3000, 10), (300, 40)] {
         let mut runs = daily(28, 1, 0.02, |day| vec![if day < 25 { (600, 10) } else { outgrown }]);
-        runs[25..].iter_mut().for_each(|run| run.jobs[0].status = Status::Killed);
+        runs[25..].iter_mut().for_each(|run| run.jobs[0].attempts.last.status = Status::Killed);
         let (before, after) = (alone(&runs[..25]), alone(&runs));
         assert!(
             !serves(&before, &runs[27]) && serves(&after, &runs[27]) && serves(&after, &runs[24])
@@ -334,7 +334,7 @@ proptest! {
         let before = alone(&runs).skyline;
         for ((stages, status), hour) in bad.iter().zip(10..) {
             let mut run = run(hour * HOUR, stages);
-            run.jobs[0].status = [Status::Failed, Status::Killed, Status::Incomplete][*status];
+            run.jobs[0].attempts.last.status = [Status::Failed, Status::Killed, Status::Incomplete][*status];
             runs.push(run);
         }
         prop_assert!(alone(&runs).skyline.remove_steps(&before).is_ok());

@@ -6,25 +6,12 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::attempt::AttemptKeys;
 use super::time::{INSTANTS, MAX_DURATION};
-use super::{Millis, Resources, Skyline, SkylineError, Steps};
+use super::{Attempts, Millis, Resources, Skyline, SkylineError, Status, Steps};
 
 /// A thousand jobs of this size still add up without overflow.
 const MAX_JOB_AMOUNT: u64 = Resources::MAX / 1000;
-
-/// How a job or a run ended. A run takes the last of its jobs' statuses in this order.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Status {
-    #[default]
-    Succeeded,
-    Killed,
-    Failed,
-    /// Its log was cut off, or is still being written.
-    Incomplete,
-}
 
 /// Where a job's record came from. Of two records of one job, the later source is more exact.
 #[derive(
@@ -91,14 +78,18 @@ pub(crate) struct Job {
     pub cluster: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// The part that it plays in every run of its pipeline, where that is not simply its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queue: Option<String>,
     #[serde(default)]
     pub source: Source,
-    #[serde(default)]
-    pub status: Status,
+    #[serde(flatten)]
+    #[schema(value_type = AttemptKeys)]
+    pub attempts: Attempts,
     pub submit_ms: Millis,
     /// When its first container started. Waiting in a queue is not demand.
     pub start_ms: Millis,
@@ -115,7 +106,11 @@ pub(crate) struct Job {
     /// The few further facts that are kept from its log, such as a workflow's id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub details: BTreeMap<String, String>,
-    /// One entry for each container size, smallest first.
+    /// How it was launched, under the cluster's own names for the settings and as the user gave
+    /// them. Each log format keeps a fixed list, since a whole configuration may hold passwords.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub launch: BTreeMap<String, String>,
+    /// What all its attempts were allocated: one entry for each container size, smallest first.
     pub containers: Vec<Containers>,
     /// For a throttled job, what it would have held had it never waited. Estimates learn from this.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -123,6 +118,30 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    pub fn status(&self) -> Status {
+        self.attempts.last.status
+    }
+
+    /// The name of the step that it belongs to.
+    pub fn step(&self) -> &str {
+        self.step.as_deref().or(self.name.as_deref()).unwrap_or(&self.id)
+    }
+
+    /// This job and a later try of it, as one job that is described by the later one.
+    pub fn retried_as(self, retry: Self) -> Result<Self, JobError> {
+        let both = |first: &Self, second: &Self| {
+            Self::default().holding(first.spans().chain(second.spans()))
+        };
+        let throttled = self.throttled || retry.throttled;
+        let wanted = match throttled {
+            true => both(&self.clone().unhindered(), &retry.clone().unhindered())?.containers,
+            false => Vec::new(),
+        };
+        let spans: Vec<_> = self.spans().chain(retry.spans()).collect();
+        let attempts = self.attempts.then(retry.attempts);
+        Self { submit_ms: self.submit_ms, attempts, throttled, wanted, ..retry }.holding(spans)
+    }
+
     /// Sets `containers` and `start_ms` from what the job held, and checks it against the limits.
     pub fn holding(mut self, spans: impl IntoIterator<Item = Span>) -> Result<Self, JobError> {
         let mut spans: Vec<_> = spans.into_iter().collect();

@@ -2,6 +2,7 @@
 //!
 //! Time is whole milliseconds and amounts are integers, so every operation here is exact.
 
+mod attempt;
 mod ids;
 mod job;
 mod limits;
@@ -13,14 +14,15 @@ mod skyline;
 mod sums;
 pub(crate) mod time;
 
+pub(crate) use attempt::{Attempt, Attempts, Cause, MeasuredUse, Status};
 pub(crate) use ids::{
     ApplicationId, BookingId, ContainerId, MaintenanceId, ReservationId, TokenId, check_name,
 };
-pub(crate) use job::{Containers, Job, JobError, Source, Span, Status};
+pub(crate) use job::{Containers, Job, JobError, Source, Span};
 pub(crate) use limits::BookingLimits;
 pub(crate) use recurrence::{Clock, Cron, Pattern, Recurrence, Window};
 pub(crate) use resources::{Resource, Resources};
-pub(crate) use run::{Run, RunId};
+pub(crate) use run::{Run, RunId, Step};
 pub(crate) use schedule::Schedule;
 pub(crate) use skyline::{Amount, Skyline, SkylineError, Steps};
 pub(crate) use sums::Sums;

@@ -1,5 +1,7 @@
 //! One execution of a pipeline.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Job, Millis, Skyline, SkylineError, Span, Status, check_name};
@@ -35,9 +37,49 @@ pub(crate) struct Run {
     pub jobs: Vec<Job>,
 }
 
-impl Run {
+/// The jobs of a run that play one part in it, such as `join`.
+pub(crate) struct Step<'a> {
+    pub name: &'a str,
+    pub jobs: Vec<&'a Job>,
+}
+
+impl Step<'_> {
     pub fn status(&self) -> Status {
-        self.jobs.iter().map(|job| job.status).max().unwrap_or(Status::Incomplete)
+        status_of(self.jobs.iter().copied())
+    }
+}
+
+fn status_of<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Status {
+    jobs.into_iter().map(Job::status).reduce(Status::worse).unwrap_or(Status::Incomplete)
+}
+
+impl Run {
+    /// The worst of its jobs'. An attempt that was tried again does not count.
+    pub fn status(&self) -> Status {
+        status_of(&self.jobs)
+    }
+
+    /// Whether it shows its pipeline's whole demand, so that an estimate may learn from it.
+    pub fn is_whole(&self) -> bool {
+        Self::would_be_whole(&self.jobs)
+    }
+
+    /// A run of these jobs is whole if it succeeded, and was allocated something.
+    pub fn would_be_whole(jobs: &[Job]) -> bool {
+        status_of(jobs) == Status::Succeeded && jobs.iter().any(|job| !job.containers.is_empty())
+    }
+
+    /// In the order of their first jobs.
+    pub fn steps(&self) -> Vec<Step<'_>> {
+        let (mut steps, mut positions) = (Vec::new(), HashMap::new());
+        for job in &self.jobs {
+            let at = *positions.entry(job.step()).or_insert_with(|| {
+                steps.push(Step { name: job.step(), jobs: Vec::new() });
+                steps.len() - 1
+            });
+            steps[at].jobs.push(job);
+        }
+        steps
     }
 
     pub fn submit_ms(&self) -> Millis {

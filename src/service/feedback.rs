@@ -2,7 +2,7 @@
 
 use super::Result;
 use crate::engine::Engine;
-use crate::model::{Job, JobError, RunId, Source, Span, Sums};
+use crate::model::{Job, JobError, RunId, Source, Span, Status, Sums};
 use crate::scheduler::{Application, Event, unhindered};
 use crate::store::{StoredJob, Tx};
 
@@ -64,7 +64,7 @@ fn job(tx: &Tx, engine: &Engine, application: &Application) -> Result<Result<Job
         user: application.user.clone(),
         queue: Some(application.queue.clone()),
         source: Source::Scheduler,
-        status: outcome.into(),
+        attempts: Status::from(outcome).into(),
         submit_ms: application.submit_ms,
         finish_ms,
         gang: application.asks.iter().all(|ask| ask.request.gang),

@@ -68,7 +68,7 @@ impl<'a, 'tx> Merger<'a, 'tx> {
             .job
             .identity
             .as_ref()
-            .filter(|_| order.is_gt() && record.job.status != Status::Incomplete)
+            .filter(|_| order.is_gt() && record.job.status() != Status::Incomplete)
         {
             self.history.set_fragment(identity, record.job.source, None::<&Fragment>)?;
         }
@@ -88,7 +88,7 @@ impl<'a, 'tx> Merger<'a, 'tx> {
         let same_source = stored.as_ref().filter(|stored| stored.job.source == source);
         let extends = same_source.is_some() && earlier.is_some();
         let redundant = earlier.is_none()
-            && same_source.is_some_and(|stored| stored.job.status != Status::Incomplete);
+            && same_source.is_some_and(|stored| stored.job.status() != Status::Incomplete);
         if let Some(mut earlier) = earlier {
             earlier.absorb(fragment);
             fragment = earlier;
@@ -140,7 +140,7 @@ impl<'a, 'tx> Merger<'a, 'tx> {
 /// Of two records of one job, the higher is kept: complete before incomplete, then the more exact
 /// source, then the incomplete one that goes further.
 fn rank(job: &Job) -> impl Ord + use<> {
-    let complete = job.status != Status::Incomplete;
+    let complete = job.status() != Status::Incomplete;
     (
         complete,
         job.identity.is_some().then_some(job.source),

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::workload::Work;
 use crate::estimate::{self, Calibration, Settings};
 use crate::model::time::weekday;
-use crate::model::{Millis, Run, Status};
+use crate::model::{Millis, Run};
 use crate::plan::{Demand, Need};
 
 #[derive(Debug)]
@@ -66,7 +66,7 @@ pub(super) fn needs(all: &[Work], booked: &[&Work], settings: &Settings) -> Vec<
 impl Needs {
     fn new(history: &[Run], settings: &Settings, calibration: &Calibration) -> Option<Self> {
         let estimate = estimate::estimate(history, settings, calibration).ok()?;
-        let whole = |run: &&Run| run.status() == Status::Succeeded && !run.excluded;
+        let whole = |run: &&Run| run.is_whole() && !run.excluded;
         let recent = || history.iter().rev().filter(whole);
         let jobs = recent().take(Need::RECENT_RUNS).map(|run| run.jobs.len() as u32).max()?;
         let need = |skyline| {

@@ -7,7 +7,7 @@ use super::codec::{Json, Word};
 use super::{Result, Tx};
 use crate::estimate::HOURLY_FORTNIGHT;
 use crate::model::time::DAY;
-use crate::model::{Job, Millis, Run, RunId};
+use crate::model::{Job, Millis, Run, RunId, Status};
 
 /// The columns that [`job_from`] reads, at the start of a row.
 pub(super) const JOB_COLUMNS: &str = "jobs.job, jobs.cluster, jobs.name, jobs.user, jobs.queue, \
@@ -23,7 +23,7 @@ pub(super) fn job_from(row: &Row) -> rusqlite::Result<Job> {
         user: row.get(3)?,
         queue: row.get(4)?,
         source: row.get::<_, Word<_>>(5)?.0,
-        status: row.get::<_, Word<_>>(6)?.0,
+        attempts: row.get::<_, Word<Status>>(6)?.0.into(),
         submit_ms: row.get(7)?,
         start_ms: row.get(8)?,
         finish_ms: row.get(9)?,
@@ -34,6 +34,7 @@ pub(super) fn job_from(row: &Row) -> rusqlite::Result<Job> {
         containers: row.get::<_, Json<_>>(14)?.0,
         identity: row.get(15)?,
         wanted: row.get::<_, Json<_>>(16)?.0,
+        ..Job::default()
     })
 }
 

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use super::codec::{Json, Word};
 use super::history::{JOB_COLUMNS, job_from};
 use super::{Result, StoreError, Tx};
-use crate::model::{Job, RunId, Source, Status};
+use crate::model::{Job, Run, RunId, Source};
 
 /// A job with its place in the history.
 #[derive(Clone, Debug, PartialEq)]
@@ -111,7 +111,7 @@ impl HistoryEdit<'_> {
             job.user,
             job.queue,
             Word(job.source),
-            Word(job.status),
+            Word(job.status()),
             job.submit_ms,
             job.start_ms,
             job.finish_ms,
@@ -235,7 +235,7 @@ impl HistoryEdit<'_> {
             };
         self.changed_pipelines.insert(pipeline);
         self.new_runs += 1;
-        let whole = job.status == Status::Succeeded && !job.containers.is_empty();
+        let whole = Run::would_be_whole(std::slice::from_ref(job));
         tx.execute(
             "INSERT INTO runs (pipeline_id, name, excluded, submit_ms, whole)
              VALUES (?, ?, ?, ?, ?)",

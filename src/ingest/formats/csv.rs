@@ -66,7 +66,7 @@ impl Facts {
     fn absorb(&mut self, other: Self) {
         self.submit_ms = self.submit_ms.min(other.submit_ms);
         self.finish_ms = self.finish_ms.max(other.finish_ms);
-        self.status = self.status.max(other.status);
+        self.status = self.status.worse(other.status);
         self.gang |= other.gang;
         self.input_bytes = self.input_bytes.into_iter().chain(other.input_bytes).reduce(f64::max);
         self.labels = self.labels.take().or(other.labels);
@@ -82,7 +82,7 @@ impl Facts {
             user,
             queue,
             source,
-            status,
+            attempts: status.into(),
             submit_ms,
             finish_ms,
             gang,

@@ -169,7 +169,7 @@ impl History {
             ("JOB_FINISHED" | "JOB_KILLED" | "JOB_FAILED" | "JOB_ERROR", _) => {
                 self.ended = true;
                 job.finish_ms = fields.finish_time.unwrap_or(job.finish_ms);
-                job.status = match kind {
+                job.attempts.last.status = match kind {
                     "JOB_FINISHED" => Status::Succeeded,
                     "JOB_KILLED" => Status::Killed,
                     _ => Status::Failed,
@@ -240,7 +240,7 @@ impl History {
         }
         let job = Job {
             source: Source::Jhist,
-            status: if self.ended { self.job.status } else { Status::Incomplete },
+            attempts: if self.ended { self.job.status() } else { Status::Incomplete }.into(),
             finish_ms: finish.max(self.job.submit_ms),
             input_bytes: ["BYTES_READ", "HDFS_BYTES_READ"]
                 .iter()

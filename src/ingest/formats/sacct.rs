@@ -239,7 +239,7 @@ impl RowReader for Table {
             user: text("User"),
             queue: text("Partition"),
             source: Source::Sacct,
-            status: if unfinished { Status::Incomplete } else { status(&state)? },
+            attempts: if unfinished { Status::Incomplete } else { status(&state)? }.into(),
             submit_ms: submit.unwrap_or(start),
             finish_ms,
             gang: true,

@@ -208,7 +208,7 @@ impl Attempt {
             name: start.name,
             user: start.user,
             source: Source::Spark,
-            status,
+            attempts: status.into(),
             submit_ms: started,
             finish_ms: ended,
             input_bytes: Some(self.input_bytes).filter(|bytes| *bytes > 0.0),
@@ -221,7 +221,7 @@ impl Attempt {
 
 /// Adds attempts. Of two logs of one attempt, the one that goes further is kept.
 pub(in crate::ingest) fn absorb(attempts: &mut BTreeMap<String, Job>, more: BTreeMap<String, Job>) {
-    let reach = |job: &Job| (job.status != Status::Incomplete, job.finish_ms);
+    let reach = |job: &Job| (job.status() != Status::Incomplete, job.finish_ms);
     for (number, attempt) in more {
         if attempts.get(&number).is_none_or(|known| reach(&attempt) > reach(known)) {
             attempts.insert(number, attempt);

@@ -80,7 +80,7 @@ pub(super) fn read(stream: &mut dyn BufRead, findings: &mut Findings) -> Result<
             user: label('u', user),
             queue: label('q', queue),
             source: Source::Swf,
-            status,
+            attempts: status.into(),
             submit_ms: millis(0.0),
             finish_ms: when.end,
             gang: true,

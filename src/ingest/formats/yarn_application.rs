@@ -174,7 +174,7 @@ impl Application {
             user: self.user.clone(),
             queue: self.queue.clone(),
             source: self.source,
-            status: summary.map_or(Status::Incomplete, |summary| summary.status),
+            attempts: summary.map_or(Status::Incomplete, |summary| summary.status).into(),
             submit_ms: epochs
                 .and_then(|summary| summary.submit_epoch)
                 .unwrap_or(first_line + offset),

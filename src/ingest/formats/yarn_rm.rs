@@ -217,7 +217,7 @@ impl Reader<'_> {
             );
         }
         let job = application.to_job().map_err(|error| format!("{id}: {error}"))?;
-        if application.is_settled() && job.status != Status::Incomplete {
+        if application.is_settled() && job.status() != Status::Incomplete {
             return findings.job(&id, job);
         }
         findings.fragment(&id, Fragment::Yarn(Box::new(application)));

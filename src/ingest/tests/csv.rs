@@ -42,7 +42,7 @@ fn rows_of_one_job_are_summed_wherever_they_are() {
     let job = &outcome.jobs[0];
     assert_eq!(sizes(job), ["1 x 1 GiB, 1 vcore", "1 x 4 GiB, 2 vcores, 2 gpu"]);
     assert_eq!(
-        (job.start_ms, job.finish_ms, job.status, job.input_bytes),
+        (job.start_ms, job.finish_ms, job.status(), job.input_bytes),
         (100_000, 250_000, Status::Failed, Some(1.5e9))
     );
 }

@@ -37,7 +37,7 @@ fn a_stock_log_gives_each_container_its_size_and_recovers_the_zone() {
 fn a_finished_application_can_still_have_failed() {
     let log =
         text("logs/resourcemanager.log").replace("finalStatus=SUCCEEDED", "finalStatus=FAILED");
-    assert_eq!(read_one(log).clean()[0].status, Status::Failed);
+    assert_eq!(read_one(log).clean()[0].status(), Status::Failed);
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn rotated_files_give_the_same_job_wherever_they_are_cut() {
             whole
         );
         assert_eq!(read_one([newer, older].concat()).clean(), whole);
-        assert_eq!(read_one(older).clean()[0].status, Status::Incomplete);
+        assert_eq!(read_one(older).clean()[0].status(), Status::Incomplete);
     }
 }
 
@@ -60,7 +60,7 @@ fn a_missing_middle_leaves_the_job_incomplete() {
     let log = text("logs/resourcemanager.log");
     let without_tasks: Vec<_> =
         log.lines().filter(|line| !line.contains("_000002") && !line.contains("_000003")).collect();
-    assert_eq!(read_one(without_tasks.join("\n")).clean()[0].status, Status::Incomplete);
+    assert_eq!(read_one(without_tasks.join("\n")).clean()[0].status(), Status::Incomplete);
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn binary_and_json_histories_agree_and_survive_being_cut() {
     assert_eq!(read_one(&binary).clean(), read_one(&json).clean());
     for log in [json, binary] {
         let outcome = read_one(&log[..log.len() - 20]);
-        assert_eq!((outcome.jobs[0].status, outcome.skipped.len()), (Status::Incomplete, 1));
+        assert_eq!((outcome.jobs[0].status(), outcome.skipped.len()), (Status::Incomplete, 1));
     }
 }
 

@@ -26,7 +26,7 @@ fn fixed_width(parsable: &str, widths: &[usize]) -> String {
 fn jobs_are_gangs_of_nodes_and_steps_do_not_count() {
     let jobs = read_one(fixture("logs/sacct.txt")).clean();
     assert_eq!(
-        jobs.iter().map(|job| job.status).collect::<Vec<_>>(),
+        jobs.iter().map(|job| job.status()).collect::<Vec<_>>(),
         [Status::Succeeded, Status::Killed, Status::Incomplete]
     );
     assert_eq!(
@@ -114,7 +114,7 @@ fn missing_columns_are_named_with_the_command_that_gives_them() {
 fn swf_jobs_are_named_by_executable_or_else_by_what_they_ask_for() {
     let jobs = read_one(fixture("logs/workload.swf")).clean();
     let placed: Vec<_> =
-        jobs.iter().map(|job| (Rules::default().place(job).pipeline, job.status)).collect();
+        jobs.iter().map(|job| (Rules::default().place(job).pipeline, job.status())).collect();
     assert_eq!(
         placed,
         [
@@ -149,7 +149,7 @@ fn an_arrays_waiting_tasks_keep_it_incomplete_until_they_run() {
     let waiting = read("8_[2-9%1]|PENDING|2026-03-22T02:00:00|Unknown|00:00|");
     let run = read("8_2|COMPLETED|2026-03-22T02:00:00|2026-03-22T03:00:00|10:00|cpu=1,mem=1G");
     assert_eq!(
-        (waiting.status, waiting.containers.len(), waiting.identity),
+        (waiting.status(), waiting.containers.len(), waiting.identity),
         (Status::Incomplete, 0, run.identity)
     );
 }

@@ -36,7 +36,7 @@ fn end(second: i64, exit_code: i64) -> Value {
 fn every_codec_gives_the_same_job_without_its_passwords() {
     let plain = read_one(fixture("spark/events")).clean();
     assert_eq!(
-        (sizes(&plain[0]), plain[0].status),
+        (sizes(&plain[0]), plain[0].status()),
         (vec!["2 x 600 MiB, 1 vcore".into()], Status::Succeeded)
     );
     assert!(
@@ -46,7 +46,7 @@ fn every_codec_gives_the_same_job_without_its_passwords() {
         assert_eq!(read_one(&packed).clean(), plain);
         // A second stream in the same file is read too, so its damage shows.
         assert_eq!(read_one([&packed, &packed[..packed.len() / 2]].concat()).skipped.len(), 1);
-        assert_eq!(read_one(&packed[..packed.len() * 3 / 4]).jobs[0].status, Status::Incomplete);
+        assert_eq!(read_one(&packed[..packed.len() * 3 / 4]).jobs[0].status(), Status::Incomplete);
     }
     assert_eq!(read_one(gzip(&fixture("spark/events"))).clean(), plain);
 }
@@ -121,7 +121,7 @@ fn attempts_sum_into_one_job_with_the_last_status() {
         read_files(&[("b", second.as_bytes()), ("a", first.as_bytes())], &ReadOptions::default())
             .clean();
     assert_eq!(
-        (jobs.len(), jobs[0].status, jobs[0].submit_ms, mb_seconds(&jobs[0])),
+        (jobs.len(), jobs[0].status(), jobs[0].submit_ms, mb_seconds(&jobs[0])),
         (1, Status::Succeeded, 0, 896 * 20)
     );
 }
