@@ -16,8 +16,13 @@ macro_rules! say {
 }
 
 mod agent;
+mod api;
 mod apply;
+#[cfg(feature = "benchmarks")]
+#[doc(hidden)]
+pub mod benchmarks;
 mod cli;
+mod clock;
 mod console;
 mod engine;
 mod estimate;
@@ -32,7 +37,8 @@ mod scheduler;
 mod service;
 mod simulate;
 mod store;
-#[cfg(test)]
+#[cfg(any(test, feature = "benchmarks"))]
+#[cfg_attr(not(test), expect(dead_code, reason = "the benchmarks use only some of the builders"))]
 mod testing;
 mod words;
 

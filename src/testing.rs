@@ -2,16 +2,16 @@
 
 use std::ops::Range;
 
-use proptest::test_runner::{Config, RngSeed};
-
 use crate::model::time::{Duration, SECOND, Timestamp};
 use crate::model::{
     Job, Millis, Pattern, Recurrence, Resources, Run, RunId, Skyline, Span, Window,
 };
-use crate::plan::{Definition, Demand, Placement, Timing};
+use crate::plan::{Definition, Demand, Placement, Sizing, Timing};
 
 /// The same cases on every machine.
-pub fn seeded(cases: u32) -> Config {
+#[cfg(test)]
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
@@ -55,12 +55,17 @@ pub fn once(demand: Demand, window: Range<Millis>) -> Definition {
         },
         need: demand.into(),
         or_less: false,
-        follows: None,
+        sizing: None,
         key: None,
     }
 }
 
-/// The same, on a cron line.
+/// The sizing of a reservation that follows its pipeline's estimate.
+pub fn following() -> Option<Sizing> {
+    Some(Sizing { follows: true, ..Sizing::default() })
+}
+
+/// A reservation like [`once`], on a cron line.
 pub fn repeating(demand: Demand, cron: &str, zone: &str, within_ms: Millis) -> Definition {
     let recurrence = Recurrence {
         pattern: Pattern::Cron(cron.parse().unwrap()),

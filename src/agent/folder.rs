@@ -25,9 +25,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::session::Session;
+use crate::api::agents::{ContainerKey, Order};
+use crate::model::Stream;
 use crate::model::{ContainerId, Millis};
 use crate::scheduler::Exit;
-use crate::service::{ContainerKey, Order, Stream};
 
 /// How long the files of an ended container are kept.
 const KEPT: Duration = Duration::from_secs(7 * 24 * 3600);

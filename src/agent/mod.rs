@@ -23,11 +23,13 @@ pub(crate) use supervisor::supervise;
 
 use self::folder::{ContainerFolder, Exited, Peak, Stop, WorkFolder};
 use self::session::Session;
-use crate::scheduler::{Ending, Exit, NodeSpec};
-use crate::service::{
+use crate::api::agents::{
     Bytes, ContainerKey, Heartbeat, MAX_CHUNK_BYTES, MAX_OUTPUT_BYTES, Order, Orders, Printed,
-    Report, Stream, now,
+    Report,
 };
+use crate::clock::Clock;
+use crate::model::Stream;
+use crate::scheduler::{Ending, Exit, NodeSpec};
 
 /// With this many chunks, a heartbeat is still below the server's limit on a body.
 const MAX_CHUNKS: usize = 32;
@@ -136,7 +138,9 @@ impl Agent {
                 None => Some((Exit::Lost, supervisor::COURTESY)),
             };
             match stop {
-                Some((exit, left)) => folder.stop(Stop { exit, kill_ms: now() + left })?,
+                Some((exit, left)) => {
+                    folder.stop(Stop { exit, kill_ms: Clock::system().now() + left })?
+                }
                 None => folder.reprieve()?,
             }
         }
@@ -160,13 +164,13 @@ fn ending(folder: &ContainerFolder) -> Option<Ending> {
     }
     let Exited { exit, code, peak_memory_mb, at_ms } = folder.read().unwrap_or_else(|| {
         folder.read().into_iter().for_each(Session::kill_orphans);
-        Exited { exit: Exit::Lost, code: None, peak_memory_mb: 0, at_ms: now() }
+        Exited { exit: Exit::Lost, code: None, peak_memory_mb: 0, at_ms: Clock::system().now() }
     });
     Some(Ending {
         exit,
         exit_code: code,
         peak_memory_mb: peak_memory_mb.max(folder.read::<Peak>().unwrap_or_default().0),
-        ago_ms: (now() - at_ms).clamp(0, u32::MAX.into()) as u32,
+        ago_ms: (Clock::system().now() - at_ms).clamp(0, u32::MAX.into()) as u32,
     })
 }
 

@@ -19,10 +19,12 @@ use nix::unistd::Pid;
 
 use super::folder::{ContainerFolder, Exited, Stop, modified};
 use super::session::Session;
+use crate::api::agents::Order;
+use crate::clock::Clock;
+use crate::model::Stream;
 use crate::model::time::SECOND;
 use crate::model::{Millis, Resource};
 use crate::scheduler::Exit;
-use crate::service::{Order, Stream, now};
 
 const TICK: Duration = Duration::from_millis(25);
 
@@ -69,7 +71,9 @@ pub(crate) fn supervise(path: PathBuf) -> Result<()> {
     // This is exact for the largest single process, however briefly it lived.
     let unit = if cfg!(target_os = "macos") { 1 << 20 } else { 1 << 10 };
     let peak_memory_mb = (getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() / unit) as u32;
-    folder.write(&Exited { exit, code: Some(code), peak_memory_mb, at_ms: now() })?.sync_all()?;
+    folder
+        .write(&Exited { exit, code: Some(code), peak_memory_mb, at_ms: Clock::system().now() })?
+        .sync_all()?;
     Ok(())
 }
 
@@ -104,7 +108,7 @@ fn spawn(folder: &ContainerFolder, order: &Order) -> io::Result<Pid> {
 
 /// Returns once the command has ended, and whatever it left running has been killed.
 fn watch(folder: &ContainerFolder, order: &Order, session: Session, leader: Pid) -> (Exit, i32) {
-    let limit_ms = order.duration_ms.map(|duration| now() + duration + COURTESY);
+    let limit_ms = order.duration_ms.map(|duration| Clock::system().now() + duration + COURTESY);
     let mut agent =
         AgentWatch { file: folder.work_folder().agent_file(), seen: (None, Instant::now()) };
     let (mut stopping, mut code) = (None::<Stop>, None);
@@ -113,22 +117,24 @@ fn watch(folder: &ContainerFolder, order: &Order, session: Session, leader: Pid)
         let abandoned = agent.silence().is_none_or(|silence| silence > order.node_timeout_ms);
         let wishes = [
             folder.read(),
-            abandoned.then(|| Stop { exit: Exit::Lost, kill_ms: now() }),
+            abandoned.then(|| Stop { exit: Exit::Lost, kill_ms: Clock::system().now() }),
             limit_ms
-                .filter(|at| now() >= *at)
+                .filter(|at| Clock::system().now() >= *at)
                 .map(|at| Stop { exit: Exit::TimedOut, kill_ms: at + COURTESY }),
         ];
         match (&mut stopping, wishes.into_iter().flatten().min_by_key(|stop| stop.kill_ms)) {
             (Some(stop), Some(wish)) => stop.kill_ms = stop.kill_ms.min(wish.kill_ms),
             // It has outlived a notice that was withdrawn.
             (Some(stop), None)
-                if code.is_none() && now() >= stop.kill_ms && stop.exit == Exit::Preempted =>
+                if code.is_none()
+                    && Clock::system().now() >= stop.kill_ms
+                    && stop.exit == Exit::Preempted =>
             {
                 stopping = None
             }
             (None, Some(wish)) if code.is_none() => {
                 stopping = Some(wish);
-                session.signal(if now() < wish.kill_ms {
+                session.signal(if Clock::system().now() < wish.kill_ms {
                     Signal::SIGTERM
                 } else {
                     Signal::SIGKILL
@@ -137,7 +143,7 @@ fn watch(folder: &ContainerFolder, order: &Order, session: Session, leader: Pid)
             _ => {}
         }
         // A shell dies of the first signal, but its children may use the whole grace period.
-        let over = stopping.map_or(code.is_some(), |stop| now() >= stop.kill_ms);
+        let over = stopping.map_or(code.is_some(), |stop| Clock::system().now() >= stop.kill_ms);
         if over && !(alone && cfg!(target_os = "linux")) {
             session.signal(Signal::SIGKILL);
             _ = killpg(leader, Signal::SIGKILL);

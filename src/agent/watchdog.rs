@@ -10,9 +10,9 @@ use sysinfo::System;
 
 use super::folder::{Exited, Peak, Stop, WorkFolder};
 use super::session::{Session, members};
+use crate::api::agents::Order;
 use crate::model::Resource;
 use crate::scheduler::Exit;
-use crate::service::Order;
 
 const PERIOD: Duration = Duration::from_millis(250);
 const PRUNE_EVERY: u32 = 4 * 3600;

@@ -4,6 +4,8 @@
 //! record of earlier runs is lost. That record serves only to notice what changed in between.
 
 mod slurm;
+#[cfg(test)]
+mod tests;
 mod yarn;
 
 use std::collections::BTreeMap;
@@ -15,9 +17,11 @@ use sha2::{Digest, Sha256};
 pub(crate) use slurm::Slurm;
 pub(crate) use yarn::Yarn;
 
+use crate::api::exports::Deliveries;
+use crate::clock::Clock;
 use crate::export::{Slot, Subject};
 use crate::model::time::Timestamp;
-use crate::service::{Deliveries, Delivery};
+use crate::store::Delivery;
 
 /// A cluster that takes reservations.
 pub(crate) trait Cluster {
@@ -27,9 +31,9 @@ pub(crate) trait Cluster {
     fn key(&self) -> Result<String>;
     fn spec(&self, subject: &Subject, slot: &Slot) -> Result<Self::Spec, String>;
     /// Those that are not over, whoever made them.
-    fn list(&self) -> Result<Vec<Found<Self::Spec>>>;
-    fn create(&self, name: &str, spec: &Self::Spec) -> Result<()>;
-    fn update(&self, old: &Found<Self::Spec>, spec: &Self::Spec) -> Result<()>;
+    fn list(&self, now: Timestamp) -> Result<Vec<Found<Self::Spec>>>;
+    fn create(&self, name: &str, spec: &Self::Spec, now: Timestamp) -> Result<()>;
+    fn update(&self, old: &Found<Self::Spec>, spec: &Self::Spec, now: Timestamp) -> Result<()>;
     fn delete(&self, old: &Found<Self::Spec>) -> Result<()>;
 }
 
@@ -50,14 +54,25 @@ impl<S: Serialize> Found<S> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Action {
-    // In this order, each makes room for the next.
     Delete,
     Update,
     Create,
     Keep,
+}
+
+impl Action {
+    /// Each makes room for the next.
+    fn turn(self) -> u8 {
+        match self {
+            Self::Delete => 0,
+            Self::Update => 1,
+            Self::Create => 2,
+            Self::Keep => 3,
+        }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -149,7 +164,7 @@ pub(crate) fn difference<'a, C: Cluster>(
             steps.push(Step { change, old: None, new: new.ok() });
         }
     }
-    steps.sort_by_key(|step| (step.change.action, step.change.start));
+    steps.sort_by_key(|step| (step.change.action.turn(), step.change.start));
     steps
 }
 
@@ -158,7 +173,7 @@ fn placed((subject, slot): (&Subject, &Slot)) -> (Timestamp, Timestamp) {
 }
 
 /// A refusal is noted, and stops only what would then be booked twice.
-pub(crate) fn take<C: Cluster>(cluster: &C, steps: &mut [Step<C::Spec>]) {
+pub(crate) fn take<C: Cluster>(cluster: &C, steps: &mut [Step<C::Spec>], clock: &Clock) {
     let reservation = |name: &str| name.rsplit_once('-').map(|(head, _)| head.to_owned());
     let mut undeleted: Vec<&Found<_>> = Vec::new();
     for Step { change, old, new } in steps {
@@ -166,14 +181,15 @@ pub(crate) fn take<C: Cluster>(cluster: &C, steps: &mut [Step<C::Spec>]) {
             (old.start < change.end && change.start < old.end)
                 && reservation(&old.name) == reservation(&change.name)
         };
+        let now = Timestamp(clock.now());
         let done = match (change.action, *old, new) {
             (Action::Delete, Some(old), _) => {
                 cluster.delete(old).inspect_err(|_| undeleted.push(old))
             }
-            (Action::Update, Some(old), Some(new)) => cluster.update(old, new),
+            (Action::Update, Some(old), Some(new)) => cluster.update(old, new, now),
             (Action::Create, _, Some(new)) => match undeleted.iter().find(doubles) {
                 Some(old) => Err(anyhow!("it replaces {}, which is still there", old.name)),
-                None => cluster.create(&change.name, new),
+                None => cluster.create(&change.name, new, now),
             },
             _ => continue,
         };

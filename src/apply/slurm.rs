@@ -9,7 +9,6 @@ use super::{Cluster, Found};
 use crate::export::slurm::Reservation;
 use crate::export::{Slot, Subject};
 use crate::model::time::{SECOND, Timestamp};
-use crate::service::now;
 
 #[derive(clap::Args)]
 pub(crate) struct Slurm {
@@ -39,30 +38,32 @@ impl Cluster for Slurm {
         Reservation::new(subject, slot, self.account.as_deref())
     }
 
-    fn list(&self) -> Result<Vec<Found<Reservation>>> {
+    fn list(&self, _: Timestamp) -> Result<Vec<Found<Reservation>>> {
         let shown = scontrol(&["--oneliner", "show", "reservation"].map(String::from))?;
         let lines = shown.lines().filter(|line| line.starts_with("ReservationName=skyline-"));
         lines.map(|line| parse(line).with_context(|| format!("scontrol shows {line:?}"))).collect()
     }
 
-    fn create(&self, name: &str, spec: &Reservation) -> Result<()> {
+    fn create(&self, name: &str, spec: &Reservation, now: Timestamp) -> Result<()> {
         // Slurm refuses a start that is long past.
-        let start = spec.start.max(Timestamp(now() / SECOND * SECOND));
+        let start = spec.start.max(Timestamp(now.0 / SECOND * SECOND));
         let mut arguments = Reservation { start, ..spec.clone() }.creation(name);
         arguments.extend(self.partition.iter().map(|name| format!("PartitionName={name}")));
         scontrol(&arguments).map(drop)
     }
 
     /// Slurm can move a reservation of cores, even one that jobs wait for, but cannot resize it.
-    fn update(&self, old: &Found<Reservation>, spec: &Reservation) -> Result<()> {
+    fn update(&self, old: &Found<Reservation>, spec: &Reservation, now: Timestamp) -> Result<()> {
         if (old.spec.cores, &old.spec.access) == (spec.cores, &spec.access) {
             let which = ["update".into(), format!("ReservationName={}", old.name)];
             return scontrol(&[which, spec.times()].concat()).map(drop);
         }
         self.delete(old)?;
-        self.create(&old.name, spec).or_else(|refusal| match self.create(&old.name, &old.spec) {
-            Ok(()) => bail!("{refusal}; the old one stays"),
-            Err(_) => bail!("{refusal}; the old one is gone"),
+        self.create(&old.name, spec, now).or_else(|refusal| {
+            match self.create(&old.name, &old.spec, now) {
+                Ok(()) => bail!("{refusal}; the old one stays"),
+                Err(_) => bail!("{refusal}; the old one is gone"),
+            }
         })
     }
 

@@ -14,7 +14,6 @@ use super::{Cluster, Found};
 use crate::export::yarn::{Body, Capability, Definition, Number, one_or_many};
 use crate::export::{Slot, Subject};
 use crate::model::time::Timestamp;
-use crate::service::now;
 use crate::words::base_url;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -67,11 +66,11 @@ impl Cluster for Yarn {
         Ok(Definition::new(subject, slot))
     }
 
-    fn list(&self) -> Result<Vec<Found<Definition>>> {
+    fn list(&self, now: Timestamp) -> Result<Vec<Found<Definition>>> {
         let query = [
             ("queue", self.into.as_str()),
             ("user.name", &self.user),
-            ("start-time", &now().to_string()),
+            ("start-time", &now.0.to_string()),
             ("include-resource-allocations", "true"),
         ];
         let request = agent().get(self.route("list")).query_pairs(query);
@@ -79,12 +78,12 @@ impl Cluster for Yarn {
         Ok(listing.unwrap_or_default().reservations.into_iter().map(Found::from).collect())
     }
 
-    fn create(&self, _: &str, spec: &Definition) -> Result<()> {
+    fn create(&self, _: &str, spec: &Definition, _: Timestamp) -> Result<()> {
         let issued: Body = self.read(self.post("new-reservation").send_empty())?;
         self.send("submit", issued.reservation_id, spec)
     }
 
-    fn update(&self, old: &Found<Definition>, spec: &Definition) -> Result<()> {
+    fn update(&self, old: &Found<Definition>, spec: &Definition, _: Timestamp) -> Result<()> {
         self.send("update", old.id.clone().unwrap_or_default(), spec)
     }
 

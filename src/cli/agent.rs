@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::arguments::Global;
-use super::client::Route;
 use super::link::Link;
+use super::options::Global;
 use super::output::printable;
 use crate::agent::{Agent, CapacityRules};
+use crate::api::Json;
+use crate::api::agents::HEARTBEAT;
 use crate::machine::Machine;
 use crate::scheduler::{DEFAULT_RACK, NodeSpec};
 use crate::service::beside;
@@ -48,7 +49,7 @@ pub(super) fn run(global: &Global, arguments: Arguments) -> Result<()> {
     let mut link = Link::new(global);
     loop {
         let round = link.attempt(|client| {
-            agent.round(|heartbeat| client.send("POST", Route::new(["heartbeats"]), heartbeat))
+            agent.round(|heartbeat| client.call(&HEARTBEAT, Json(heartbeat.clone())))
         });
         if let Some(greeting) = round?.and_then(|()| greeting.take()) {
             say!("{greeting}");

@@ -7,17 +7,20 @@ use serde_json::json;
 
 use super::backend::Backend;
 use super::output::{Output, print};
-use super::tables::{table, time};
+use super::output::{table, time};
+use crate::api::exports::{DeliveryList, GET_DELIVERIES, SET_DELIVERIES, WhichDeliveries};
+use crate::api::{Json, Query};
 use crate::apply::{Action, Change, Cluster, Found, Scope, Slurm, Yarn, difference, take};
+use crate::clock::Clock;
 use crate::model::time::{Duration, Timestamp};
 use crate::model::word;
-use crate::service::{Delivery, WhichDeliveries, now};
+use crate::store::Delivery;
 use crate::words::count;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     #[command(subcommand)]
-    target: Target,
+    target: OtherCluster,
     /// Book the occurrences that arrive within this time
     #[arg(long, global = true, value_name = "DURATION", default_value = "2d")]
     horizon: Duration,
@@ -36,7 +39,7 @@ pub(super) struct Arguments {
 }
 
 #[derive(clap::Subcommand)]
-enum Target {
+enum OtherCluster {
     /// Through the ResourceManager's REST API
     Yarn(Yarn),
     /// Through scontrol, which takes root or an operator
@@ -45,8 +48,8 @@ enum Target {
 
 pub(super) fn run(backend: &Backend, arguments: &Arguments, out: Output) -> Result<()> {
     match &arguments.target {
-        Target::Yarn(cluster) => apply(cluster, backend, arguments, out),
-        Target::Slurm(cluster) => apply(cluster, backend, arguments, out),
+        OtherCluster::Yarn(cluster) => apply(cluster, backend, arguments, out),
+        OtherCluster::Slurm(cluster) => apply(cluster, backend, arguments, out),
     }
 }
 
@@ -57,13 +60,15 @@ fn apply(
     out: Output,
 ) -> Result<()> {
     let Arguments { horizon, queue, withdraw, dry_run, yes, .. } = arguments;
-    let (found, now) = (cluster.list()?, Timestamp(now()));
+    let clock = Clock::system();
+    let now = Timestamp(clock.now());
+    let found = cluster.list(now)?;
     let horizon = Timestamp(now.0 + horizon.0);
     // What an earlier run booked further ahead is kept up to date too.
     let later = found.iter().filter(|one| one.name.starts_with("skyline-")).map(|one| one.end);
     let which =
         WhichDeliveries { target: cluster.key()?, until: Some(later.fold(horizon, Ord::max)) };
-    let mut ours = backend.deliveries(&which)?;
+    let mut ours = backend.call(&GET_DELIVERIES, Query(which.clone()))?;
     if *withdraw {
         ours.booked.clear();
     } else if queue.is_none() {
@@ -81,11 +86,11 @@ fn apply(
         if changes && !(*yes || out.json) && std::io::stdin().is_terminal() {
             confirm()?;
         }
-        take(cluster, &mut steps);
-        let after = cluster.list()?;
+        take(cluster, &mut steps, clock);
+        let after = cluster.list(Timestamp(clock.now()))?;
         let own = after.iter().filter(|one| one.name.starts_with(&ours.prefix));
         let delivered: Vec<_> = own.map(Found::delivery).collect();
-        backend.set_deliveries(&which, &delivered)?;
+        backend.call(&SET_DELIVERIES, (Query(which), Json(DeliveryList(delivered.clone()))))?;
         for change in steps.iter_mut().map(|step| &mut step.change) {
             if let Some(Delivery { id, start, end, .. }) =
                 delivered.iter().find(|one| one.name == change.name)

@@ -2,19 +2,22 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
+use super::options::{Global, time};
 use super::work::Work;
 use super::{agent, apply, extract, operations, reserve, run, simulate};
+use crate::api::applications::WhichApplications;
+use crate::api::backtest::BacktestOptions;
+use crate::api::calendar::WhichEvents;
+use crate::api::exports::WhatToExport;
+use crate::api::history::ScheduleOptions;
+use crate::api::reservations::{WhichOccurrences, WhichReservations};
 use crate::estimate;
 use crate::ingest::ReadOptions;
-use crate::model::time::{Duration, Timestamp, Zone};
+use crate::model::time::{Timestamp, Zone};
 use crate::model::{ApplicationId, MaintenanceId, ReservationId};
 use crate::scheduler::Outcome;
-use crate::service::{
-    BacktestOptions, ScheduleOptions, WhatToExport, WhichApplications, WhichEvents,
-    WhichOccurrences, WhichReservations, now,
-};
 
 #[derive(Parser)]
 #[command(name = "skyline", version, about, max_term_width = 100)]
@@ -30,32 +33,6 @@ pub(super) struct Cli {
     pub command: Command,
     #[command(flatten)]
     pub global: Global,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Global options")]
-pub(super) struct Global {
-    /// The database (default: skyline.db). If a server has it open, the command goes to that server
-    #[arg(long, global = true, env = "SKYLINE_DB", value_name = "FILE")]
-    pub db: Option<PathBuf>,
-    /// Send the command to this server
-    #[arg(long, global = true, env = "SKYLINE_SERVER", value_name = "URL")]
-    pub server: Option<String>,
-    /// Settings, as TOML or as Hadoop's resourceestimator-config.xml; may be repeated
-    #[arg(long, global = true, env = "SKYLINE_CONFIG", value_name = "FILE")]
-    pub config: Vec<PathBuf>,
-    /// A file with the token (default: $SKYLINE_TOKEN, or the server's own <database>.token)
-    #[arg(long, global = true, value_name = "FILE")]
-    pub token_file: Option<PathBuf>,
-    /// Print one JSON value
-    #[arg(long, global = true)]
-    pub json: bool,
-}
-
-impl Global {
-    pub fn database(&self) -> PathBuf {
-        self.db.clone().unwrap_or_else(|| "skyline.db".into())
-    }
 }
 
 #[derive(Subcommand)]
@@ -363,14 +340,6 @@ pub(super) enum MaintenanceCommand {
     },
     /// Call a window off, or end it early
     Remove { id: MaintenanceId },
-}
-
-pub(super) fn time(text: &str) -> Result<Timestamp, String> {
-    match text.trim_start_matches('+').parse::<Duration>() {
-        Ok(from_now) => Ok(Timestamp(now() + from_now.0)),
-        Err(_) if text == "now" => Ok(Timestamp(now())),
-        Err(_) => text.parse(),
-    }
 }
 
 #[cfg(test)]

@@ -1,47 +1,29 @@
 //! Calls a server's `/api/v1`.
 
 use std::fs::read_to_string;
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, BufReader, Read};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use indicatif::ProgressBar;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use ureq::http::request::Builder;
 use ureq::http::{Request, Uri, header};
-use ureq::{Agent, AsSendBody, SendBody};
+use ureq::unversioned::multipart::{self, Form};
+use ureq::{Agent, AsSendBody};
 
-use super::arguments::Global;
+use super::options::Global;
+use crate::api::request::{Message, Part, Upload};
+use crate::api::{Route, UseCase};
 use crate::http::{Problem, names_loopback};
-use crate::ingest::{Input, concatenate};
+use crate::ingest::Input;
 use crate::service::{DatabaseLock, beside};
 use crate::words::base_url;
 
 /// Long enough for the server to import the largest upload.
 pub(super) const REPLY_TIMEOUT: Duration = Duration::from_secs(3600);
-
-/// A path below `/api/v1`, and its query, with everything escaped.
-pub(super) struct Route {
-    path: String,
-    query: Vec<String>,
-}
-
-impl Route {
-    pub fn new<const N: usize>(segments: [&str; N]) -> Self {
-        let path =
-            segments.map(|segment| utf8_percent_encode(segment, NON_ALPHANUMERIC).to_string());
-        Self { path: path.join("/"), query: Vec::new() }
-    }
-
-    pub fn query(mut self, parameters: &impl Serialize) -> Self {
-        let encoded = serde_urlencoded::to_string(parameters).expect("options are flat");
-        self.query.extend(Some(encoded).filter(|encoded| !encoded.is_empty()));
-        self
-    }
-}
 
 pub(super) struct Client {
     agent: Agent,
@@ -55,7 +37,7 @@ impl Client {
         let database = global.database();
         let url = match &global.server {
             Some(url) => url.clone(),
-            None => DatabaseLock::open(&database)?.share()?.with_context(|| {
+            None => DatabaseLock::server_of(&database)?.with_context(|| {
                 format!(
                     "no server has {} open; start `skyline serve`, or give --server",
                     database.display()
@@ -93,61 +75,45 @@ impl Client {
         })
     }
 
-    pub fn get<T: DeserializeOwned>(&self, route: Route) -> Result<T> {
-        self.run(self.request("GET", route), ())
-    }
-
-    pub fn delete(&self, route: Route) -> Result<()> {
-        self.run(self.request("DELETE", route), ())
-    }
-
-    pub fn send<T: DeserializeOwned>(
+    pub fn call<I: Part, O: DeserializeOwned>(
         &self,
-        method: &str,
-        route: Route,
-        body: &impl Serialize,
-    ) -> Result<T> {
-        self.run(
-            self.request(method, route).header(header::CONTENT_TYPE, "application/json"),
-            serde_json::to_vec(body)?,
-        )
-    }
-
-    /// Streams files as `multipart/form-data`, opening one at a time.
-    pub fn upload<T: DeserializeOwned>(
-        &self,
-        method: &str,
-        route: Route,
-        inputs: &[Input],
-        bar: &ProgressBar,
-    ) -> Result<T> {
-        if inputs.is_empty() {
-            bail!("there are no files to import");
+        use_case: &UseCase<I, O>,
+        request: I,
+    ) -> Result<O> {
+        let mut message = Message::default();
+        request.write(&mut message);
+        let head = self.head(use_case.route, &mut message)?;
+        match (message.json, message.upload) {
+            (Some(json), _) => {
+                self.run(head.header(header::CONTENT_TYPE, "application/json"), json)
+            }
+            (None, Some(upload)) => {
+                let form = form(upload)?;
+                let content_type = format!("multipart/form-data; boundary={}", form.boundary());
+                self.run(head.header(header::CONTENT_TYPE, content_type), form)
+            }
+            (None, None) => self.run(head, ()),
         }
-        let boundary = format!("skyline-{:032x}", fastrand::u128(..));
-        let parts = inputs.iter().map(|input| -> io::Result<Box<dyn Read>> {
-            let name =
-                input.name.replace('\\', "/").replace(|c: char| c == '"' || c.is_control(), "_");
-            let part = format!(r#"form-data; name="log"; filename="{name}""#);
-            let head = format!("--{boundary}\r\nContent-Disposition: {part}\r\n\r\n");
-            let content = input
-                .open()
-                .map_err(|error| io::Error::other(format!("{}: {error}", input.name)))?;
-            Ok(Box::new(Cursor::new(head).chain(bar.wrap_read(content)).chain(&b"\r\n"[..])))
-        });
-        let mut body = concatenate(parts).chain(Cursor::new(format!("--{boundary}--\r\n")));
-        let content_type = format!("multipart/form-data; boundary={boundary}");
-        self.run(
-            self.request(method, route).header(header::CONTENT_TYPE, content_type),
-            SendBody::from_reader(&mut body),
-        )
     }
 
-    fn request(&self, method: &str, Route { path, query }: Route) -> Builder {
-        let url = format!("{}/api/v1/{path}?{}", self.url, query.join("&"));
-        self.token.iter().fold(Request::builder().method(method).uri(url), |request, token| {
-            request.header(header::AUTHORIZATION, format!("Bearer {token}"))
-        })
+    fn head(&self, Route(method, path): Route, message: &mut Message) -> Result<Builder> {
+        let fill = |part: &str| match part.starts_with('{') {
+            true => {
+                let segment = message.segments.pop_front().unwrap_or_default();
+                utf8_percent_encode(&segment, NON_ALPHANUMERIC).to_string()
+            }
+            false => part.into(),
+        };
+        let path = path.split('/').map(fill).collect::<Vec<_>>().join("/");
+        let query = serde_urlencoded::to_string(&message.query)?;
+        let url = format!("{}{}{path}?{query}", self.url, Route::PREFIX);
+        let headers = [
+            ("authorization", self.token.as_ref().map(|token| format!("Bearer {token}"))),
+            ("idempotency-key", message.idempotency_key.take()),
+        ];
+        let set = headers.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        let head = Request::builder().method(method.as_str()).uri(url);
+        Ok(set.fold(head, |head, (name, value)| head.header(name, value)))
     }
 
     fn run<T: DeserializeOwned>(&self, request: Builder, body: impl AsSendBody) -> Result<T> {
@@ -166,9 +132,40 @@ impl Client {
     }
 }
 
+/// Each file is opened only when its turn comes, since there may be thousands.
+fn form(Upload { files, progress }: Upload) -> Result<Form<'static>> {
+    if files.is_empty() {
+        bail!("there are no files to import");
+    }
+    Ok(files.into_iter().fold(Form::new(), |form, file| {
+        // The encoder puts a name between quotes as it is.
+        let name = file.name.replace('\\', "/").replace(|c: char| c == '"' || c.is_control(), "_");
+        let content = Sending { file, opened: None, progress: progress.clone() };
+        form.part("log", multipart::Part::owned_reader(content).file_name(&name))
+    }))
+}
+
+struct Sending {
+    file: Input,
+    opened: Option<Box<dyn Read + Send>>,
+    progress: Arc<dyn Fn(u64) + Send + Sync>,
+}
+
+impl Read for Sending {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let named = |error| io::Error::other(format!("{}: {error}", self.file.name));
+        let mut opened = self.opened.take().map_or_else(|| self.file.open().map_err(named), Ok)?;
+        let bytes = opened.read(buffer)?;
+        (self.progress)(bytes as u64);
+        self.opened =
+            Some(if bytes > 0 || buffer.is_empty() { opened } else { Box::new(io::empty()) });
+        Ok(bytes)
+    }
+}
+
 /// The token of the server that has a database open. It never goes to any other.
 fn own_token(database: &Path, is_meant: impl FnOnce(&Uri) -> bool) -> Option<String> {
     let token = read_to_string(beside(database, "token")).ok()?;
-    let url = DatabaseLock::open(database).ok()?.share().ok()??;
+    let url = DatabaseLock::server_of(database).ok()??;
     is_meant(&url.parse().ok()?).then_some(token)
 }

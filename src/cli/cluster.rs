@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::output::printable;
-use super::tables::{Listed, table, time};
+use super::output::{Listed, table, time};
+use crate::api::applications::{ApplicationView, ContainerRecord, Explanation};
 use crate::model::{Resources, word};
 use crate::scheduler::ApplicationState::{Pending, Running};
 use crate::scheduler::{Metrics, NodeView, QueueMetrics};
-use crate::service::{ApplicationView, ContainerRecord, Explanation};
 use crate::words::{count, length};
 
 fn optional(value: Option<impl ToString>) -> String {

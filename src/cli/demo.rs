@@ -5,15 +5,21 @@ use std::net::TcpListener;
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::arguments::Global;
+use super::options::Global;
 use super::output::Output;
 use super::serve::{DEFAULT_ADDRESS, Server};
-use super::{cluster, estimates, reservations, tables};
+use super::{cluster, estimates, history, reservations};
+use crate::api::applications::SUBMIT;
+use crate::api::booking::{KeyHeader, RESERVE, ReservationRequest};
+use crate::api::estimates::GET_ESTIMATE;
+use crate::api::history::{LIST_RUNS, RunView};
+use crate::api::logs::{IMPORT_LOGS, NewRules};
+use crate::api::{DryRun, Json, PageQuery, Path, Query};
 use crate::estimate::Options;
 use crate::ingest::Input;
 use crate::model::time::{HOUR, Timestamp};
 use crate::scheduler::{Request, Submission};
-use crate::service::{Caller, Config, ImportOptions, PageQuery, ReservationRequest, RunView, now};
+use crate::service::{Caller, Config};
 use crate::words;
 
 const HISTORY: &[u8] = include_bytes!("../../fixtures/history.csv");
@@ -26,32 +32,28 @@ pub(super) fn run(global: &Global, listen: Option<String>, out: Output) -> Resul
     let listen = listen
         .or_else(|| TcpListener::bind(DEFAULT_ADDRESS).is_err().then(|| "127.0.0.1:0".into()));
     let server = Server::open(&database, Config::parse(CLUSTER)?, listen)?;
-    let (service, url) = (&server.service, &server.url);
+    let (service, url, by) = (&server.service, &server.url, &Caller::local());
 
-    let imported = service.import(
-        &Caller::local(),
-        vec![Input::bundled("history.csv", HISTORY)],
-        &ImportOptions::default(),
-        &|_| {},
-    )?;
-    let estimate = service.estimate(PIPELINE, &Options::default())?;
+    let logs = vec![Input::bundled("history.csv", HISTORY)].into();
+    let imported = IMPORT_LOGS.call(service, by, (logs, NewRules(Vec::new())))?;
+    let pipeline = || Path(PIPELINE.to_owned());
+    let estimate = GET_ESTIMATE.call(service, by, (pipeline(), Query(Options::default())))?;
     let request = ReservationRequest {
         pipeline: Some(PIPELINE.into()),
-        deadline: Some(Timestamp(now() + HOUR)),
+        deadline: Some(Timestamp(service.clock.now() + HOUR)),
         ..ReservationRequest::default()
     };
-    let (reservation, _) = service.reserve(&Caller::local(), None, request, false)?;
-    let past = service.runs(Some(PIPELINE), &PageQuery::default())?.items;
+    let reservation =
+        RESERVE.call(service, by, (DryRun(false), Json(request), KeyHeader::default()))?;
+    let past = LIST_RUNS.call(service, by, (pipeline(), Query(PageQuery::default())))?.items;
     let past = past.first().context("the bundled history has no runs")?;
-    let application = service.submit(
-        &Caller::local(),
-        Submission {
-            name: PIPELINE.into(),
-            reservation: reservation.id,
-            requests: like(past),
-            ..Submission::default()
-        },
-    )?;
+    let submission = Submission {
+        name: PIPELINE.into(),
+        reservation: reservation.id,
+        requests: like(past),
+        ..Submission::default()
+    };
+    let application = SUBMIT.call(service, by, Json(submission))?;
 
     let program = std::env::args().next().unwrap_or_else(|| "skyline".into());
     let steps = json!({
@@ -77,7 +79,7 @@ pub(super) fn run(global: &Global, listen: Option<String>, out: Output) -> Resul
              {program} plan\n  \
              curl {url}/api/v1/pipelines/model-training/estimate\n\n\
              Ctrl-C stops the server.",
-            tables::imported(&imported),
+            history::import_summary(&imported),
             estimates::estimate(&estimate),
             reservations::reserved(&reservation, false),
             cluster::application(&application),

@@ -4,13 +4,17 @@ use anyhow::Result;
 
 use super::backend::Backend;
 use super::chart::chart;
+use super::history::NO_HISTORY;
 use super::output::printable;
-use super::tables::{Listed, NO_HISTORY, table};
+use super::output::{Listed, table};
+use crate::api::backtest::Backtest;
+use crate::api::estimates::{EstimateEntry, EstimateView, GET_ESTIMATE};
+use crate::api::history::LIST_RUNS;
+use crate::api::{PageQuery, Path, Query};
 use crate::console::{Page, reports};
 use crate::estimate::backtest::{Scores, WARM_UP_RUNS};
 use crate::estimate::{Estimate, Evidence, Model, Options, Record};
 use crate::model::Resources;
-use crate::service::{Backtest, EstimateEntry, EstimateView, PageQuery};
 use crate::words::{count, length, percent};
 
 const CHARTED: usize = 6;
@@ -144,10 +148,12 @@ pub(super) fn report(backend: &Backend, found: &Backtest, options: &Options) -> 
     let mut pipelines: Vec<_> = found.pipelines.iter().collect();
     pipelines.sort_by_key(|one| std::cmp::Reverse(one.scores.runs));
     let example = |pipeline: &str| {
-        let Estimate { skyline, evidence, .. } = backend.estimate(pipeline, options)?.estimate;
+        let name = || Path(pipeline.to_owned());
+        let Estimate { skyline, evidence, .. } =
+            backend.call(&GET_ESTIMATE, (name(), Query(options.clone())))?.estimate;
         let mut runs = Vec::new();
         PageQuery::each(
-            |page| backend.runs(Some(pipeline), page),
+            |page| backend.call(&LIST_RUNS, (name(), Query(page))),
             |page| {
                 let used = page.into_iter().filter(|run| evidence.runs.contains(&run.run));
                 runs.extend(used.map(|run| run.skyline));

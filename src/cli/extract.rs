@@ -10,7 +10,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde_json::json;
 
-use super::arguments::Global;
+use super::options::Global;
 use super::output::{Closed, Output, progress_bar, warn_of};
 use crate::ingest::{self, Input, LogReport, ReadOptions, Spool};
 use crate::service::Config;

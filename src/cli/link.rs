@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::arguments::Global;
 use super::client::Client;
+use super::options::Global;
 use super::output::{Closed, printable};
 use crate::http::Problem;
 

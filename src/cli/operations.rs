@@ -6,12 +6,19 @@ use anyhow::{Result, bail};
 use clap::Subcommand;
 use serde_json::json;
 
-use super::arguments::Global;
 use super::backend::Backend;
+use super::options::Global;
+use super::output::{Listed, time};
 use super::output::{Output, printable};
-use super::tables::{Listed, time};
+use crate::api::operations::{
+    CREATE_TOKEN, LIST_AUDIT, LIST_TOKENS, PRUNE, REVOKE_TOKEN, TokenRequest, WhichChanges,
+};
+use crate::api::{DryRun, Json, Path, Query};
+use crate::clock::Clock;
 use crate::model::{TokenId, word};
-use crate::service::{self, AuditEntry, Pruned, Retention, Token, TokenRequest, WhichChanges};
+use crate::service::retention::Pruned;
+use crate::service::{Retention, backup};
+use crate::store::{AuditEntry, Token};
 use crate::words::count;
 
 #[derive(Subcommand)]
@@ -19,6 +26,7 @@ pub(super) enum Operation {
     /// List tokens, or create or revoke one
     #[command(after_help = "Examples:
   skyline tokens create airflow --role write > airflow.token
+  skyline tokens create worker-1 --role agent --node worker-1
   skyline tokens revoke 2")]
     Tokens {
         #[command(subcommand)]
@@ -56,9 +64,9 @@ pub(super) enum TokenCommand {
     Revoke { id: TokenId },
 }
 
-pub(super) fn run<'a>(
+pub(super) fn run(
     global: &Global,
-    backend: impl Fn() -> Result<&'a Backend>,
+    backend: &Backend,
     operation: Operation,
     out: Output,
 ) -> Result<()> {
@@ -67,28 +75,32 @@ pub(super) fn run<'a>(
         None => Ok(global.database()),
     };
     match operation {
-        Operation::Tokens { command: None } => out.list(|page| backend()?.tokens(page)),
+        Operation::Tokens { command: None } => out.list(|page| backend.call(&LIST_TOKENS, page)),
         Operation::Tokens { command: Some(TokenCommand::Create(request)) } => {
-            out.one(&backend()?.create_token(request)?, |new| {
+            out.one(&backend.call(&CREATE_TOKEN, Json(request))?, |new| {
                 say!("This is token {}. It cannot be shown again.", new.token.id);
                 new.secret.clone()
             })
         }
         Operation::Tokens { command: Some(TokenCommand::Revoke { id }) } => {
-            backend()?.revoke_token(id)?;
+            backend.call(&REVOKE_TOKEN, Path(id))?;
             out.one(&json!({"revoked": id}), |_| format!("Token {id} works no more."))
         }
-        Operation::Audit(which) => out.list(|page| backend()?.audit(&which, page)),
-        Operation::Prune { ages, dry_run } => out.one(&backend()?.prune(ages, dry_run)?, pruned),
+        Operation::Audit(which) => {
+            out.list(|page| backend.call(&LIST_AUDIT, (Query(which.clone()), page)))
+        }
+        Operation::Prune { ages, dry_run } => {
+            out.one(&backend.call(&PRUNE, (DryRun(dry_run), Json(ages)))?, pruned)
+        }
         Operation::Backup { file } => {
-            let bytes = service::back_up(&database()?, &file)?;
+            let bytes = backup::back_up(&database()?, &file)?;
             let file = file.display().to_string();
             out.one(&json!({"backup": file, "bytes": bytes}), |_| {
                 format!("Wrote and checked {}, {}.", printable(&file), indicatif::HumanBytes(bytes))
             })
         }
         Operation::Restore { file } => {
-            let replaced = service::restore(&file, &database()?)?;
+            let replaced = backup::restore(&file, &database()?, Clock::system().now())?;
             let replaced = replaced.map(|path| path.display().to_string());
             out.one(&json!({"replaced": replaced}), |_| match &replaced {
                 Some(path) => format!("Restored. What it replaced is now {}.", printable(path)),
@@ -111,7 +123,7 @@ fn pruned(Pruned { dry_run, runs, applications, reservations, events, audit }: &
 }
 
 impl Listed for Token {
-    const HEADER: &[&str] = &["ID", "USER", "ROLE", "CREATED", "REVOKED"];
+    const HEADER: &[&str] = &["ID", "USER", "ROLE", "CREATED", "REVOKED", "NODES"];
     const NONE: &str = "There are no tokens. Make one with `skyline tokens create`.";
 
     fn row(&self) -> Vec<String> {
@@ -121,6 +133,7 @@ impl Listed for Token {
             word(self.role),
             time(self.created.0),
             self.revoked.map(|at| time(at.0)).unwrap_or_default(),
+            Vec::from_iter(self.nodes.clone()).join(", "),
         ]
     }
 }
@@ -132,11 +145,11 @@ impl Listed for AuditEntry {
     fn row(&self) -> Vec<String> {
         vec![
             time(self.at.0),
-            self.user.clone().unwrap_or_default(),
-            self.token.map(|id| id.to_string()).unwrap_or_default(),
-            self.origin.clone(),
-            self.action.clone(),
-            self.subject.clone(),
+            self.change.user.clone().unwrap_or_default(),
+            self.change.token.map(|id| id.to_string()).unwrap_or_default(),
+            self.change.origin.clone(),
+            self.change.action.clone(),
+            self.change.subject.clone(),
         ]
     }
 }

@@ -4,14 +4,16 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use super::tables::{self, Listed};
+use crate::api::{Page, PageQuery, Query};
 use crate::console;
 use crate::export::Export;
 use crate::ingest::{Flaw, Input};
-use crate::service::{ImportReport, Page, PageQuery};
+use crate::model::Millis;
+use crate::model::time::{SECOND, Timestamp};
 
 /// How many of an import's problems are shown to people.
 const SHOWN: usize = 20;
@@ -39,31 +41,30 @@ impl Output {
     /// Prints each page of a list as it comes, so a long list is never held.
     pub fn list<T: Serialize + Listed>(
         self,
-        fetch: impl FnMut(&PageQuery) -> Result<Page<T>>,
+        mut fetch: impl FnMut(Query<PageQuery>) -> Result<Page<T>>,
     ) -> Result<()> {
         let mut opening = "[";
-        PageQuery::each(fetch, |items| {
-            if self.json {
-                let items =
-                    items.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
-                print(format!("{}{}", std::mem::replace(&mut opening, ","), items.join(",")))
-            } else if items.is_empty() {
-                print(format!("{}\n", T::NONE))
-            } else {
-                print(tables::table(T::HEADER, items.iter().map(T::row)) + "\n")
-            }
-        })?;
+        PageQuery::each(
+            |page| fetch(Query(page)),
+            |items| {
+                if self.json {
+                    let items =
+                        items.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
+                    print(format!("{}{}", std::mem::replace(&mut opening, ","), items.join(",")))
+                } else if items.is_empty() {
+                    print(format!("{}\n", T::NONE))
+                } else {
+                    print(table(T::HEADER, items.iter().map(T::row)) + "\n")
+                }
+            },
+        )?;
         if self.json { print("]\n") } else { Ok(()) }
-    }
-
-    pub fn import(self, report: &ImportReport) -> Result<()> {
-        warn_of(&report.reasons, &report.warnings);
-        self.one(report, tables::imported)
     }
 
     /// Only what the target reads goes to standard output.
     pub fn export(self, export: &Export) -> Result<()> {
-        self.one(export, |export| export.text.clone())?;
+        self.one(export, |export| export.translation.text.clone())?;
+        let export = &export.translation;
         if !self.json {
             say!(
                 "{}: {}",
@@ -74,6 +75,28 @@ impl Output {
         }
         Ok(())
     }
+}
+
+/// Something that is listed one to a row.
+pub(super) trait Listed {
+    const HEADER: &[&str];
+    /// What to say when there are none.
+    const NONE: &str;
+    fn row(&self) -> Vec<String>;
+}
+
+pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header);
+    table.add_rows(
+        rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()),
+    );
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+pub(super) fn time(millis: Millis) -> String {
+    Timestamp(millis - millis % SECOND).to_string()
 }
 
 pub(super) fn write_report(path: &Path, page: console::Page) -> Result<()> {

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use super::chart::{COLUMNS, bars, columns, labelled};
 use super::output::printable;
+use crate::api::calendar::{PlanEntry, PlanView};
+use crate::api::occurrences::OccurrenceState::{Booked, Dropped};
+use crate::api::occurrences::OccurrenceView;
 use crate::model::time::{Timestamp, Zone};
 use crate::model::{Millis, Resource, Skyline};
-use crate::service::OccurrenceState::{Booked, Dropped};
-use crate::service::{OccurrenceView, PlanEntry, PlanView};
 
 /// Nothing, within a booking's window, and booked.
 const MARKS: [char; 3] = [' ', '·', '█'];

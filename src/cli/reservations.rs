@@ -1,11 +1,12 @@
 //! Reservations, their events and maintenance as people read them.
 
 use super::output::printable;
-use super::tables::{Listed, time};
+use super::output::{Listed, time};
+use crate::api::calendar::EventView;
+use crate::api::cluster::MaintenanceView;
+use crate::api::occurrences::{OccurrenceState, OccurrenceView, ReservationRecord};
+use crate::api::reservations::ReservationView;
 use crate::model::{Resource, word};
-use crate::service::{
-    EventView, MaintenanceView, OccurrenceState, OccurrenceView, Record, ReservationView,
-};
 use crate::words::count;
 
 /// Its start, end and peak, if it has them.
@@ -147,9 +148,17 @@ pub(super) fn reservation(reservation: &ReservationView) -> String {
     lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
 }
 
-fn record(record: &Record) -> Vec<String> {
-    let Record { runs, deadlines_met, deadlines_missed, failed, unused, dropped, reserved, used } =
-        record;
+fn record(record: &ReservationRecord) -> Vec<String> {
+    let ReservationRecord {
+        runs,
+        deadlines_met,
+        deadlines_missed,
+        failed,
+        unused,
+        dropped,
+        reserved,
+        used,
+    } = record;
     let areas = reserved.0.iter().map(|(key, reserved)| {
         let used = used.0.get(key).copied().unwrap_or(0.0);
         let (unit, scale) = match Resource::from_key(key) {

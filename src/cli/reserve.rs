@@ -1,15 +1,20 @@
-//! The flags of `skyline reserve`.
+//! `skyline reserve`: its flags, and the request that they make.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
-use super::arguments::time;
+use super::backend::Backend;
+use super::options::time;
+use super::output::Output;
+use super::reservations;
+use crate::api::booking::{KeyHeader, RESERVE, Repeat, ReservationRequest, UPDATE_RESERVATION};
+use crate::api::{DryRun, Json, Path};
 use crate::estimate;
 use crate::model::time::{Duration, Timestamp};
 use crate::model::{ReservationId, Resources, Skyline};
 use crate::plan::{Interpreter, Placement, Stage};
-use crate::service::{Repeat, ReservationRequest, read_text};
+use crate::service::read_text;
 
 const GIVEN: &str = "Without an estimate";
 
@@ -35,30 +40,37 @@ pub(super) struct Arguments {
     /// Whose it is, unless a token says (default: $USER, or with --replace its owner)
     #[arg(long)]
     user: Option<String>,
-    /// When capacity is lost, the lowest is dropped first
-    #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
-    priority: i32,
-    /// Where in its window it goes
-    #[arg(long, value_enum, default_value_t)]
-    placement: Placement,
+    /// When capacity is lost, the lowest is dropped first (default: 0)
+    #[arg(long, allow_negative_numbers = true)]
+    priority: Option<i32>,
+    /// Where in its window it goes (default: lowest-cost)
+    #[arg(long, value_enum)]
+    placement: Option<Placement>,
     /// If the estimate does not fit, book as much of its beginning as does
     #[arg(long)]
     or_less: bool,
+    /// With --replace, take --or-less back
+    #[arg(long, requires = "replace", conflicts_with = "or_less")]
+    all_or_nothing: bool,
     /// How many applications make up a run (default: as in recent runs, or one for each stage)
     #[arg(long, value_name = "N")]
     jobs: Option<u32>,
     /// Keep today's estimate, whatever later runs do
     #[arg(long)]
     no_follow: bool,
+    /// With --replace, take --no-follow back
+    #[arg(long, requires = "replace", conflicts_with = "no_follow")]
+    follow: bool,
     /// Your own name for this request, so that sending it twice books once
     #[arg(long)]
     key: Option<String>,
-    /// Update this reservation. If the new request does not fit, the old one stays
+    /// Update this reservation, which keeps whatever is not given but its times. If the result does
+    /// not fit, the old one stays
     #[arg(long, value_name = "ID")]
-    pub replace: Option<ReservationId>,
+    replace: Option<ReservationId>,
     /// Say where it would go, and book nothing
     #[arg(long)]
-    pub dry_run: bool,
+    dry_run: bool,
 
     /// Book a stage like containers=10,gang_size=5,duration=20m,memory_mb=2048,vcores=1; may be
     /// repeated
@@ -80,8 +92,18 @@ pub(super) struct Arguments {
     estimate: estimate::Options,
 }
 
+pub(super) fn run(backend: &Backend, arguments: Arguments, out: Output) -> Result<()> {
+    let (replaces, dry_run) = (arguments.replace, arguments.dry_run);
+    let request = Json(arguments.into_request()?);
+    let booked = match replaces {
+        Some(id) => backend.call(&UPDATE_RESERVATION, (Path(id), DryRun(dry_run), request)),
+        None => backend.call(&RESERVE, (DryRun(dry_run), request, KeyHeader::default())),
+    };
+    out.one(&booked?, |booked| reservations::reserved(booked, dry_run))
+}
+
 impl Arguments {
-    pub fn into_request(self) -> Result<ReservationRequest> {
+    fn into_request(self) -> Result<ReservationRequest> {
         let Repeat { cron, every, .. } = &self.how;
         let repeats = self.repeat || cron.is_some() || every.is_some();
         if !repeats && self.how != Repeat::default() {
@@ -102,10 +124,11 @@ impl Arguments {
             arrival: self.arrival,
             deadline: self.deadline,
             repeat: repeats.then_some(self.how),
-            placement: Some(self.placement),
-            or_less: self.or_less,
+            // Keys' digests have the default placement in them.
+            placement: self.placement.or(self.replace.is_none().then(Placement::default)),
+            or_less: (self.or_less || self.all_or_nothing).then_some(self.or_less),
             estimate: self.estimate,
-            follow: self.no_follow.then_some(false),
+            follow: (self.follow || self.no_follow).then_some(self.follow),
             skyline,
             container_sizes: sizes.unwrap_or_default(),
             stages: Some(self.stage).filter(|stages| !stages.is_empty()),
@@ -116,9 +139,9 @@ impl Arguments {
     }
 }
 
-fn read_skyline(path: &Path) -> Result<(Skyline, Vec<Resources>)> {
+fn read_skyline(path: &std::path::Path) -> Result<(Skyline, Vec<Resources>)> {
     #[derive(serde::Deserialize)]
-    struct Estimate {
+    struct SkylineFile {
         skyline: Skyline,
         #[serde(default)]
         container_sizes: Vec<Resources>,
@@ -127,7 +150,7 @@ fn read_skyline(path: &Path) -> Result<(Skyline, Vec<Resources>)> {
     if text.trim_start().starts_with('[') {
         return Ok((serde_json::from_str(&text)?, Vec::new()));
     }
-    let Estimate { skyline, container_sizes } = serde_json::from_str(&text)?;
+    let SkylineFile { skyline, container_sizes } = serde_json::from_str(&text)?;
     Ok((skyline, container_sizes))
 }
 

@@ -10,20 +10,24 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 
-use super::arguments::Global;
-use super::client::{Client, REPLY_TIMEOUT, Route};
+use super::client::{Client, REPLY_TIMEOUT};
 use super::link::Link;
+use super::options::Global;
 use super::output::{Closed, Output, print, printable};
 use super::work::{DEFAULT_SIZE, Work};
+use crate::api::agents::{MAX_OUTPUT_BYTES, OutputChunk};
+use crate::api::applications::{
+    After, ApplicationView, EXPLAIN, Explanation, FINISH, Finish, GET_APPLICATION, READ_OUTPUT,
+    SUBMIT,
+};
+use crate::api::{Json, PageQuery, Path, Query};
+use crate::model::Stream;
 use crate::model::{ApplicationId, Resource};
 use crate::scheduler::{ApplicationState, Outcome, Reason};
-use crate::service::{
-    ApplicationView, Explanation, Finish, MAX_OUTPUT_BYTES, OutputChunk, Page, Stream,
-};
 
 const POLL: Duration = Duration::from_millis(100);
 /// A wait that is shorter than this is not worth explaining.
-const PATIENCE: Duration = Duration::from_secs(1);
+const EXPLAIN_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -61,8 +65,7 @@ pub(super) fn run(global: &Global, arguments: Arguments, out: Output) -> Result<
     for number in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
     }
-    let submitted: ApplicationView =
-        client.send("POST", Route::new(["applications"]), &submission)?;
+    let submitted = client.call(&SUBMIT, Json(submission))?;
     if detach {
         return out.one(&submitted, super::cluster::application).map(|()| ExitCode::SUCCESS);
     }
@@ -81,8 +84,8 @@ pub(super) fn run(global: &Global, arguments: Arguments, out: Output) -> Result<
     let followed = follower.follow(&mut link, stop);
     let Ok(Some(ended)) = followed else {
         // Nobody is listening any more, so the command is stopped, as it would be in a shell.
-        let (route, kill) = (route(id, "finish"), Finish { status: Outcome::Killed });
-        let killed = link.attempt(|client| client.send::<ApplicationView>("POST", route, &kill));
+        let kill = (Path(id), Json(Finish { status: Outcome::Killed }));
+        let killed = link.attempt(|client| client.call(&FINISH, kill));
         if matches!(killed, Ok(None)) {
             say!("skyline: application {id} may still run; end it with `skyline finish {id}`");
         }
@@ -116,7 +119,7 @@ pub(super) fn output(global: &Global, id: ApplicationId, follow: bool, out: Outp
     if follow {
         follower.follow(&mut Link::new(global), || false)?;
     }
-    let application: ApplicationView = client.get(Route::new(["applications", &id.to_string()]))?;
+    let application = client.call(&GET_APPLICATION, Path(id))?;
     if out.json { out.one(&application, |_| String::new()) } else { Ok(()) }
 }
 
@@ -151,11 +154,10 @@ impl Follower {
 
     fn poll(&mut self, client: &Client) -> Result<ApplicationView> {
         // The state is read first: the output of an application that has ended is whole.
-        let application: ApplicationView =
-            client.get(Route::new(["applications", &self.id.to_string()]))?;
+        let application = client.call(&GET_APPLICATION, Path(self.id))?;
         self.print_output(client)?;
-        if application.waiting > 0 && self.explained.0.elapsed() > PATIENCE {
-            let Explanation { waiting, .. } = client.get(route(self.id, "explain"))?;
+        if application.waiting > 0 && self.explained.0.elapsed() > EXPLAIN_AFTER {
+            let Explanation { waiting, .. } = client.call(&EXPLAIN, Path(self.id))?;
             let reason = waiting.first().map(|first| first.reason);
             if let Some(first) = waiting.first().filter(|_| reason != self.explained.1) {
                 say!("skyline: waiting: {}", printable(&first.detail));
@@ -167,8 +169,8 @@ impl Follower {
 
     fn print_output(&mut self, client: &Client) -> Result<()> {
         loop {
-            let page: Page<OutputChunk> =
-                client.get(route(self.id, "output").query(&[("after", self.after)]))?;
+            let (after, page) = (After { after: Some(self.after) }, PageQuery::default());
+            let page = client.call(&READ_OUTPUT, (Path(self.id), Query(after), Query(page)))?;
             for OutputChunk { id, container, stream, base64, truncated } in page.items {
                 match stream {
                     Stream::Stdout if !self.out.json => print(&base64.0)?,
@@ -185,10 +187,6 @@ impl Follower {
             }
         }
     }
-}
-
-fn route(id: ApplicationId, part: &str) -> Route {
-    Route::new(["applications", &id.to_string(), part])
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {

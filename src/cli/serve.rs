@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
+use crate::clock::Clock;
 use crate::http;
-use crate::service::{Config, DatabaseLock, Service, beside};
+use crate::service::{Config, DatabaseLock, Service, beside, tokens};
 
 pub(super) const DEFAULT_ADDRESS: &str = "127.0.0.1:9998";
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -17,7 +18,7 @@ pub(super) struct Server {
     pub service: Service,
     pub url: String,
     listener: TcpListener,
-    options: http::Options,
+    options: http::ServerOptions,
     _lock: DatabaseLock,
 }
 
@@ -33,7 +34,7 @@ impl Server {
         let listener =
             TcpListener::bind(&listen).with_context(|| format!("cannot listen on {listen}"))?;
         let address = listener.local_addr()?;
-        let options = http::Options {
+        let options = http::ServerOptions {
             require_tokens: config.require_tokens == Some(true) || !address.ip().is_loopback(),
             stall_timeout: config
                 .stall_timeout
@@ -46,11 +47,10 @@ impl Server {
         taken(lock.take()?)?;
 
         config.decides_cluster = true;
-        let service = Service::open(database, config)?;
+        let service = Service::open(database, config, Clock::system().clone())?;
         service.prepare_to_serve()?;
         let token = beside(database, "token");
-        service
-            .provide_token(&token)
+        tokens::provide_servers_own(&service, &token)
             .with_context(|| format!("cannot write {}", token.display()))?;
         // Only now, or a command that started beside the server would find no token.
         let url = format!("http://{}", reachable(address));
@@ -67,7 +67,11 @@ impl Server {
         if self.options.require_tokens {
             say!("Requests need a token. Make one with `skyline tokens create USER --role ROLE`.");
         }
-        Ok(http::serve(self.service, self.listener, http::Options { log_root, ..self.options })?)
+        Ok(http::serve(
+            self.service,
+            self.listener,
+            http::ServerOptions { log_root, ..self.options },
+        )?)
     }
 }
 

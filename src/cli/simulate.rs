@@ -4,16 +4,19 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 
-use super::arguments::{Global, time};
 use super::backend::Backend;
+use super::import::import;
+use super::options::{Global, time};
+use super::output::table;
 use super::output::{Output, printable, warn_of, write_report};
-use super::tables::table;
+use crate::api::history::LIST_ALL_RUNS;
+use crate::api::{PageQuery, Query};
 use crate::console::reports;
 use crate::estimate;
-use crate::ingest::{Input, ReadOptions};
+use crate::ingest::ReadOptions;
 use crate::model::time::{Timestamp, Zone};
 use crate::model::{Run, word};
-use crate::service::{Config, ImportOptions, PageQuery};
+use crate::service::Config;
 use crate::simulate::{self, Simulation};
 
 #[derive(clap::Args)]
@@ -52,12 +55,11 @@ pub(super) fn run(global: &Global, arguments: Arguments, out: Output) -> Result<
     let scratch = tempfile::tempdir()?;
     let backend = if paths.is_empty() {
         // The config describes the cluster to try, and must not become the real one.
-        Backend::open(&Global { config: Vec::new(), ..global.clone() })?
+        Backend::new(Global { config: Vec::new(), ..global.clone() })
     } else {
         let db = Some(scratch.path().join("logs.db"));
-        let backend = Backend::open(&Global { db, server: None, ..global.clone() })?;
-        let options = ImportOptions { read, rules: rule, ..ImportOptions::default() };
-        let report = backend.import(Input::find(&paths)?, &options)?;
+        let backend = Backend::new(Global { db, server: None, ..global.clone() });
+        let report = import(&backend, &paths, read, rule, false)?;
         warn_of(&report.reasons, &report.warnings);
         backend
     };
@@ -67,7 +69,7 @@ pub(super) fn run(global: &Global, arguments: Arguments, out: Output) -> Result<
     };
     let mut runs = Vec::new();
     PageQuery::each(
-        |page| backend.runs(None, page),
+        |page| backend.call(&LIST_ALL_RUNS, Query(page)),
         |page| {
             runs.extend(page.into_iter().map(Run::from).filter(wanted));
             Ok(())

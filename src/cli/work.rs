@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 
-use super::client::{Client, Route};
+use super::client::Client;
+use crate::api::reservations::{GET_RESERVATION, LIST_RESERVATIONS, WhichReservations};
+use crate::api::{PageQuery, Path, Query};
 use crate::model::time::Duration;
 use crate::model::{ReservationId, Resources};
 use crate::scheduler::{Request, Submission};
-use crate::service::{Page, ReservationView};
 
 pub(super) const DEFAULT_SIZE: Resources = Resources::new(1024, 1000);
 
@@ -56,13 +57,16 @@ pub(super) struct Work {
 impl Work {
     /// Without `--resources`, takes the size of container that was booked, if there is only one.
     pub fn size_like_reservation(&mut self, client: &Client) -> Result<()> {
-        let reservation: Option<ReservationView> = match (self.reservation, &self.pipeline) {
+        let reservation = match (self.reservation, &self.pipeline) {
             _ if self.resources.is_some() => return Ok(()),
-            (Some(id), _) => Some(client.get(Route::new(["reservations", &id.to_string()]))?),
+            (Some(id), _) => Some(client.call(&GET_RESERVATION, Path(id))?),
             (None, Some(name)) => {
-                let route = Route::new(["reservations"])
-                    .query(&[("pipeline", name.as_str()), ("limit", "1")]);
-                client.get::<Page<_>>(route)?.items.pop()
+                let which =
+                    WhichReservations { pipeline: Some(name.clone()), ..Default::default() };
+                client
+                    .call(&LIST_RESERVATIONS, (Query(which), Query(PageQuery::first(1))))?
+                    .items
+                    .pop()
             }
             (None, None) => None,
         };

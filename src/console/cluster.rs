@@ -6,10 +6,12 @@ use maud::{Markup, html};
 
 use super::Page;
 use super::parts::{bar, figures, legend, local_sentence, table};
+use crate::api::applications::LiveApplication;
+use crate::api::cluster::Overview;
+use crate::model::Millis;
 use crate::model::time::Zone;
 use crate::model::{Resources, word};
 use crate::scheduler::{NodeState, NodeView, PartitionMetrics, QueueMetrics};
-use crate::service::{LiveApplication, Overview, now};
 use crate::words::{count, length, percent};
 
 pub(crate) const APPLICATIONS: usize = 100;
@@ -24,6 +26,7 @@ pub(crate) fn page(
     Overview { queues, nodes, .. }: &Overview,
     live: &[LiveApplication],
     zone: &Zone,
+    now: Millis,
 ) -> Page {
     let all = &queues[0].metrics;
     let (capacity, applications) = (total(nodes, |node| &node.spec.capacity), all.applications);
@@ -61,7 +64,7 @@ pub(crate) fn page(
                 h2 { "Applications" }
                 @if live.is_empty() { p.empty { "None is running or waiting." } } @else {
                     (table("Applications", APPLICATION_COLUMNS, html! {
-                        @for application in live { (application_row(application, zone)) }
+                        @for application in live { (application_row(application, zone, now)) }
                     }))
                     @if live_count > live.len() {
                         p.muted {
@@ -122,6 +125,7 @@ fn queue_row(all: &[QueueMetrics], queue: &QueueMetrics, own: &PartitionMetrics)
 fn application_row(
     LiveApplication { application, held, waiting }: &LiveApplication,
     zone: &Zone,
+    now: Millis,
 ) -> Markup {
     html! {
         tr {
@@ -136,7 +140,7 @@ fn application_row(
                 }
             }
             td { span.badge.warn[application.started.is_none()] { (word(application.state)) } }
-            td.number { (length((now() - application.submitted.0).max(0) / 1000 * 1000)) }
+            td.number { (length((now - application.submitted.0).max(0) / 1000 * 1000)) }
             td.number { (count(*held, "container")) }
             td.prose {
                 @for one in waiting.iter().take(3) {

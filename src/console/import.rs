@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::Page;
 use super::parts::{figures, pipeline_link, sentence, table};
 use crate::ingest::Flaw;
-use crate::service::ImportReport;
+use crate::service::importer::ImportReport;
 
 const SHOWN: usize = 50;
 

@@ -13,6 +13,8 @@ pub(crate) mod plan;
 pub(crate) mod reports;
 pub(crate) mod reservation;
 pub(crate) mod reserve;
+#[cfg(test)]
+mod tests;
 
 use std::sync::LazyLock;
 

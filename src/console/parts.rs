@@ -6,10 +6,10 @@ use maud::{Markup, html};
 use regex::{Captures, Regex};
 use serde::Serialize;
 
-use crate::export::{Export, Target};
+use crate::api::occurrences::{OccurrenceState, OccurrenceView, Verdict};
+use crate::export::Export;
 use crate::model::time::{Timestamp, Zone};
 use crate::model::{Millis, ReservationId};
-use crate::service::{OccurrenceState, OccurrenceView, Verdict};
 
 pub(super) fn link(path: &str, query: impl Serialize) -> String {
     format!("{path}?{}", serde_urlencoded::to_string(query).expect("it is flat"))
@@ -117,14 +117,10 @@ pub(super) fn standing(booking: &OccurrenceView) -> Markup {
 
 pub(super) fn exports(all: &[Export]) -> Markup {
     html! {
-        @for export in all {
+        @for Export { target, translation: export } in all {
             details name="export" {
                 summary {
-                    (match export.target {
-                        Target::Yarn => "YARN",
-                        Target::Spark => "Spark",
-                        Target::Slurm => "Slurm",
-                    })
+                    (target.title())
                     " " span.badge { @if export.enforced { "enforced" } @else { "advice only" } }
                 }
                 div.code {

@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 use super::Page;
 use super::chart::Chart;
 use super::parts::{self, figures, link, reservation_link, sentence, standing, table, time, times};
+use crate::api::history::{PipelineView, RunView};
+use crate::api::reservations::ReservationView;
 use crate::estimate::{Estimate, Model, Record, area};
 use crate::export::Export;
 use crate::model::time::Zone;
 use crate::model::{Status, word};
-use crate::service::{PipelineView, ReservationView, RunView};
 use crate::words::{count, length, percent};
 
 pub(crate) const CONFIDENCES: [f64; 4] = [0.8, 0.9, 0.95, 0.99];

@@ -7,7 +7,7 @@ use super::Page;
 use super::chart::thumbnail;
 use super::parts::{link, pipeline_link, time};
 use crate::model::time::Zone;
-use crate::service::{Summaries, Summary};
+use crate::service::summaries::{Summaries, Summary};
 use crate::words::{count, length, percent};
 
 const PER_PAGE: usize = 50;

@@ -11,10 +11,12 @@ use super::Page;
 use super::axes::TimeAxis;
 use super::chart::{Chart, Layer};
 use super::parts::{link, reservation_link, standing, table, times};
+use crate::api::calendar::{PlanEntry, PlanView};
+use crate::api::occurrences::OccurrenceView;
+use crate::api::reservations::ReservationView;
 use crate::estimate::area;
 use crate::model::time::{DAY, Timestamp, Zone};
 use crate::model::{Millis, ReservationId, Skyline};
-use crate::service::{OccurrenceView, PlanEntry, PlanView, ReservationView, now};
 use crate::words::count;
 
 /// How many reservations get a colour of their own.
@@ -37,8 +39,8 @@ pub(crate) struct Query {
 
 impl Query {
     /// From local midnight to local midnight.
-    pub fn window(&self, zone: &Zone) -> Result<Range<Timestamp>, String> {
-        let day = self.day.clone().unwrap_or_else(|| zone.format(now(), "%F"));
+    pub fn window(&self, zone: &Zone, now: Millis) -> Result<Range<Timestamp>, String> {
+        let day = self.day.clone().unwrap_or_else(|| zone.format(now, "%F"));
         let first = format!("{day}T00:00:00Z").parse::<Timestamp>();
         let first = first.map_err(|_| format!("{day:?} is not a day, like 2030-01-31"))?.0;
         let midnight = |wall| Timestamp(zone.instant(wall, 0).max(0));
@@ -69,7 +71,7 @@ pub(crate) struct View {
     pub at_risk: Vec<PlanEntry>,
 }
 
-pub(crate) fn page(View { query, plans, plan, at_risk }: &View, zone: &Zone) -> Page {
+pub(crate) fn page(View { query, plans, plan, at_risk }: &View, zone: &Zone, now: Millis) -> Page {
     let here = Query { booked: None, ..query.clone() };
     let day_of = |at: Millis| Query { day: Some(zone.format(at, "%F")), ..here.clone() }.link();
     let dates = match query.week {
@@ -116,7 +118,7 @@ pub(crate) fn page(View { query, plans, plan, at_risk }: &View, zone: &Zone) -> 
                     }
                 }
             }
-            div.stacked { (chart(plan, None, zone)) }
+            div.stacked { (chart(plan, None, zone, now)) }
         }
         @if !at_risk.is_empty() { (risks(at_risk, zone)) }
         section.card { h2 { "Reservations" } (reservations(plan, zone)) }
@@ -125,7 +127,12 @@ pub(crate) fn page(View { query, plans, plan, at_risk }: &View, zone: &Zone) -> 
 }
 
 /// The largest reservations in colour, the rest in grey, and perhaps a new booking on top.
-pub(super) fn chart(plan: &PlanView, new: Option<&OccurrenceView>, zone: &Zone) -> Markup {
+pub(super) fn chart(
+    plan: &PlanView,
+    new: Option<&OccurrenceView>,
+    zone: &Zone,
+    now: Millis,
+) -> Markup {
     let window = plan.from.0..plan.to.0;
     let absolute = |own: &Skyline, start: Timestamp| {
         own.shifted(start.0).unwrap_or_default().clipped(window.clone())
@@ -154,7 +161,7 @@ pub(super) fn chart(plan: &PlanView, new: Option<&OccurrenceView>, zone: &Zone) 
     let mut capacity = Skyline::constant(window.clone(), plan.capacity.clone());
     _ = capacity.remove_steps(&absolute(&plan.closed, plan.from));
     let axis = TimeAxis::Clock(window.clone(), zone);
-    Chart { axis, layers, capacity: Some(capacity), now: Some(now()) }.draw()
+    Chart { axis, layers, capacity: Some(capacity), now: Some(now) }.draw()
 }
 
 fn by_reservation(plan: &PlanView) -> BTreeMap<ReservationId, Vec<&PlanEntry>> {

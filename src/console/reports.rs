@@ -6,10 +6,10 @@ use super::Page;
 use super::axes::TimeAxis;
 use super::chart::{Chart, Layer};
 use super::parts::{bar, figures, sentence, table};
+use crate::api::backtest::Backtest;
 use crate::estimate::backtest::{Score, WARM_UP_RUNS};
 use crate::model::time::Zone;
 use crate::model::{Skyline, word};
-use crate::service::Backtest;
 use crate::simulate::{Policy, Results, Simulation};
 use crate::words::{count, percent};
 

@@ -6,10 +6,12 @@ use super::Page;
 use super::axes::TimeAxis;
 use super::chart::{Chart, Layer};
 use super::parts::{self, figures, pipeline_link, standing, table, time, times};
+use crate::api::occurrences::{OccurrenceState, OccurrenceView};
+use crate::api::reservations::ReservationView;
 use crate::export::Export;
+use crate::model::Millis;
 use crate::model::time::Zone;
 use crate::model::{ReservationId, word};
-use crate::service::{OccurrenceState, OccurrenceView, ReservationView, now};
 use crate::words::length;
 
 pub(crate) struct View {
@@ -19,7 +21,11 @@ pub(crate) struct View {
     pub exports: Vec<Export>,
 }
 
-pub(crate) fn page(View { reservation, occurrences, exports }: &View, zone: &Zone) -> Page {
+pub(crate) fn page(
+    View { reservation, occurrences, exports }: &View,
+    zone: &Zone,
+    now: Millis,
+) -> Page {
     let (id, title, current) =
         (reservation.id.unwrap_or_default(), reservation.title(), &reservation.current);
     let chart = Chart {
@@ -30,7 +36,7 @@ pub(crate) fn page(View { reservation, occurrences, exports }: &View, zone: &Zon
             current.skyline.shifted(current.start.0).into_iter().collect(),
         )],
         capacity: None,
-        now: Some(now()),
+        now: Some(now),
     };
     let figure = |name, count: u32, remark: &str| (name, count.to_string(), remark.into());
     let record = reservation.record.as_ref().filter(|record| record.runs + record.unused > 0);

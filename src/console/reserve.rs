@@ -7,11 +7,13 @@ use sha2::{Digest, Sha256};
 use super::parts::{local_sentence, reservation_link, sentence, time, times};
 use super::pipeline::{Query, View};
 use super::plan;
+use crate::api::booking::{Repeat, ReservationRequest};
+use crate::api::calendar::PlanView;
+use crate::api::reservations::ReservationView;
 use crate::estimate::Options;
 use crate::model::time::{HOUR, MINUTE, Timestamp, Zone};
 use crate::model::{Millis, word};
 use crate::plan::{Miss, NoRoom, Placement};
-use crate::service::{PlanView, Repeat, ReservationRequest, ReservationView};
 use crate::words::length;
 
 /// As a `datetime-local` field has it.
@@ -74,7 +76,7 @@ impl Form {
             pipeline: Some(query.name.clone()),
             queue: Some(self.queue.clone()).filter(|queue| !queue.is_empty()),
             placement: Some(self.placement),
-            or_less: self.or_less,
+            or_less: Some(self.or_less),
             estimate: Options { confidence: query.confidence, ..Options::default() },
             key: Some(format!("console-{}", hex::encode(&Sha256::digest(fields)[..12]))),
             ..ReservationRequest::default()
@@ -100,6 +102,7 @@ impl Form {
         queues: &[String],
         outcome: Option<Outcome>,
         zone: &Zone,
+        now: Millis,
     ) -> Markup {
         let choice = |when: When, label: &str| {
             html! {
@@ -168,13 +171,13 @@ impl Form {
                     button { "Preview" } button.primary name="book" value="true" { "Reserve" }
                 }
             }
-            @if let Some(outcome) = outcome { (outcome.draw(zone)) }
+            @if let Some(outcome) = outcome { (outcome.draw(zone, now)) }
         }
     }
 }
 
 impl Outcome {
-    fn draw(self, zone: &Zone) -> Markup {
+    fn draw(self, zone: &Zone, now: Millis) -> Markup {
         match self {
             Self::Fits(booked, around) => html! {
                 p.notice.good role="status" {
@@ -183,7 +186,7 @@ impl Outcome {
                     ": " (times(booked.current.start, booked.current.end, zone))
                     ". Nothing is booked yet."
                 }
-                (plan::chart(&around, Some(&booked.current), zone))
+                (plan::chart(&around, Some(&booked.current), zone, now))
             },
             Self::NoRoom(why) => refusal(&why, zone),
             Self::Invalid(why) => {

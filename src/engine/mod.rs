@@ -1,16 +1,18 @@
 //! Joins the calendar to the scheduler: commands in, events out.
 //!
 //! The engine reads no clock and does no I/O. Its driver calls [`Engine::advance`] with the time,
-//! gives commands, stores what [`Engine::settle`] returns, and only then replies. A refused command
-//! changes nothing.
+//! gives [`Command`]s to [`Engine::run`], stores the changes that this returns, and only then
+//! replies. A refused command changes nothing.
 
 mod applications;
 mod cluster;
+mod command;
 mod refusal;
 mod reservations;
 
 use std::collections::BTreeMap;
 
+pub(crate) use command::{Command, NodeWork, Reply};
 pub(crate) use refusal::Refusal;
 
 use crate::model::{ApplicationId, BookingId, ContainerId, MaintenanceId, Millis, ReservationId};

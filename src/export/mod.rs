@@ -1,133 +1,14 @@
 //! Puts an estimate or a booking in another system's terms, and says what that loses.
 
+mod exporter;
 pub(crate) mod slurm;
 mod spark;
-pub(crate) mod yarn;
-
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
-use crate::model::time::Timestamp;
-use crate::model::{Amount, Resource, Resources, Skyline};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Target {
-    /// The body for the ResourceManager's reservation/submit
-    Yarn,
-    /// Properties for spark-submit
-    Spark,
-    /// An scontrol line and an sbatch line
-    Slurm,
-}
-
-impl Target {
-    pub const ALL: [Self; 3] = [Self::Spark, Self::Slurm, Self::Yarn];
-}
-
-/// What is to be exported.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[schema(as = ExportSubject)]
-pub(crate) struct Subject {
-    pub title: String,
-    pub queue: String,
-    pub user: Option<String>,
-    pub skyline: Skyline,
-    /// The one that does most of the work is first. It may be empty.
-    pub container_sizes: Vec<Resources>,
-    /// The skyline is less than a run is expected to need.
-    pub undersized: bool,
-    /// Null for an estimate that is not for any particular time.
-    pub slot: Option<Slot>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub(crate) struct Slot {
-    /// What the other system is to call it, in letters, digits, `-` and `_`.
-    pub name: String,
-    pub arrival: Timestamp,
-    pub start: Timestamp,
-    pub deadline: Timestamp,
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub(crate) struct Export {
-    pub target: Target,
-    /// JSON for YARN, properties for Spark, and shell lines for Slurm.
-    pub text: String,
-    /// What to add to the command that submits the job, one argument each and not quoted.
-    pub arguments: Vec<String>,
-    /// Whether the target then keeps the room for the job.
-    pub enforced: bool,
-    pub enforcement: String,
-    /// What the target cannot express.
-    pub losses: Vec<String>,
-}
-
-impl Subject {
-    pub fn export(&self, target: Target, now: Timestamp) -> Result<Export, String> {
-        let mut export = match target {
-            _ if self.skyline.is_empty() => {
-                return Err("it holds nothing, so there is nothing to export".into());
-            }
-            Target::Yarn => yarn::export(self, now),
-            Target::Spark => spark::export(self),
-            Target::Slurm => slurm::export(self)?,
-        };
-        let short = "the booking is undersized, so the run is likely to need more".to_owned();
-        export.losses.extend(self.undersized.then_some(short));
-        Ok(export)
-    }
-
-    /// The losses that come of [`tiled`], and of named resources other than those `kept`.
-    fn tiling_losses(&self, kept: &[&str]) -> Vec<String> {
-        let sizes = &self.container_sizes;
-        let fractional = sizes.iter().any(|size| size.get(&Resource::Vcores) % 1000 > 0);
-        let peak = self.skyline.peak();
-        let named = peak.iter().filter(|(kind, _)| matches!(kind, Resource::Named(_)));
-        let left_out = named.filter(|(kind, _)| !kept.contains(&kind.key()));
-        let losses = [
-            (sizes.len() > 1).then(|| format!("its {} container sizes become one", sizes.len())),
-            fractional.then(|| "vcores are rounded up to whole ones".into()),
-        ];
-        let left_out = left_out.map(|(kind, _)| format!("{} is left out", kind.key()));
-        losses.into_iter().flatten().chain(left_out).collect()
-    }
-
-    /// What it costs to hold the peak throughout, if anything.
-    fn shape_loss(&self) -> Option<String> {
-        let (peak, span) = (self.skyline.peak(), self.skyline.span());
-        let ratio = |(kind, most): (Resource, u64)| {
-            most as f64 * (span.end - span.start) as f64 / self.skyline.area(&kind) as f64
-        };
-        let ratio = peak.iter().map(ratio).fold(1.0, f64::max);
-        (ratio > 1.005)
-            .then(|| format!("the shape becomes its peak, which is {ratio:.2} times the area"))
-    }
-}
-
-/// A level as equal containers with whole vcores, none larger than the largest of `sizes`.
-fn tiled(level: &Resources, sizes: &[Resources]) -> (u64, Resources) {
-    // Without sizes, the largest container that YARN allows by default.
-    let most =
-        sizes.iter().cloned().reduce(|a, b| a.upper(&b)).unwrap_or(Resources::new(8192, 4000));
-    let count = most.iter().map(|(kind, each)| level.get(&kind).div_ceil(each)).fold(1, u64::max);
-    let each = level.map(|amount| amount.div_ceil(count));
-    (count, Resources::new(each.get(&Resource::Memory).max(1), vcores(&each).max(1) * 1000))
-}
-
-/// In whole ones, which is all that other systems have.
-pub(crate) fn vcores(resources: &Resources) -> u64 {
-    resources.get(&Resource::Vcores).div_ceil(1000)
-}
-
-/// Text as a name that any system takes.
-pub(crate) fn plain(text: &str) -> String {
-    text.chars()
-        .take(64)
-        .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' })
-        .collect()
-}
-
+mod subject;
+mod target;
 #[cfg(test)]
 mod tests;
+pub(crate) mod yarn;
+
+pub(crate) use exporter::Circumstances;
+pub(crate) use subject::{Slot, Subject, plain, vcores};
+pub(crate) use target::{Export, Target};

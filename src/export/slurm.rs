@@ -2,9 +2,18 @@
 
 use serde::Serialize;
 
-use super::{Export, Slot, Subject, Target, tiled, vcores};
+use super::exporter::{Exporter, Translation};
+use super::subject::{Slot, Subject, tiled, vcores};
 use crate::model::time::{MINUTE, SECOND, Timestamp};
 use crate::model::{Millis, Resource};
+
+pub(super) const EXPORTER: Exporter = Exporter {
+    name: "slurm",
+    title: "Slurm",
+    about: "An scontrol line and an sbatch line",
+    books_for_a_user: true,
+    export: |subject, _| export(subject),
+};
 
 /// Without `FLEX` a job that outlasts its reservation is cancelled, and without the other, one that
 /// is still waiting then is held.
@@ -56,7 +65,7 @@ impl Reservation {
     }
 }
 
-pub(super) fn export(subject: &Subject) -> Result<Export, String> {
+fn export(subject: &Subject) -> Result<Translation, String> {
     let peak = subject.skyline.peak();
     let (tasks, size) = tiled(&peak, &subject.container_sizes);
     let minutes = subject.skyline.span().end.unsigned_abs().div_ceil(MINUTE.unsigned_abs());
@@ -85,8 +94,7 @@ pub(super) fn export(subject: &Subject) -> Result<Export, String> {
             "Slurm keeps the cores free. Making the reservation takes root or an operator.";
     }
     lines.push(format!("sbatch {} job.sh", quoted(&arguments)));
-    Ok(Export {
-        target: Target::Slurm,
+    Ok(Translation {
         text: lines.join("\n"),
         arguments,
         enforced: subject.slot.is_some(),

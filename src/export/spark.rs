@@ -1,14 +1,23 @@
 //! Spark's settings for executors.
 
-use super::{Export, Subject, Target, tiled, vcores};
+use super::exporter::{Exporter, Translation};
+use super::subject::{Subject, tiled, vcores};
 use crate::model::Resource;
+
+pub(super) const EXPORTER: Exporter = Exporter {
+    name: "spark",
+    title: "Spark",
+    about: "Properties for spark-submit",
+    books_for_a_user: false,
+    export: |subject, _| Ok(export(subject)),
+};
 
 /// Spark's default overhead is a tenth of the heap, and at least this.
 const MIN_OVERHEAD_MB: u64 = 384;
 /// Spark refuses a smaller heap.
 const MIN_HEAP_MB: u64 = 450;
 
-pub(super) fn export(subject: &Subject) -> Export {
+fn export(subject: &Subject) -> Translation {
     let peak = subject.skyline.peak();
     let (executors, size) = match &subject.container_sizes[..] {
         [] => tiled(&peak, &subject.container_sizes),
@@ -30,8 +39,7 @@ pub(super) fn export(subject: &Subject) -> Export {
     let grown = (heap_mb + overhead_mb > container_mb)
         .then(|| format!("containers of {container_mb} MB grow to the least that Spark takes"));
     let timing = "time is left out: the peak becomes the most executors".into();
-    Export {
-        target: Target::Spark,
+    Translation {
         text: settings.join("\n"),
         arguments: settings.into_iter().flat_map(|setting| ["--conf".into(), setting]).collect(),
         enforced: false,

@@ -1,7 +1,9 @@
 use proptest::prelude::*;
 
+use super::exporter::Translation;
 use super::*;
-use crate::model::time::{HOUR, SECOND};
+use crate::model::time::{HOUR, SECOND, Timestamp};
+use crate::model::{Resource, Resources, Skyline};
 use crate::testing::{at, seeded, shape, slots};
 
 fn subject(skyline: Skyline, container_sizes: Vec<Resources>) -> Subject {
@@ -12,15 +14,21 @@ fn subject(skyline: Skyline, container_sizes: Vec<Resources>) -> Subject {
     Subject { title, queue, user, skyline, container_sizes, undersized: false, slot: Some(slot) }
 }
 
-fn export(subject: &Subject, target: Target) -> Export {
-    subject.export(target, Timestamp(0)).unwrap()
+fn try_export(subject: &Subject, target: &str) -> Result<Translation, String> {
+    let target: Target = clap::ValueEnum::from_str(target, false).unwrap();
+    let circumstances = Circumstances { now: Timestamp(0), booked_as: None };
+    Ok(target.export(subject, circumstances)?.translation)
+}
+
+fn export(subject: &Subject, target: &str) -> Translation {
+    try_export(subject, target).unwrap()
 }
 
 #[test]
 fn slurm_is_not_told_to_kill_a_run_at_the_end_of_an_undersized_booking() {
     let whole = subject(shape(&[(3600, 2)]), vec![slots(1)]);
-    assert!(export(&whole, Target::Slurm).text.contains("--time="));
-    let part = export(&Subject { undersized: true, ..whole }, Target::Slurm);
+    assert!(export(&whole, "slurm").text.contains("--time="));
+    let part = export(&Subject { undersized: true, ..whole }, "slurm");
     assert!(!part.text.contains("--time") && part.losses.concat().contains("undersized"));
 }
 
@@ -57,7 +65,7 @@ proptest! {
 fn slurm_gets_a_rectangle_and_is_told_what_that_costs() {
     let size = Resources::new(3072, 2000).with(&Resource::from_key("gpu"), 1);
     let skyline = shape(&[(60, 3), (121, 1)]).map(|level| size.map(|n| n * vcores(level)));
-    let found = export(&subject(skyline, vec![size]), Target::Slurm);
+    let found = export(&subject(skyline, vec![size]), "slurm");
     assert_eq!(
         found.text,
         "TZ=UTC scontrol create reservation ReservationName=r StartTime=2030-01-31T02:00:00 \
@@ -72,7 +80,7 @@ fn slurm_gets_a_rectangle_and_is_told_what_that_costs() {
 fn a_user_whom_slurm_would_misread_is_refused() {
     for user in ["-root", "a,b", "a b", "a\0"] {
         let odd = Subject { user: Some(user.into()), ..subject(shape(&[(1, 1)]), Vec::new()) };
-        assert!(odd.export(Target::Slurm, Timestamp(0)).unwrap_err().contains("cannot be a name"));
+        assert!(try_export(&odd, "slurm").unwrap_err().contains("cannot be a name"));
     }
 }
 
@@ -80,14 +88,13 @@ fn a_user_whom_slurm_would_misread_is_refused() {
 fn sparks_heap_and_overhead_add_up_to_the_container_and_the_driver_is_no_executor() {
     let (executor, driver) = (Resources::new(11_264, 4000), slots(2));
     let skyline = Skyline::constant(0..HOUR, executor.map(|n| n * 5).plus(&driver));
-    let found = export(&subject(skyline, vec![executor, driver]), Target::Spark);
+    let found = export(&subject(skyline, vec![executor, driver]), "spark");
     let expected = "spark.executor.memory=10240m spark.executor.memoryOverhead=1024m \
                     spark.executor.cores=4 spark.dynamicAllocation.enabled=true \
                     spark.dynamicAllocation.maxExecutors=5";
     assert_eq!((&*found.text.replace('\n', " "), found.enforced), (expected, false));
 
     let tiny = Resources::new(256, 500);
-    let found =
-        export(&subject(Skyline::constant(0..HOUR, tiny.clone()), vec![tiny]), Target::Spark);
+    let found = export(&subject(Skyline::constant(0..HOUR, tiny.clone()), vec![tiny]), "spark");
     assert!(found.text.contains("memory=450m") && found.losses.len() == 3, "{found:?}");
 }

@@ -7,10 +7,19 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
-use super::{Export, Slot, Subject, Target, tiled, vcores};
+use super::exporter::{Circumstances, Exporter, Translation};
+use super::subject::{Slot, Subject, tiled, vcores};
 use crate::model::time::{SECOND, Timestamp};
 use crate::model::{Millis, Resource, Resources, Skyline};
 use crate::plan::{Interpreter, Stage};
+
+pub(super) const EXPORTER: Exporter = Exporter {
+    name: "yarn",
+    title: "YARN",
+    about: "The body for the ResourceManager's reservation/submit",
+    books_for_a_user: false,
+    export: |subject, circumstances| Ok(export(subject, circumstances)),
+};
 
 pub(crate) const INTERPRETERS: [Interpreter; 4] =
     [Interpreter::Any, Interpreter::All, Interpreter::Order, Interpreter::OrderNoGap];
@@ -160,7 +169,7 @@ fn coarser(skyline: &Skyline, unit: Millis) -> Skyline {
     Skyline::from_intervals(steps).expect("the steps do not overlap")
 }
 
-pub(super) fn export(subject: &Subject, now: Timestamp) -> Export {
+fn export(subject: &Subject, Circumstances { now, booked_as }: Circumstances) -> Translation {
     let deadline = Timestamp(now.0 + 2 * subject.skyline.span().end);
     let from_now = Slot { name: "skyline".into(), arrival: now, start: now, deadline };
     let body = Body {
@@ -181,10 +190,12 @@ pub(super) fn export(subject: &Subject, now: Timestamp) -> Export {
         (steps().any(|(_, level)| *level == Resources::default()))
             .then_some("each gap holds one small container"),
     ];
-    Export {
-        target: Target::Yarn,
+    Translation {
         text: serde_json::to_string_pretty(&body).expect("it is plain data"),
-        arguments: Vec::new(),
+        arguments: booked_as
+            .iter()
+            .map(|id| format!("-Dmapreduce.job.reservation.id={id}"))
+            .collect(),
         enforced: true,
         enforcement: "YARN guarantees it to jobs that name it, if its reservation system and \
                       preemption are on. Spark's client cannot name one."

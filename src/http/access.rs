@@ -1,6 +1,6 @@
-//! The door that every request comes through: who is calling, and from where.
+//! Finds out who is calling, and from where.
 //!
-//! It checks the least that any route needs, before a body is read. The service checks the rest.
+//! It checks the least that any route needs, before a body is read. Use cases check the rest.
 
 use std::future::{Ready, ready};
 use std::net::IpAddr;
@@ -11,9 +11,9 @@ use actix_web::http::{StatusCode, header};
 use actix_web::{FromRequest, HttpMessage, HttpRequest};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::load::is_heartbeat;
-use super::{Problem, Shared};
-use crate::service::{Caller, Error, Role};
+use super::problem::Problem;
+use super::state::{Shared, is_heartbeat};
+use crate::service::{Caller, Error, Rights, Service, tokens};
 
 /// Leaves the [`Caller`] in the request, for its handler to extract.
 pub(super) async fn admit(state: &Shared, request: &HttpRequest) -> Result<(), Problem> {
@@ -24,9 +24,9 @@ pub(super) async fn admit(state: &Shared, request: &HttpRequest) -> Result<(), P
     }
     let caller = identify(state, request).await?;
     match changes {
-        true if is_heartbeat(request) => caller.require_proven(Role::Agent),
-        true => caller.require(Role::Write),
-        false => caller.require(Role::Read),
+        true if is_heartbeat(request) => caller.require(Rights::AGENT),
+        true => caller.require(Rights::WRITE),
+        false => caller.require(Rights::READ),
     }?;
     request.extensions_mut().insert(caller);
     Ok(())
@@ -35,7 +35,8 @@ pub(super) async fn admit(state: &Shared, request: &HttpRequest) -> Result<(), P
 async fn identify(state: &Shared, request: &HttpRequest) -> Result<Caller, Problem> {
     let origin = request.peer_addr().map(|peer| peer.ip().to_string()).unwrap_or_default();
     if let Some(secret) = token(request) {
-        return state.door.run(state, move |service| service.authenticate(&secret, origin)).await;
+        let check = move |service: &Service| tokens::authenticate(&service.store, &secret, origin);
+        return state.authentication.run(check).await;
     }
     let proxied = ["forwarded", "x-forwarded-for"].iter().any(|name| text(request, name).is_some());
     if state.options.require_tokens || proxied {

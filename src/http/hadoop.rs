@@ -12,15 +12,18 @@ use actix_web::{HttpResponse, delete, get, post};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::history::run_id;
-use super::{Problem, Reply, Shared, call};
+use super::problem::Problem;
+use super::state::Shared;
+use crate::api::history::{self, DELETE_RUN, GET_RUN, RunView};
+use crate::api::logs::{IMPORT_LOGS, NewRules};
+use crate::api::{self, Page, PageQuery};
 use crate::ingest::Input;
 use crate::model::time::SECOND;
 use crate::model::{Millis, Resource, Resources, RunId, Skyline};
-use crate::service::{self, Caller, Error, ImportOptions, Page, PageQuery, RunView, Service};
+use crate::service::{self, Caller, Error, Service};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
-    config.service((translate, history, delete_history, estimate, stored_estimate));
+    config.service((translate, get_history, delete_history, estimate, stored_estimate));
 }
 
 #[post("/translator/{path:.+}")]
@@ -45,10 +48,7 @@ async fn translate(state: Shared, by: Caller, path: Path<String>) -> Result<Http
         return Err(outside());
     }
     let inputs = vec![Input::file(path.into_inner(), file)];
-    let report = call(&state, move |service| {
-        service.import(&by, inputs, &ImportOptions::default(), &|_| {})
-    })
-    .await?;
+    let report = state.call(by, &IMPORT_LOGS, (inputs.into(), NewRules(Vec::new()))).await?;
     // Hadoop's reply has no body to carry these.
     for problem in report.reasons.iter().chain(&report.warnings) {
         tracing::warn!("{:?}", problem.to_string());
@@ -58,12 +58,16 @@ async fn translate(state: Shared, by: Caller, path: Path<String>) -> Result<Http
 
 /// It is streamed, since `*/*` is the whole history.
 #[get("/skylinestore/history/{pipeline}/{run}")]
-async fn history(state: Shared, path: Path<(String, String)>) -> Result<HttpResponse, Problem> {
-    let id = run_id(path);
+async fn get_history(
+    state: Shared,
+    by: Caller,
+    path: Path<RunId>,
+) -> Result<HttpResponse, Problem> {
+    let id = path.into_inner();
     let none = if id.pipeline == "*" { json!({}) } else { Value::Null };
     let fetch = move |cursor| {
-        let (state, id) = (state.clone(), id.clone());
-        async move { call(&state, move |service| matching(service, &id, cursor)).await }
+        let (state, by, id) = (state.clone(), by.clone(), id.clone());
+        async move { state.run(move |service| matching(service, &by, &id, cursor)).await }
     };
     let first = fetch(None).await?;
     if first.items.is_empty() {
@@ -90,23 +94,31 @@ async fn delete_history(
     by: Caller,
     path: Path<(String, String)>,
 ) -> Result<HttpResponse, Problem> {
-    call(&state, move |service| match service.delete_run(&by, &run_id(path)) {
-        Err(Error::UnknownRun(_)) => Ok(()),
-        outcome => outcome,
-    })
-    .await?;
+    let (pipeline, run) = path.into_inner();
+    state
+        .run(move |service| {
+            match DELETE_RUN.call(service, &by, (api::Path(pipeline), api::Path(run))) {
+                Err(Error::UnknownRun(_)) => Ok(()),
+                outcome => outcome,
+            }
+        })
+        .await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
 #[get("/estimator/{pipeline}")]
-async fn estimate(state: Shared, pipeline: Path<String>) -> Reply<Value> {
-    let estimate = call(&state, move |service| service.hadoop_estimate(&pipeline)).await?;
+async fn estimate(state: Shared, pipeline: Path<String>) -> Result<Json<Value>, Problem> {
+    let estimate = state.run(move |service| service.estimator.hadoop_estimate(&pipeline)).await?;
     Ok(Json(allocation(&estimate.skyline, 0)))
 }
 
 #[get("/skylinestore/estimation/{pipeline}")]
-async fn stored_estimate(state: Shared, pipeline: Path<String>) -> Reply<Option<Value>> {
-    let stored = call(&state, move |service| service.stored_hadoop_estimate(&pipeline)).await?;
+async fn stored_estimate(
+    state: Shared,
+    pipeline: Path<String>,
+) -> Result<Json<Option<Value>>, Problem> {
+    let stored =
+        state.run(move |service| service.estimator.stored_hadoop_estimate(&pipeline)).await?;
     Ok(Json(stored.map(|stored| allocation(&stored.skyline, 0))))
 }
 
@@ -114,14 +126,17 @@ async fn stored_estimate(state: Shared, pipeline: Path<String>) -> Reply<Option<
 /// last page can be empty.
 fn matching(
     service: &Service,
+    by: &Caller,
     id: &RunId,
     mut cursor: Option<String>,
 ) -> service::Result<Page<String>> {
     let pipeline = Some(id.pipeline.as_str()).filter(|name| *name != "*");
     loop {
         let found = match pipeline.is_some() && id.run != "*" {
-            true => service.run(id).map(|run| Page { items: vec![run], next: None }),
-            false => service.runs(pipeline, &PageQuery { cursor, limit: None }),
+            true => GET_RUN
+                .call(service, by, (api::Path(id.pipeline.clone()), api::Path(id.run.clone())))
+                .map(|run| Page { items: vec![run], next: None }),
+            false => history::runs(&service.store, pipeline, &PageQuery { cursor, limit: None }),
         };
         let Page { items, next } = match found {
             Err(Error::UnknownPipeline(_) | Error::UnknownRun(_)) => {

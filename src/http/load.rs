@@ -15,8 +15,10 @@ use actix_web::{HttpMessage, HttpRequest, web};
 use futures_util::{StreamExt, stream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{Problem, Shared};
+use super::problem::Problem;
 use crate::service::{self, Error, Service};
+
+pub(super) const MAX_JSON_BYTES: usize = 4 << 20;
 
 const MAX_WAITING: usize = 1024;
 /// More than can make progress, so that the engine has batches to commit.
@@ -29,52 +31,52 @@ const LARGE_BYTES: usize = 32 << 10;
 
 /// Runs calls to the service off the HTTP workers, a few at a time.
 pub(super) struct Lane {
+    service: Arc<Service>,
     waiting: Semaphore,
     running: Arc<Semaphore>,
 }
 
 impl Lane {
-    pub fn new() -> Self {
-        Self { waiting: Semaphore::new(MAX_WAITING), running: Semaphore::new(MAX_RUNNING).into() }
+    pub fn new(service: Arc<Service>) -> Self {
+        Self {
+            service,
+            waiting: Semaphore::new(MAX_WAITING),
+            running: Semaphore::new(MAX_RUNNING).into(),
+        }
     }
 
     pub async fn run<T: Send + 'static>(
         &self,
-        state: &Shared,
         work: impl FnOnce(&Service) -> service::Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
-        let _place = self.waiting.try_acquire().map_err(|_| Error::Busy)?;
+        let _queued = self.waiting.try_acquire().map_err(|_| Error::Busy)?;
         let turn = self.running.clone().acquire_owned().await.map_err(Problem::internal)?;
-        let service = state.service.clone();
+        let service = self.service.clone();
         // The turn lasts as long as the work, even if the client has gone.
         let outcome = web::block(move || (work(&service), turn).0).await;
         Ok(outcome.map_err(Problem::internal)??)
     }
 }
 
-/// Places for requests that are being received or answered. Their bodies are what takes memory.
-pub(super) struct Places {
+/// Limits the requests that are being received or answered. Their bodies are what takes memory.
+pub(super) struct OpenRequests {
     small: Arc<Semaphore>,
     large: Arc<Semaphore>,
 }
 
-impl Places {
+impl OpenRequests {
     pub fn new() -> Self {
         let [small, large] = [MAX_REQUESTS, MAX_LARGE_REQUESTS].map(|n| Semaphore::new(n).into());
         Self { small, large }
     }
 
-    pub fn take(&self, request: &HttpRequest) -> Result<OwnedSemaphorePermit, Problem> {
+    /// The request counts until the permit is dropped.
+    pub fn admit(&self, request: &HttpRequest) -> Result<OwnedSemaphorePermit, Problem> {
         let large = request.headers().contains_key(TRANSFER_ENCODING)
             || request.get_header::<ContentLength>().is_some_and(|length| length.0 > LARGE_BYTES);
-        let places = if large { &self.large } else { &self.small };
-        Ok(places.clone().try_acquire_owned().map_err(|_| Error::Busy)?)
+        let permits = if large { &self.large } else { &self.small };
+        Ok(permits.clone().try_acquire_owned().map_err(|_| Error::Busy)?)
     }
-}
-
-/// Heartbeats have places and a lane of their own, or other load would make nodes seem lost.
-pub(super) fn is_heartbeat(request: &HttpRequest) -> bool {
-    request.path() == "/api/v1/heartbeats"
 }
 
 /// Makes reading the body fail if the client pauses for too long, and then sets the flag.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use actix_web::error::JsonPayloadError;
 use actix_web::http::{StatusCode, header};
-use actix_web::{HttpResponse, HttpResponseBuilder, ResponseError};
+use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, ResponseError};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -94,6 +94,12 @@ impl Problem {
     }
 }
 
+pub(super) fn no_route(request: &HttpRequest) -> Problem {
+    let detail =
+        format!("there is no route {} {}; see /api/v1/docs/", request.method(), request.path());
+    Problem::new(StatusCode::NOT_FOUND, "unknown_route", detail)
+}
+
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         use StatusCode as S;
@@ -101,6 +107,7 @@ impl From<Error> for Problem {
             Error::Invalid(_) | Error::Refused(Refusal::Invalid(_)) => {
                 (S::BAD_REQUEST, "invalid_request")
             }
+            Error::UnknownRoute => (S::NOT_FOUND, "unknown_route"),
             Error::UnknownPipeline(_) => (S::NOT_FOUND, "unknown_pipeline"),
             Error::UnknownRun(_) => (S::NOT_FOUND, "unknown_run"),
             Error::Unreadable(_) => (S::UNPROCESSABLE_ENTITY, "unreadable_log"),

@@ -7,17 +7,18 @@ use clap::ValueEnum;
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 use prometheus::{TEXT_FORMAT, TextEncoder};
 
-use super::{Problem, Shared, call};
+use super::problem::Problem;
+use super::state::Shared;
+use crate::api::cluster::{Overview, overview};
 use crate::model::{Resource, Resources, word};
 use crate::plan::NoticeKind;
 use crate::scheduler::{Metrics, NodeState};
-use crate::service::Overview;
 
 type Labels<'a> = [(&'a str, &'a str)];
 
 #[get("/metrics")]
 pub(super) async fn scrape(state: Shared) -> Result<HttpResponse, Problem> {
-    let text = call(&state, |service| service.overview().map(|overview| encode(&overview))).await?;
+    let text = state.run(|service| Ok(encode(&overview(service)?))).await?;
     Ok(HttpResponse::Ok().content_type(TEXT_FORMAT).body(text.map_err(Problem::internal)?))
 }
 

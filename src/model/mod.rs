@@ -8,9 +8,11 @@ mod job;
 mod limits;
 mod recurrence;
 mod resources;
+mod role;
 mod run;
 mod schedule;
 mod skyline;
+mod stream;
 mod sums;
 pub(crate) mod time;
 
@@ -22,9 +24,11 @@ pub(crate) use job::{Containers, Job, JobError, Source, Span};
 pub(crate) use limits::BookingLimits;
 pub(crate) use recurrence::{Clock, Cron, Pattern, Recurrence, Window};
 pub(crate) use resources::{Resource, Resources};
-pub(crate) use run::{Run, RunId, Step};
+pub(crate) use role::Role;
+pub(crate) use run::{Run, RunId};
 pub(crate) use schedule::Schedule;
 pub(crate) use skyline::{Amount, Skyline, SkylineError, Steps};
+pub(crate) use stream::Stream;
 pub(crate) use sums::Sums;
 
 /// A duration, or an instant counted from the Unix epoch, in milliseconds.

@@ -74,8 +74,7 @@ pub(crate) enum Interpreter {
     OrderNoGap,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Demand {
     /// Placed as one piece.
     Whole(Arc<Shape>),

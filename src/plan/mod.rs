@@ -25,7 +25,9 @@ pub(crate) use no_room::{Competitor, Limit, Miss, NoRoom, Shortfall};
 pub(crate) use notice::{Notice, NoticeKind};
 pub(crate) use partition::Supply;
 pub(crate) use placement::Placement;
-pub(crate) use reservation::{Booking, Definition, Key, Need, Reservation, Status, Timing};
+pub(crate) use reservation::{
+    Booking, BookingStatus, Definition, IdempotencyKey, Need, Reservation, Sizing, Timing,
+};
 pub(crate) use shape::Shape;
 
 #[cfg(test)]

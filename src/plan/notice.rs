@@ -41,7 +41,7 @@ pub(crate) enum NoticeKind {
 impl NoticeKind {
     /// Whether somebody should look into it.
     pub fn is_warning(self) -> bool {
-        self >= Self::GrowthRefused
+        matches!(self, Self::GrowthRefused | Self::Dropped | Self::AtRisk | Self::DeadlineMissed)
     }
 }
 

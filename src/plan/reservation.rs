@@ -4,33 +4,50 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Demand, Placement, Shape};
+use crate::estimate::Options;
 use crate::model::time::{Timestamp, weekday};
 use crate::model::{BookingId, Millis, Recurrence, ReservationId, Skyline, check_name};
 
 /// A caller's own name for a request, which makes sending it again harmless.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Key {
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct IdempotencyKey {
+    /// Who gave it. Two users may choose the same name.
+    pub user: Option<String>,
     pub name: String,
     /// Tells a retry from another request under the same name.
     pub digest: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+impl IdempotencyKey {
+    /// What sets it apart from every other key.
+    pub fn identity(&self) -> (Option<String>, String) {
+        (self.user.clone(), self.name.clone())
+    }
+}
+
+/// How a need was worked out from a pipeline's estimate.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Sizing {
+    /// Those of the request, and then of the config at the time. No later config changes them.
+    pub options: Options,
+    /// The jobs in a run, if the user gave a number.
+    pub jobs: Option<u32>,
+    /// The need is worked out again whenever the pipeline's history changes.
+    pub follows: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Timing {
     Once { arrival_ms: Millis, deadline_ms: Millis },
     Repeats(Recurrence),
 }
 
 /// What a run needs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Need {
     pub usual: Demand,
     /// Where it differs, by the day of the arrival in UTC, from 0 for Monday.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub on_days: BTreeMap<usize, Demand>,
     /// Once this many applications have succeeded, the run is over.
     pub jobs: u32,
@@ -51,7 +68,7 @@ impl From<Demand> for Need {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Definition {
     pub name: Option<String>,
     pub pipeline: Option<String>,
@@ -64,11 +81,10 @@ pub(crate) struct Definition {
     pub timing: Timing,
     pub need: Need,
     /// Where the need does not fit, its beginning is better than nothing.
-    #[serde(default)]
     pub or_less: bool,
-    /// The options of the estimate that it follows. The plan never reads them.
-    pub follows: Option<serde_json::Value>,
-    pub key: Option<Key>,
+    /// `None` where the need was given as a skyline or as stages.
+    pub sizing: Option<Sizing>,
+    pub key: Option<IdempotencyKey>,
 }
 
 impl Definition {
@@ -94,6 +110,11 @@ impl Definition {
             Timing::Once { .. } => None,
             Timing::Repeats(recurrence) => Some(recurrence),
         }
+    }
+
+    /// Whether it is resized as its pipeline's estimate changes.
+    pub fn follows(&self) -> bool {
+        self.sizing.as_ref().is_some_and(|sizing| sizing.follows)
     }
 
     /// What to call it.
@@ -128,9 +149,8 @@ pub(crate) struct Reservation {
     pub next_arrival_ms: Option<Millis>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Status {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum BookingStatus {
     Placed,
     /// Its run is over, and the rest was freed.
     Finished,
@@ -146,7 +166,7 @@ pub(crate) struct Booking {
     pub id: BookingId,
     /// From its arrival to its deadline. The whole shape lies within it.
     pub window: Range<Millis>,
-    pub status: Status,
+    pub status: BookingStatus,
     pub start_ms: Millis,
     /// Counted from `start_ms`. It is in the plan while the status is placed or finished.
     pub shape: Arc<Shape>,
@@ -158,8 +178,9 @@ pub(crate) struct Booking {
     pub extended: bool,
     /// Its run is behind, and there was no room to extend it.
     pub at_risk: bool,
-    /// Its deadline has passed, and whether applications were still live then.
+    /// Its deadline has passed.
     pub closed: bool,
+    /// Applications were still live at its deadline.
     pub late: bool,
 }
 
@@ -169,7 +190,7 @@ impl Booking {
     }
 
     pub fn in_plan(&self) -> bool {
-        matches!(self.status, Status::Placed | Status::Finished)
+        matches!(self.status, BookingStatus::Placed | BookingStatus::Finished)
     }
 
     pub fn has_begun(&self, now: Millis) -> bool {

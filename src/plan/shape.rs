@@ -1,10 +1,8 @@
 //! A skyline together with the containers that make it up.
 
-use serde::{Deserialize, Serialize};
-
 use crate::model::{Containers, Millis, Resources, Skyline, Span, Steps};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Shape {
     pub skyline: Skyline,
     /// What must pack onto the nodes. It may be less than the skyline, or nothing if no size is

@@ -1,35 +1,55 @@
-//! Lists the audit log.
+//! How each command to the engine reads in the audit log.
 
-use serde::{Deserialize, Serialize};
-use utoipa::IntoParams;
+use super::Caller;
+use crate::engine::{Command, Reply};
+use crate::model::{BookingId, word};
+use crate::store::AuditedChange;
 
-use super::{AuditEntry, Caller, Page, PageQuery, Result, Role, Service, now};
-use crate::model::time::Duration;
-
-#[derive(Debug, Serialize, Deserialize, IntoParams, clap::Args)]
-#[into_params(parameter_in = Query)]
-pub(crate) struct WhichChanges {
-    /// Only those that were made with this user's tokens
-    #[arg(long)]
-    pub user: Option<String>,
-    /// Only those since so long ago, like 7d
-    #[arg(long, value_name = "DURATION")]
-    #[param(inline)]
-    pub since: Option<Duration>,
+/// Its subject lacks what the reply will name, since a new thing has no id yet. Dry runs, heartbeats
+/// and the engine's own resizing are not audited.
+pub(super) fn draft(by: &Caller, command: &Command) -> Option<AuditedChange> {
+    let occurrence =
+        |id: &BookingId| format!("reservation {}, occurrence {}", id.reservation, id.occurrence);
+    let (action, subject) = match command {
+        Command::Submit(submission) => ("submit", format!("{:?}", submission.name)),
+        Command::Ask(..) => ("ask", String::new()),
+        Command::Release(id, container) => {
+            ("release", format!("application {id}, container {container}"))
+        }
+        Command::Finish(_, outcome) => ("finish", format!("as {}", word(outcome))),
+        Command::Reserve { replaces, definition, dry_run: false } => {
+            let action = if replaces.is_some() { "update" } else { "reserve" };
+            (action, format!("{:?}", definition.title()))
+        }
+        Command::Cancel(id) => ("cancel", format!("reservation {id}")),
+        Command::Skip(id) => ("skip", occurrence(id)),
+        Command::Unskip(id) => ("unskip", occurrence(id)),
+        Command::Move(id, _) => ("move", occurrence(id)),
+        Command::Drain { node, draining: true } => ("drain", format!("node {node:?}")),
+        Command::Drain { node, draining: false } => ("undrain", format!("node {node:?}")),
+        Command::RemoveNode(node) => ("remove-node", format!("node {node:?}")),
+        Command::Reconfigure(_) => ("reload", "the config".into()),
+        Command::AddMaintenance(_) => ("add-maintenance", String::new()),
+        Command::RemoveMaintenance(id) => ("remove-maintenance", format!("window {id}")),
+        Command::Reserve { dry_run: true, .. }
+        | Command::Follow { .. }
+        | Command::Heartbeat { .. } => return None,
+    };
+    Some(by.did(action, subject))
 }
 
-impl Service {
-    /// Oldest first.
-    pub fn audit(
-        &self,
-        by: &Caller,
-        which: &WhichChanges,
-        page: &PageQuery,
-    ) -> Result<Page<AuditEntry>> {
-        by.require(Role::Admin)?;
-        let (since, user) = (which.since.map_or(0, |ago| now() - ago.0), which.user.as_deref());
-        let fetch =
-            |from, limit| Ok(self.store.read(|tx| tx.audit_entries(from, since, user, limit))?);
-        page.fetch(|entry: &AuditEntry| entry.id, fetch)
-    }
+/// `None` if the command turned out to change nothing.
+pub(super) fn complete(draft: AuditedChange, reply: &Reply) -> Option<AuditedChange> {
+    let named = match reply {
+        Reply::Done | Reply::Node(_) => return Some(draft),
+        Reply::Reservation(accepted) if accepted.repeated => return None,
+        Reply::Reservation(accepted) => format!("reservation {}", accepted.reservation.id),
+        Reply::Application(id, _) => format!("application {id}"),
+        Reply::Maintenance(id) => format!("window {id}"),
+    };
+    let subject = match draft.subject.as_str() {
+        "" => named,
+        more => format!("{named}, {more}"),
+    };
+    Some(AuditedChange { subject, ..draft })
 }

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 
-use super::{DatabaseLock, beside, now};
+use super::{DatabaseLock, beside};
+use crate::model::Millis;
 use crate::model::time::Zone;
 use crate::store;
 
@@ -22,7 +23,7 @@ pub(crate) fn back_up(database: &Path, backup: &Path) -> Result<u64> {
 }
 
 /// The database that it replaces is kept, and its new name returned.
-pub(crate) fn restore(backup: &Path, database: &Path) -> Result<Option<PathBuf>> {
+pub(crate) fn restore(backup: &Path, database: &Path, now: Millis) -> Result<Option<PathBuf>> {
     let lock = DatabaseLock::open(database)?;
     if let Some(url) = lock.take()? {
         bail!("the server at {url} has {} open; stop it first", database.display());
@@ -35,7 +36,7 @@ pub(crate) fn restore(backup: &Path, database: &Path) -> Result<Option<PathBuf>>
     {
         fchown(restored.as_file(), Some(owner.uid()), Some(owner.gid()))?;
     }
-    let aside = beside(&database, &Zone::UTC.format(now(), "replaced-%Y%m%dT%H%M%S%3fZ"));
+    let aside = beside(&database, &Zone::UTC.format(now, "replaced-%Y%m%dT%H%M%S%3fZ"));
     // A write-ahead log that stayed behind would be played into the restored file.
     for suffix in ["-shm", "-wal", ""] {
         let [mut from, mut to] = [&database, &aside].map(|path| path.as_os_str().to_owned());

@@ -6,14 +6,14 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::Retention;
 use crate::estimate::Options;
 use crate::ingest::hadoop_xml;
 use crate::machine::Machine;
 use crate::model::time::{Duration, SECOND};
-use crate::model::{Millis, Resources};
+use crate::model::{BookingLimits, Millis, Resources};
 use crate::scheduler::{Cluster, NodeGroup, Queue, Timing};
 
 const MAX_BYTES: u64 = 32 << 20;
@@ -34,7 +34,7 @@ pub(crate) struct Config {
     /// The files that it was read from.
     #[serde(skip)]
     pub paths: Vec<PathBuf>,
-    /// The cluster is the default one even if the database remembers another.
+    /// Its cluster replaces the one that the database remembers, as a server's always does.
     #[serde(skip)]
     pub decides_cluster: bool,
 }
@@ -108,7 +108,7 @@ impl Config {
     }
 
     /// The keys that differ, of those that a server reads only when it starts.
-    pub(super) fn needs_restart(&self, running: &Self) -> Vec<String> {
+    pub fn needs_restart(&self, running: &Self) -> Vec<String> {
         let changed = [
             ("listen", self.listen != running.listen),
             ("require_tokens", self.require_tokens != running.require_tokens),
@@ -140,6 +140,41 @@ impl Config {
             );
         }
         Cluster { nodes, stand_in, queues, timing: self.scheduler.unwrap_or_default() }
+    }
+}
+
+/// How long things are kept. What has no age here is kept for ever.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Retention {
+    /// Runs that were submitted this long ago, like 400d, unless estimates still use them
+    #[arg(long, value_name = "AGE")]
+    pub runs: Option<Duration>,
+    /// Applications that ended this long ago, with their containers and output
+    #[arg(long, value_name = "AGE")]
+    pub applications: Option<Duration>,
+    /// Reservations that have been over this long, and events; 35d at least
+    #[arg(long, value_name = "AGE")]
+    pub reservations: Option<Duration>,
+    /// Entries of the audit log
+    #[arg(long, value_name = "AGE")]
+    pub audit: Option<Duration>,
+}
+
+impl Retention {
+    /// Its own ages, or if it has none the other's.
+    pub fn or(self, other: Self) -> Self {
+        if self == Self::default() { other } else { self }
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        match self.reservations {
+            Some(age) if age.0 < BookingLimits::MAX_WINDOW => Err(format!(
+                "reservations are kept for {} at least, since users' booking limits count them",
+                Duration(BookingLimits::MAX_WINDOW)
+            )),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -9,10 +9,15 @@ use crate::plan::Denial;
 use crate::store::StoreError;
 use crate::words::length;
 
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("{0}")]
     Invalid(String),
+    /// A part of a route's path is not the kind of id that belongs there.
+    #[error("there is no such route")]
+    UnknownRoute,
     #[error("there is no pipeline {0:?}")]
     UnknownPipeline(String),
     #[error("pipeline {:?} has no run {:?}", .0.pipeline, .0.run)]
@@ -53,6 +58,12 @@ pub(crate) enum Error {
     /// Nothing was changed.
     #[error("{0}")]
     Storage(String),
+}
+
+impl Error {
+    pub fn invalid(message: impl ToString) -> Self {
+        Self::Invalid(message.to_string())
+    }
 }
 
 impl From<Denial> for Error {

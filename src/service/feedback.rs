@@ -1,54 +1,33 @@
-//! Turns finished applications into history.
+//! Turns finished applications into history, and into their bookings' record.
+//!
+//! A booking is for one run, so its applications are that run's jobs. An application that tries a
+//! failed one again is a further attempt of the same job, so the run and the booking's record agree.
 
 use super::Result;
 use crate::engine::Engine;
-use crate::model::{Job, JobError, RunId, Source, Span, Status, Sums};
-use crate::scheduler::{Application, Event, unhindered};
-use crate::store::{StoredJob, Tx};
+use crate::model::{
+    ApplicationId, Attempt, BookingId, Cause, Job, JobError, MeasuredUse, Millis, RunId, Source,
+    Span, Sums,
+};
+use crate::scheduler::{Application, Event, Exit, Outcome, unhindered};
+use crate::store::{HistoryEdit, StoredJob, Tx};
 
-/// Adds the applications that have just ended to their bookings' record and their pipelines'
-/// history. A booking is for one run, so its applications are that run's jobs.
 pub(super) fn record_finished(tx: &Tx, engine: &Engine, events: &[Event]) -> Result<()> {
-    for event in events {
-        if let Event::Application(
-            application @ Application { booking: Some(booking), finish: Some(finish), .. },
-        ) = event
-        {
-            let mut used = Sums::default();
-            for Span { when, size, count } in tx.spans_of(application, finish.0)? {
-                used.add(&size, (when.end - when.start) as f64 * count as f64 / 1000.0);
-            }
-            tx.save_job_of(*booking, *finish, used)?;
-        }
-    }
     tx.edit_history(|history| {
         for event in events {
-            let Event::Application(
-                application @ Application {
-                    id,
-                    pipeline: Some(pipeline),
-                    start_ms: Some(_),
-                    finish: Some(_),
-                    ..
-                },
-            ) = event
-            else {
-                continue;
+            let Event::Application(application) = event else { continue };
+            let Some(finish) = application.finish else { continue };
+            let held = || tx.spans_of(application, finish.0);
+            let retried = match application.booking {
+                Some(booking) => add_to_booking(tx, booking, application, finish, &held()?)?,
+                None => None,
             };
-            let run = match application.booking {
-                None => format!("application-{id}"),
-                Some(booking) if booking.occurrence == 0 => {
-                    format!("reservation-{}", booking.reservation)
-                }
-                Some(booking) => {
-                    format!("reservation-{}-{}", booking.reservation, booking.occurrence)
-                }
-            };
-            let run = RunId { pipeline: pipeline.clone(), run };
-            match job(tx, engine, application)? {
-                Ok(job) => drop(history.put(&StoredJob { row: None, run, placed: true, job })?),
-                Err(error) => {
-                    tracing::warn!("application {id} is left out of the history: {error}")
+            if let (Some(pipeline), Some(_)) = (&application.pipeline, application.start_ms) {
+                let run = RunId { pipeline: pipeline.clone(), run: run_name(application) };
+                let job = job(tx, engine, application, held()?)?;
+                if let Err(error) = add_to_run(history, run, job, retried)? {
+                    let id = application.id;
+                    tracing::warn!("application {id} is left out of the history: {error}");
                 }
             }
         }
@@ -56,22 +35,97 @@ pub(super) fn record_finished(tx: &Tx, engine: &Engine, events: &[Event]) -> Res
     })
 }
 
-fn job(tx: &Tx, engine: &Engine, application: &Application) -> Result<Result<Job, JobError>> {
-    let (finish_ms, outcome) = application.finish.unwrap_or_default();
+/// Returns the application that this one tried again, if any.
+fn add_to_booking(
+    tx: &Tx,
+    booking: BookingId,
+    application: &Application,
+    (finish_ms, outcome): (Millis, Outcome),
+    held: &[Span],
+) -> Result<Option<ApplicationId>> {
+    let mut retried = None;
+    if application.start_ms.is_some() {
+        retried = retried_by(tx, booking, application)?;
+        retried.iter().try_for_each(|failed| tx.close_failure(*failed))?;
+        if outcome != Outcome::Succeeded {
+            tx.open_failure(booking, application.id)?;
+        }
+    }
+    let mut allocated = Sums::default();
+    for Span { when, size, count } in held {
+        allocated.add(size, (when.end - when.start) as f64 * *count as f64 / 1000.0);
+    }
+    let outcome = tx.open_failures(booking)?.first().map_or(outcome, |failed| failed.outcome);
+    tx.save_job_of(booking, (finish_ms, outcome), allocated)?;
+    Ok(retried)
+}
+
+/// An application retries one that had failed before it was submitted, if it has the same name, or
+/// if the run already has all the jobs that its reservation expects.
+fn retried_by(tx: &Tx, booking: BookingId, retry: &Application) -> Result<Option<ApplicationId>> {
+    let failures = tx.open_failures(booking)?;
+    let mut earlier = failures.iter().filter(|failed| failed.finish_ms <= retry.submit_ms);
+    if let Some(namesake) = earlier.clone().find(|failed| failed.name == retry.name) {
+        return Ok(Some(namesake.application));
+    }
+    let Some(oldest) = earlier.next() else { return Ok(None) };
+    let expected = tx.reservation(booking.reservation)?.map_or(1, |own| own.definition.need.jobs);
+    let jobs = tx.succeeded_before(booking, retry.id)? + failures.len() as u32;
+    Ok((jobs >= expected).then_some(oldest.application))
+}
+
+/// The inner error is that of a job past the limits.
+fn add_to_run(
+    history: &mut HistoryEdit,
+    run: RunId,
+    job: Result<Job, JobError>,
+    retried: Option<ApplicationId>,
+) -> Result<Result<(), JobError>> {
+    let earlier = retried.map(|failed| history.job_in_run(&run, &job_id(failed))).transpose()?;
+    let (row, job) = match earlier.flatten() {
+        Some(earlier) => (earlier.row, job.and_then(|retry| earlier.job.retried_as(retry))),
+        None => (None, job),
+    };
+    Ok(match job {
+        Ok(job) => Ok(_ = history.put(&StoredJob { row, run, placed: true, job })?),
+        Err(error) => Err(error),
+    })
+}
+
+fn job_id(application: ApplicationId) -> String {
+    format!("application-{application}")
+}
+
+fn run_name(application: &Application) -> String {
+    match application.booking {
+        None => job_id(application.id),
+        Some(BookingId { reservation, occurrence: 0 }) => format!("reservation-{reservation}"),
+        Some(BookingId { reservation, occurrence }) => {
+            format!("reservation-{reservation}-{occurrence}")
+        }
+    }
+}
+
+fn job(
+    tx: &Tx,
+    engine: &Engine,
+    application: &Application,
+    held: Vec<Span>,
+) -> Result<Result<Job, JobError>> {
     let mut job = Job {
-        id: format!("application-{}", application.id),
+        id: job_id(application.id),
         name: Some(application.name.clone()),
         user: application.user.clone(),
         queue: Some(application.queue.clone()),
         source: Source::Scheduler,
-        attempts: Status::from(outcome).into(),
+        attempts: attempt(tx, application)?.into(),
         submit_ms: application.submit_ms,
-        finish_ms,
+        finish_ms: application.finish.unwrap_or_default().0,
         gang: application.asks.iter().all(|ask| ask.request.gang),
         throttled: application.throttled,
         ..Job::default()
     };
-    if let Some(peak) = tx.peak_memory_mb(application.id)? {
+    if let Some(peak) = job.attempts.peak_memory_mb() {
         job.note("peak_memory_mb", &peak.to_string());
     }
     let wanted = match application.throttled {
@@ -80,7 +134,26 @@ fn job(tx: &Tx, engine: &Engine, application: &Application) -> Result<Result<Job
         }),
         false => Vec::new(),
     };
-    let held = tx.spans_of(application, finish_ms)?;
     let wanted = job.clone().holding(wanted);
     Ok(wanted.and_then(|wanted| Job { wanted: wanted.containers, ..job }.holding(held)))
+}
+
+fn attempt(tx: &Tx, application: &Application) -> Result<Attempt> {
+    let mut used = Vec::<MeasuredUse>::new();
+    for (request, peak) in tx.peak_memory_mb(application.id)? {
+        let size = &application.asks[request as usize].request.resources;
+        let peak_memory_mb = Some(peak.into());
+        match used.iter_mut().find(|known| known.size == *size) {
+            Some(known) => known.peak_memory_mb = known.peak_memory_mb.max(peak_memory_mb),
+            None => used.push(MeasuredUse { size: size.clone(), peak_memory_mb, cpu_ms: None }),
+        }
+    }
+    let cause = application.failure.as_ref().and_then(|failure| match failure.exit {
+        Exit::OutOfMemory => Some(Cause::OutOfMemory),
+        Exit::TimedOut => Some(Cause::Timeout),
+        Exit::Preempted => Some(Cause::Preempted),
+        Exit::Lost => Some(Cause::NodeFailure),
+        Exit::Released | Exit::Failed => None,
+    });
+    Ok(Attempt { status: application.finish.unwrap_or_default().1.into(), cause, used })
 }

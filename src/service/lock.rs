@@ -28,6 +28,14 @@ impl DatabaseLock {
         file.map(Self).with_context(|| format!("cannot open {} for writing", database.display()))
     }
 
+    /// The URL of the server that has a database open, if any has. It creates no file.
+    pub fn server_of(database: &Path) -> io::Result<Option<String>> {
+        match File::open(beside(database, "lock")) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            file => Self(file?).share(),
+        }
+    }
+
     /// Takes the lock for a command, or returns the URL of the server that has it.
     pub fn share(&self) -> io::Result<Option<String>> {
         loop {

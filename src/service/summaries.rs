@@ -4,19 +4,19 @@
 
 use std::collections::HashMap;
 use std::sync::mpsc;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use rayon::prelude::*;
-
-use super::{Error, Result, ScheduleOptions, Service};
+use super::estimator::Estimator;
+use super::{Result, schedules};
+use crate::clock::Clock;
 use crate::estimate::{Estimate, Options};
 use crate::model::time::{DAY, HOUR};
 use crate::model::{Millis, Resource, Schedule, Skyline};
-use crate::store::Version;
+use crate::store::{PipelineVersion, Store};
 
 /// How long a caller waits for those that are out of date.
-const PATIENCE: Duration = Duration::from_millis(400);
+const RENEWAL_TIMEOUT: Duration = Duration::from_millis(400);
 const BATCH: usize = 32;
 const POINTS: usize = 60;
 
@@ -47,30 +47,37 @@ pub(crate) struct Summaries {
     pub pending: usize,
 }
 
-#[derive(Default)]
-pub(super) struct Cache {
-    known: Mutex<HashMap<String, (Version, Arc<Summary>)>>,
+/// Each pipeline's summary, with the version of the pipeline that it is of.
+type Known = HashMap<String, (PipelineVersion, Arc<Summary>)>;
+
+pub(crate) struct Summariser {
+    store: Arc<Store>,
+    estimator: Arc<Estimator>,
+    clock: Clock,
+    known: Mutex<Known>,
     /// Held by the one thread that renews them.
     renewing: Mutex<()>,
 }
 
-impl Service {
+impl Summariser {
+    pub(super) fn new(store: Arc<Store>, estimator: Arc<Estimator>, clock: Clock) -> Self {
+        Self { store, estimator, clock, known: Mutex::default(), renewing: Mutex::default() }
+    }
+
     pub fn summaries(self: &Arc<Self>) -> Result<Summaries> {
         let pipelines = self.store.read(|tx| tx.versions())?;
         let stale = self.stale(&pipelines);
-        if !stale.is_empty() && self.summaries.renewing.try_lock().is_ok() {
-            let (service, (done, finished)) = (self.clone(), mpsc::channel::<()>());
+        if !stale.is_empty() && self.renewing.try_lock().is_ok() {
+            let (summariser, (done, finished)) = (self.clone(), mpsc::channel::<()>());
             std::thread::spawn(move || {
-                let (_done, Ok(_turn)) = (done, service.summaries.renewing.try_lock()) else {
-                    return;
-                };
-                (stale.chunks(BATCH).try_for_each(|batch| service.summarise(batch)))
+                let (_done, Ok(_turn)) = (done, summariser.renewing.try_lock()) else { return };
+                (stale.chunks(BATCH).try_for_each(|batch| summariser.renew(batch)))
                     .unwrap_or_else(|error| tracing::warn!("summarising pipelines: {error}"));
             });
-            _ = finished.recv_timeout(PATIENCE);
+            _ = finished.recv_timeout(RENEWAL_TIMEOUT);
         }
         let pending = self.stale(&pipelines).len();
-        let mut known = self.summaries.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.known();
         known.retain(|name, _| pipelines.binary_search_by(|(live, _)| live.cmp(name)).is_ok());
         let summary = |(pipeline, _): (String, _)| match known.get(&pipeline) {
             Some((_, summary)) => summary.clone(),
@@ -79,45 +86,49 @@ impl Service {
         Ok(Summaries { all: pipelines.into_iter().map(summary).collect(), pending })
     }
 
-    fn stale(&self, pipelines: &[(String, Version)]) -> Vec<(String, Version)> {
-        let known = self.summaries.known.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_stale = |(name, version): &&(String, Version)| {
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn stale(&self, pipelines: &[(String, PipelineVersion)]) -> Vec<(String, PipelineVersion)> {
+        let known = self.known();
+        let is_stale = |(name, version): &&(String, PipelineVersion)| {
             known.get(name).is_none_or(|(had, _)| had != version)
         };
         pipelines.iter().filter(is_stale).cloned().collect()
     }
 
-    fn summarise(&self, batch: &[(String, Version)]) -> Result<()> {
-        let names = batch.iter().map(|(name, _)| name.clone()).collect();
-        let estimates = self.estimate_each(names, &self.settings(&Options::default())?)?;
-        let summary =
-            |((name, version), (_, estimate)): (&(String, Version), (String, Result<Estimate>))| {
-                let view = match self.pipeline(name, &ScheduleOptions::default()) {
-                    Err(Error::UnknownPipeline(_)) => return Ok(None),
-                    view => view?,
-                };
-                let times = self.store.read(|tx| tx.submissions(name, Schedule::RUNS))?;
-                let span = times.last().zip(times.first()).map_or(0, |(last, first)| last - first);
-                let daily =
-                    times.len().saturating_sub(1) as f64 * DAY as f64 / span.max(DAY) as f64;
-                let summary = Summary {
-                    pipeline: view.pipeline,
-                    runs: view.runs,
-                    last_submit_ms: view.last_submit_ms,
-                    schedule: view.schedule,
-                    outline: estimate.ok().map(|estimate| Outline::new(&estimate, daily)),
-                };
-                Ok(Some((name.clone(), (version.clone(), Arc::new(summary)))))
-            };
-        let new: Vec<_> = self
-            .solvers
-            .install(|| batch.par_iter().zip(estimates).map(summary).collect::<Result<_>>())?;
-        self.summaries
-            .known
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .extend(new.into_iter().flatten());
+    fn renew(&self, batch: &[(String, PipelineVersion)]) -> Result<()> {
+        let names: Vec<_> = batch.iter().map(|(name, _)| name.clone()).collect();
+        let settings = self.estimator.settings(&Options::default())?;
+        let estimates = self.estimator.estimate_each(&names, &settings)?;
+        let histories = self.estimator.solve_each(&names, |name| self.history(name));
+        for (((name, version), estimate), history) in batch.iter().zip(estimates).zip(histories) {
+            let Some((summary, runs_a_day)) = history? else { continue };
+            let outline = estimate.ok().map(|estimate| Outline::new(&estimate, runs_a_day));
+            let summary = Arc::new(Summary { outline, ..summary });
+            self.known().insert(name.clone(), (version.clone(), summary));
+        }
         Ok(())
+    }
+
+    /// A summary without its estimate, and how often a day the pipeline has run.
+    fn history(&self, name: &str) -> Result<Option<(Summary, f64)>> {
+        self.store.read(|tx| {
+            let Some(row) = tx.pipeline(name)? else { return Ok(None) };
+            let times = tx.submissions(name, Schedule::RUNS)?;
+            let span = times.last().zip(times.first()).map_or(0, |(last, first)| last - first);
+            let runs_a_day =
+                times.len().saturating_sub(1) as f64 * DAY as f64 / span.max(DAY) as f64;
+            let summary = Summary {
+                pipeline: row.name,
+                runs: row.runs,
+                last_submit_ms: row.last_submit_ms,
+                schedule: schedules::detect(tx, name, None, self.clock.now())?,
+                outline: None,
+            };
+            Ok(Some((summary, runs_a_day)))
+        })
     }
 }
 

@@ -139,7 +139,7 @@ impl<'a> Replay<'a> {
                 timing: Timing::Once { arrival_ms: work.submit_ms, deadline_ms },
                 need: need.clone(),
                 or_less: true,
-                follows: None,
+                sizing: None,
                 key: None,
             };
             let accepted = self.engine.reserve(None, definition, false);

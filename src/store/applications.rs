@@ -4,13 +4,13 @@ use std::ops::RangeInclusive;
 
 use rusqlite::{Params, params};
 
-use super::codec::{Json, Word};
+use super::records::{Json, Word};
 use super::{Result, Tx};
 use crate::model::{ApplicationId, BookingId, Millis, ReservationId};
 use crate::scheduler::{Application, ApplicationState, Ask, Container, Event, Request};
 
 /// An application with its live containers.
-type Whole = (Application, Vec<Container>);
+type WithContainers = (Application, Vec<Container>);
 
 /// Every part must match.
 #[derive(Clone, Debug, Default)]
@@ -23,7 +23,7 @@ pub(crate) struct ApplicationFilter {
 }
 
 impl Tx<'_> {
-    pub fn application(&self, id: ApplicationId) -> Result<Option<Whole>> {
+    pub fn application(&self, id: ApplicationId) -> Result<Option<WithContainers>> {
         Ok(self.applications_where("id = ?", [id.0])?.pop())
     }
 
@@ -38,7 +38,7 @@ impl Tx<'_> {
         filter: &ApplicationFilter,
         from: Option<ApplicationId>,
         limit: usize,
-    ) -> Result<Vec<Whole>> {
+    ) -> Result<Vec<WithContainers>> {
         let ApplicationFilter { states, user, queue, submitted, finished } = filter;
         let ends =
             |range: &Option<RangeInclusive<Millis>>| range.clone().map(|r| r.into_inner()).unzip();
@@ -68,38 +68,42 @@ impl Tx<'_> {
         )
     }
 
-    pub(super) fn live_applications(&self) -> Result<Vec<Whole>> {
+    pub(super) fn live_applications(&self) -> Result<Vec<WithContainers>> {
         self.applications_where("finish_ms IS NULL", [])
     }
 
-    fn applications_where(&self, clause: &str, params: impl Params) -> Result<Vec<Whole>> {
-        let heads =
-            self.all(&format!("SELECT * FROM applications WHERE {clause}"), params, |row| {
-                let outcome = row.get::<_, Option<Word<_>>>("outcome")?.map(|word| word.0);
-                let reservation = row.get::<_, Option<_>>("reservation_id")?.map(ReservationId);
-                let occurrence = row.get("occurrence")?;
-                Ok(Application {
-                    id: ApplicationId(row.get("id")?),
-                    name: row.get("name")?,
-                    queue: row.get("queue")?,
-                    user: row.get("user")?,
-                    pipeline: row.get("pipeline")?,
-                    booking: reservation.map(|reservation| BookingId { reservation, occurrence }),
-                    priority: row.get("priority")?,
-                    submit_ms: row.get("submit_ms")?,
-                    start_ms: row.get("start_ms")?,
-                    finish: row.get::<_, Option<_>>("finish_ms")?.zip(outcome),
-                    failure: row.get::<_, Option<Json<_>>>("failure")?.map(|json| json.0),
-                    throttled: row.get("throttled")?,
-                    asks: Vec::new(),
-                })
-            })?;
-        let whole = |head: Application| {
+    fn applications_where(&self, clause: &str, params: impl Params) -> Result<Vec<WithContainers>> {
+        let sql = format!(
+            "SELECT id, name, queue, user, pipeline, reservation_id, occurrence, priority,
+                 submit_ms, start_ms, finish_ms, outcome, failure, throttled
+             FROM applications WHERE {clause}"
+        );
+        let heads = self.all(&sql, params, |row| {
+            let outcome = row.get::<_, Option<Word<_>>>("outcome")?.map(|word| word.0);
+            let reservation = row.get::<_, Option<_>>("reservation_id")?.map(ReservationId);
+            let occurrence = row.get("occurrence")?;
+            Ok(Application {
+                id: ApplicationId(row.get("id")?),
+                name: row.get("name")?,
+                queue: row.get("queue")?,
+                user: row.get("user")?,
+                pipeline: row.get("pipeline")?,
+                booking: reservation.map(|reservation| BookingId { reservation, occurrence }),
+                priority: row.get("priority")?,
+                submit_ms: row.get("submit_ms")?,
+                start_ms: row.get("start_ms")?,
+                finish: row.get::<_, Option<_>>("finish_ms")?.zip(outcome),
+                failure: row.get::<_, Option<Json<_>>>("failure")?.map(|json| Box::new(json.0)),
+                throttled: row.get("throttled")?,
+                asks: Vec::new(),
+            })
+        })?;
+        let complete = |head: Application| {
             let application = Application { asks: self.asks(head.id)?, ..head };
             let containers = self.live_containers(&application)?;
             Ok((application, containers))
         };
-        heads.into_iter().map(whole).collect()
+        heads.into_iter().map(complete).collect()
     }
 
     /// A request's progress follows from its containers. Each number that was given out is served,
@@ -131,7 +135,8 @@ impl Tx<'_> {
         match event {
             Event::Application(application) => self.save_application(application),
             Event::Asked { application, index, ask } => self.execute(
-                "INSERT INTO requests VALUES (?, ?, ?, ?)",
+                "INSERT INTO requests (application_id, position, asked_ms, body)
+                 VALUES (?, ?, ?, ?)",
                 params![application.0, *index as i64, ask.asked_ms, Json(&ask.request)],
             ),
             Event::Started(new) => self.execute(
@@ -152,7 +157,7 @@ impl Tx<'_> {
             ),
             Event::Ended { container, at, exit } => self.execute(
                 "UPDATE containers SET end_ms = max(?, start_ms), exit = ? WHERE id = ?",
-                params![at, Word(exit), container.0],
+                params![at, Word(*exit), container.0],
             ),
             Event::Node(node) => self.save_node(node),
             Event::NodeRemoved(name) => self.execute("DELETE FROM nodes WHERE name = ?", [name]),
@@ -182,7 +187,7 @@ impl Tx<'_> {
                 app.start_ms,
                 finish_ms,
                 outcome.map(Word),
-                app.failure.as_ref().map(Json),
+                app.failure.as_deref().map(Json),
                 app.throttled,
             ],
         )

@@ -11,9 +11,16 @@ use crate::model::{Millis, TokenId};
 /// A change that somebody made.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct AuditEntry {
-    /// Rises in the order of the changes. It is given when the entry is stored.
+    /// Rises in the order of the changes.
     pub id: i64,
     pub at: Timestamp,
+    #[serde(flatten)]
+    pub change: AuditedChange,
+}
+
+/// Who did what.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct AuditedChange {
     /// The user of the token, if there was one and it names one.
     pub user: Option<String>,
     pub token: Option<TokenId>,
@@ -28,11 +35,12 @@ pub(crate) struct AuditEntry {
 }
 
 impl Tx<'_> {
-    pub fn audit(&self, entry: &AuditEntry) -> Result<()> {
-        let AuditEntry { at, user, token, origin, action, subject, .. } = entry;
+    pub fn audit(&self, now: Millis, change: &AuditedChange) -> Result<()> {
+        let AuditedChange { user, token, origin, action, subject } = change;
         self.execute(
-            "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-            params![at.0, user, token.map(|id| id.0), origin, action, subject],
+            "INSERT INTO audit (at_ms, user, token_id, origin, action, subject)
+             VALUES (?, ?, ?, ?, ?, ?)",
+            params![now, user, token.map(|id| id.0), origin, action, subject],
         )
         .map(drop)
     }
@@ -46,13 +54,18 @@ impl Tx<'_> {
         limit: usize,
     ) -> Result<Vec<AuditEntry>> {
         self.all(
-            "SELECT * FROM audit WHERE id >= ?1 AND at_ms >= ?2 AND (?3 IS NULL OR user = ?3)
+            "SELECT id, at_ms, user, token_id, origin, action, subject FROM audit
+             WHERE id >= ?1 AND at_ms >= ?2 AND (?3 IS NULL OR user = ?3)
              ORDER BY id LIMIT ?4",
             params![from, since, user, limit as i64],
             |row| {
                 let (id, at, user, token, origin, action, subject) = row.try_into()?;
                 let (at, token) = (Timestamp(at), Option::map(token, TokenId));
-                Ok(AuditEntry { id, at, user, token, origin, action, subject })
+                Ok(AuditEntry {
+                    id,
+                    at,
+                    change: AuditedChange { user, token, origin, action, subject },
+                })
             },
         )
     }

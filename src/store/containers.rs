@@ -1,12 +1,10 @@
 //! Containers, live and ended, and what their commands printed.
 
 use rusqlite::{Params, params};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
-use super::codec::Word;
+use super::records::Word;
 use super::{Result, Tx};
-use crate::model::{ApplicationId, ContainerId, Millis, Span};
+use crate::model::{ApplicationId, ContainerId, Millis, Span, Stream};
 use crate::scheduler::{Application, Container, Ending, Exit};
 
 pub(crate) struct ContainerRow {
@@ -14,13 +12,6 @@ pub(crate) struct ContainerRow {
     pub end: Option<(Millis, Exit)>,
     pub exit_code: Option<i32>,
     pub peak_memory_mb: Option<u32>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Stream {
-    Stdout,
-    Stderr,
 }
 
 /// Some bytes of a container's output.
@@ -73,9 +64,15 @@ impl Tx<'_> {
             .collect()
     }
 
-    /// The most that any one of an application's containers was seen to use.
-    pub fn peak_memory_mb(&self, id: ApplicationId) -> Result<Option<u32>> {
-        self.value("SELECT max(peak_memory_mb) FROM containers WHERE application_id = ?", [id.0])
+    /// For each of an application's requests that an agent measured, by its position: the most
+    /// that any one of its containers used. An agent reports 0 for a command that it never sampled.
+    pub fn peak_memory_mb(&self, id: ApplicationId) -> Result<Vec<(u32, u32)>> {
+        self.all(
+            "SELECT request, max(peak_memory_mb) FROM containers
+             WHERE application_id = ? AND peak_memory_mb > 0 GROUP BY request",
+            [id.0],
+            |row| row.try_into(),
+        )
     }
 
     /// The application of a container, if that is the one that began on `node` at `start_ms`.
@@ -105,13 +102,20 @@ impl Tx<'_> {
         let Chunk { container, stream, offset, bytes } = chunk;
         let stored: u32 = self.value(
             "SELECT coalesce(max(length), 0) FROM output WHERE (container_id, stream) = (?, ?)",
-            params![container.0, Word(stream)],
+            params![container.0, Word(*stream)],
         )?;
         let new = bytes.get(stored.saturating_sub(*offset) as usize..).unwrap_or_default();
         if !new.is_empty() {
             self.execute(
-                "INSERT INTO output VALUES (NULL, ?, ?, ?, ?, ?)",
-                params![application.0, container.0, Word(stream), offset + bytes.len() as u32, new],
+                "INSERT INTO output (application_id, container_id, stream, length, bytes)
+                 VALUES (?, ?, ?, ?, ?)",
+                params![
+                    application.0,
+                    container.0,
+                    Word(*stream),
+                    offset + bytes.len() as u32,
+                    new
+                ],
             )?;
         }
         Ok(())
@@ -136,7 +140,11 @@ impl Tx<'_> {
         clause: &str,
         params: impl Params,
     ) -> Result<Vec<ContainerRow>> {
-        let sql = format!("SELECT * FROM containers WHERE application_id = ? AND {clause}");
+        let sql = format!(
+            "SELECT id, request, number, node, start_ms, preempt_ms, end_ms, exit, exit_code,
+                 peak_memory_mb
+             FROM containers WHERE application_id = ? AND {clause}"
+        );
         self.all(&sql, params, |row| {
             let ask = row.get::<_, u32>("request")? as usize;
             let exit = row.get::<_, Option<Word<_>>>("exit")?.map(|word| word.0);

@@ -48,7 +48,9 @@ impl Tx<'_> {
     pub fn set_deliveries(&self, target: &str, all: &[Delivery]) -> Result<()> {
         self.execute("DELETE FROM deliveries WHERE target = ?", [target])?;
         all.iter().try_for_each(|Delivery { name, id, start, end, digest }| {
-            let sql = "INSERT OR IGNORE INTO deliveries VALUES (?, ?, ?, ?, ?, ?)";
+            let sql =
+                "INSERT OR IGNORE INTO deliveries (name, target, id, start_ms, end_ms, digest)
+                       VALUES (?, ?, ?, ?, ?, ?)";
             self.execute(sql, params![name, target, id, start.0, end.0, digest]).map(drop)
         })
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rusqlite::params;
 
-use super::codec::Json;
+use super::records::Json;
 use super::{Result, Tx};
 use crate::engine::{Changes, Snapshot};
 use crate::model::{ApplicationId, ContainerId, MaintenanceId, Millis, ReservationId};
@@ -37,7 +37,7 @@ impl Tx<'_> {
     }
 
     pub fn snapshot(&self, cluster: &Cluster, now: Millis) -> Result<Snapshot> {
-        let memory =
+        let longest_average =
             cluster.queues.values().map(|queue| queue.booking_limits.window.0).max().unwrap_or(0);
         let last_id = |table| {
             self.value("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = ?", [table])
@@ -45,7 +45,7 @@ impl Tx<'_> {
         Ok(Snapshot {
             nodes: self.nodes()?,
             maintenance: self.maintenance(now)?,
-            calendar: self.calendar(now - memory)?,
+            calendar: self.calendar(now - longest_average)?,
             last_maintenance: MaintenanceId(last_id("maintenance_windows")?),
             applications: self.live_applications()?,
             last_reservation: ReservationId(last_id("reservations")?),
@@ -60,7 +60,7 @@ impl Tx<'_> {
         for (id, window) in &changes.maintenance {
             match window {
                 Some(window) => self.execute(
-                    "INSERT INTO maintenance_windows VALUES (?, ?, ?)",
+                    "INSERT INTO maintenance_windows (id, end_ms, body) VALUES (?, ?, ?)",
                     params![id.0, window.end.0, Json(window)],
                 ),
                 None => self.execute("DELETE FROM maintenance_windows WHERE id = ?", [id.0]),
@@ -103,7 +103,8 @@ impl Tx<'_> {
         let NodeRecord { spec: NodeSpec { name, rack, label, capacity }, agent, draining, lost } =
             node;
         self.execute(
-            "INSERT OR REPLACE INTO nodes VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO nodes (name, rack, label, capacity, agent, draining, lost)
+             VALUES (?, ?, ?, ?, ?, ?, ?)",
             params![name, rack, label, Json(capacity), agent, draining, lost],
         )
     }

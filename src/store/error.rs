@@ -2,16 +2,13 @@
 
 use rusqlite::ErrorCode;
 
-use super::MIGRATIONS;
-
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StoreError {
     #[error(
-        "it was written by a newer Skyline (format {found}; this one reads up to {}), and was left \
-         untouched",
-        MIGRATIONS.len()
+        "it was written by a newer Skyline (format {found}; this one reads up to {newest_known}), \
+         and was left untouched"
     )]
-    Newer { found: i64 },
+    Newer { found: i64, newest_known: usize },
     #[error("it is some other program's database, and was left untouched")]
     Foreign,
     #[error("it is not a database, or its start is damaged; it was left untouched")]
@@ -40,15 +37,6 @@ impl From<rusqlite::Error> for StoreError {
             Some(ErrorCode::DatabaseCorrupt) => Self::Damaged(error.to_string()),
             Some(ErrorCode::NotADatabase) => Self::NotADatabase,
             _ => Self::Other(error.to_string()),
-        }
-    }
-}
-
-impl From<rusqlite_migration::Error> for StoreError {
-    fn from(error: rusqlite_migration::Error) -> Self {
-        match error {
-            rusqlite_migration::Error::RusqliteError { err, .. } => err.into(),
-            other => Self::Other(other.to_string()),
         }
     }
 }

@@ -1,15 +1,18 @@
-//! Stored estimates, pins and calibrations.
+//! Pinned estimates, and the caches of estimates and calibrations.
 
 use rusqlite::params;
 
-use super::codec::Json;
+use super::records::{Cached, Json};
 use super::{Result, Tx};
 use crate::estimate::{Calibration, Estimate, Settings};
+
+/// Cached rows of any other build are never read. `build.rs` sets it.
+const CODE_VERSION: &str = env!("SKYLINE_CODE_VERSION");
 
 /// How many different settings keep their estimates, in each pipeline, and their calibrations.
 const KEPT_SETTINGS: i64 = 16;
 
-pub(crate) struct StoredEstimate {
+pub(crate) struct CachedEstimate {
     pub estimate: Estimate,
     /// Its pipeline's runs have not changed since.
     pub same_history: bool,
@@ -18,20 +21,29 @@ pub(crate) struct StoredEstimate {
 }
 
 impl Tx<'_> {
-    /// The estimate last made with these settings.
-    pub fn estimate(&self, pipeline: &str, settings: &Settings) -> Result<Option<StoredEstimate>> {
+    /// The estimate that this build last made with these settings.
+    pub fn estimate(&self, pipeline: &str, settings: &Settings) -> Result<Option<CachedEstimate>> {
         self.first(
             "SELECT body, estimates.revision = pipelines.revision, calibration
              FROM pipelines JOIN estimates ON pipeline_id = pipelines.id
-             WHERE name = ? AND settings = ?",
-            params![pipeline, Json(settings)],
+             WHERE name = ? AND settings = ? AND code_version = ?",
+            params![pipeline, Json(settings), CODE_VERSION],
             |row| {
-                Ok(StoredEstimate {
-                    estimate: row.get::<_, Json<_>>(0)?.0,
+                Ok(CachedEstimate {
+                    estimate: row.get::<_, Cached<_>>(0)?.0,
                     same_history: row.get(1)?,
                     calibration: row.get(2)?,
                 })
             },
+        )
+    }
+
+    /// Whether any build has made an estimate with these settings.
+    pub fn was_estimated(&self, pipeline: &str, settings: &Settings) -> Result<bool> {
+        self.value(
+            "SELECT count(*) FROM pipelines JOIN estimates ON pipeline_id = pipelines.id
+             WHERE name = ? AND settings = ?",
+            params![pipeline, Json(settings)],
         )
     }
 
@@ -45,9 +57,17 @@ impl Tx<'_> {
         estimate: &Estimate,
     ) -> Result<()> {
         self.execute(
-            "INSERT OR REPLACE INTO estimates (pipeline_id, settings, revision, calibration, body)
-             SELECT id, ?, revision, ?, ? FROM pipelines WHERE name = ? AND revision = ?",
-            params![Json(settings), calibration, Json(estimate), pipeline, revision],
+            "INSERT OR REPLACE INTO estimates
+                 (pipeline_id, settings, revision, calibration, body, code_version)
+             SELECT id, ?, revision, ?, ?, ? FROM pipelines WHERE name = ? AND revision = ?",
+            params![
+                Json(settings),
+                calibration,
+                Cached(estimate),
+                CODE_VERSION,
+                pipeline,
+                revision
+            ],
         )?;
         self.execute(
             "DELETE FROM estimates WHERE id IN (
@@ -82,14 +102,14 @@ impl Tx<'_> {
     pub fn calibration_version(&self, settings: &Settings) -> Result<Option<i64>> {
         self.first(
             "SELECT version FROM calibrations, state
-             WHERE settings = ? AND history_revision < expires",
-            [Json(settings)],
+             WHERE settings = ? AND history_revision < expires AND code_version = ?",
+            params![Json(settings), CODE_VERSION],
             |row| row.get(0),
         )
     }
 
     pub fn calibration(&self, version: i64) -> Result<Calibration> {
-        Ok(self.value::<Json<_>>("SELECT body FROM calibrations WHERE version = ?", [version])?.0)
+        Ok(self.value::<Cached<_>>("SELECT body FROM calibrations WHERE version = ?", [version])?.0)
     }
 
     /// The history revision, which counts changes to runs, and the number of runs.
@@ -108,9 +128,9 @@ impl Tx<'_> {
         calibration: &Calibration,
     ) -> Result<i64> {
         let version = self.value(
-            "INSERT OR REPLACE INTO calibrations (settings, expires, body)
-             VALUES (?, ?, ?) RETURNING version",
-            params![Json(settings), expires, Json(calibration)],
+            "INSERT OR REPLACE INTO calibrations (settings, expires, body, code_version)
+             VALUES (?, ?, ?, ?) RETURNING version",
+            params![Json(settings), expires, Cached(calibration), CODE_VERSION],
         )?;
         self.execute(
             "DELETE FROM calibrations WHERE version IN (

@@ -2,7 +2,7 @@
 
 use rusqlite::params;
 
-use super::codec::{Json, Word};
+use super::records::{Json, Word};
 use super::{Result, Tx};
 use crate::model::time::Timestamp;
 use crate::model::{Millis, ReservationId};
@@ -18,14 +18,14 @@ impl Tx<'_> {
         limit: usize,
     ) -> Result<Vec<(i64, Notice)>> {
         let sql = format!(
-            "SELECT * FROM events
+            "SELECT id, at_ms, kind, reservation_id, occurrences, detail FROM events
              WHERE id >= ?1 AND {} AND kind IN (SELECT value FROM json_each(?3))
              ORDER BY id LIMIT ?4",
             if reservation.is_some() { "reservation_id = ?2" } else { "?2 IS NULL" }
         );
         self.all(
             &sql,
-            params![from, reservation.map(|id| id.0), Json(kinds), limit as i64],
+            params![from, reservation.map(|id| id.0), Json(&kinds.to_vec()), limit as i64],
             |row| {
                 let (id, at, Word(kind), reservation, Json(occurrences), detail) =
                     row.try_into()?;
@@ -42,8 +42,9 @@ impl Tx<'_> {
     pub(super) fn save_notice(&self, notice: &Notice) -> Result<()> {
         let Notice { at, kind, reservation, occurrences, detail } = notice;
         self.execute(
-            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)",
-            params![at.0, Word(kind), reservation.0, Json(occurrences), detail],
+            "INSERT INTO events (at_ms, kind, reservation_id, occurrences, detail)
+             VALUES (?, ?, ?, ?, ?)",
+            params![at.0, Word(*kind), reservation.0, Json(occurrences), detail],
         )
         .map(drop)
     }

@@ -1,48 +1,18 @@
 //! Reads pipelines, runs and jobs.
 
-use rusqlite::{Params, Row, params};
+use rusqlite::{Params, params};
 use serde::{Deserialize, Serialize};
 
-use super::codec::{Json, Word};
 use super::{Result, Tx};
 use crate::estimate::HOURLY_FORTNIGHT;
 use crate::model::time::DAY;
-use crate::model::{Job, Millis, Run, RunId, Status};
+use crate::model::{Millis, Run, RunId};
 
-/// The columns that [`job_from`] reads, at the start of a row.
-pub(super) const JOB_COLUMNS: &str = "jobs.job, jobs.cluster, jobs.name, jobs.user, jobs.queue, \
-    jobs.source, jobs.status, jobs.submit_ms, jobs.start_ms, jobs.finish_ms, jobs.input_bytes, \
-    jobs.gang, jobs.throttled, jobs.details, jobs.containers, jobs.identity, \
-    jobs.wanted";
-
-pub(super) fn job_from(row: &Row) -> rusqlite::Result<Job> {
-    Ok(Job {
-        id: row.get(0)?,
-        cluster: row.get(1)?,
-        name: row.get(2)?,
-        user: row.get(3)?,
-        queue: row.get(4)?,
-        source: row.get::<_, Word<_>>(5)?.0,
-        attempts: row.get::<_, Word<Status>>(6)?.0.into(),
-        submit_ms: row.get(7)?,
-        start_ms: row.get(8)?,
-        finish_ms: row.get(9)?,
-        input_bytes: row.get(10)?,
-        gang: row.get(11)?,
-        throttled: row.get(12)?,
-        details: row.get::<_, Json<_>>(13)?.0,
-        containers: row.get::<_, Json<_>>(14)?.0,
-        identity: row.get(15)?,
-        wanted: row.get::<_, Json<_>>(16)?.0,
-        ..Job::default()
-    })
-}
-
-/// Long enough to have two weekends in it.
-pub(super) const FORTNIGHT: Millis = 15 * DAY;
+/// It is 15 days, so that wherever it begins it has two whole weekends in it.
+pub(super) const TWO_WEEKENDS: Millis = 15 * DAY;
 
 /// A pipeline's revision, and its pin as it is stored.
-pub(crate) type Version = (i64, Option<String>);
+pub(crate) type PipelineVersion = (i64, Option<String>);
 
 pub(crate) struct PipelineRow {
     pub name: String,
@@ -78,13 +48,17 @@ impl Tx<'_> {
         )
     }
 
+    pub fn pipeline(&self, name: &str) -> Result<Option<PipelineRow>> {
+        Ok(self.pipelines(name, 1)?.pop().filter(|row| row.name == name))
+    }
+
     /// The history revision at which a pipeline last changed; `None` if there is no such pipeline.
     pub fn revision(&self, pipeline: &str) -> Result<Option<i64>> {
         self.first("SELECT revision FROM pipelines WHERE name = ?", [pipeline], |row| row.get(0))
     }
 
     /// Every pipeline, by name.
-    pub fn versions(&self) -> Result<Vec<(String, Version)>> {
+    pub fn versions(&self) -> Result<Vec<(String, PipelineVersion)>> {
         let sql = "SELECT name, revision, pinned FROM pipelines ORDER BY name";
         self.all(sql, [], |row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?))))
     }
@@ -157,8 +131,8 @@ impl Tx<'_> {
             )
         };
         let mut runs = newest(true, 0, 0, last)?;
-        let fortnight_ago = runs.first().map_or(0, |run| run.submit_ms() - FORTNIGHT);
-        runs.extend(newest(true, fortnight_ago, last, HOURLY_FORTNIGHT)?);
+        let since = runs.first().map_or(0, |run| run.submit_ms() - TWO_WEEKENDS);
+        runs.extend(newest(true, since, last, HOURLY_FORTNIGHT)?);
         runs.extend(newest(false, 0, 0, last)?);
         runs.sort_by_cached_key(|run| (run.submit_ms(), run.id.run.clone()));
         Ok(runs)
@@ -185,14 +159,8 @@ impl Tx<'_> {
             params,
             |row| row.try_into(),
         )?;
-        let jobs =
-            format!("SELECT {JOB_COLUMNS} FROM jobs WHERE run_id = ? ORDER BY submit_ms, job");
         let with_jobs = |(row, pipeline, run, excluded)| {
-            Ok(Run {
-                id: RunId { pipeline, run },
-                excluded,
-                jobs: self.all(&jobs, [row], job_from)?,
-            })
+            Ok(Run { id: RunId { pipeline, run }, excluded, jobs: self.jobs_of_run(row)? })
         };
         heads.into_iter().map(with_jobs).collect()
     }

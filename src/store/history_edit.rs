@@ -10,8 +10,8 @@ use rusqlite::{Params, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::codec::{Json, Word};
-use super::history::{JOB_COLUMNS, job_from};
+use super::jobs::{MORE, job_from, select_jobs};
+use super::records::{Cached, Word};
 use super::{Result, StoreError, Tx};
 use crate::model::{Job, Run, RunId, Source};
 
@@ -51,30 +51,33 @@ impl Tx<'_> {
     }
 }
 
-fn select_jobs(clause: &str) -> String {
-    format!(
-        "SELECT {JOB_COLUMNS}, jobs.id, placed, pipelines.name, runs.name
-         FROM jobs JOIN runs ON runs.id = run_id JOIN pipelines ON pipelines.id = pipeline_id
-         WHERE {clause}"
+fn select_stored_jobs(condition: &str) -> String {
+    select_jobs(
+        ", jobs.id, placed, pipelines.name, runs.name",
+        &format!(
+            "JOIN runs ON runs.id = run_id JOIN pipelines ON pipelines.id = pipeline_id
+             WHERE {condition}"
+        ),
     )
 }
 
 impl HistoryEdit<'_> {
     pub fn job_with_identity(&self, identity: &str) -> Result<Option<StoredJob>> {
-        static SQL: LazyLock<String> = LazyLock::new(|| select_jobs("identity = ?"));
+        static SQL: LazyLock<String> = LazyLock::new(|| select_stored_jobs("identity = ?"));
         Ok(self.jobs(&SQL, [identity])?.pop())
     }
 
     pub fn job_in_run(&self, run: &RunId, job: &str) -> Result<Option<StoredJob>> {
-        static SQL: LazyLock<String> =
-            LazyLock::new(|| select_jobs("pipelines.name = ? AND runs.name = ? AND job = ?"));
+        static SQL: LazyLock<String> = LazyLock::new(|| {
+            select_stored_jobs("pipelines.name = ? AND runs.name = ? AND job = ?")
+        });
         Ok(self.jobs(&SQL, [&run.pipeline, &run.run, job])?.pop())
     }
 
     /// A batch of the jobs whose run is derived from their name, in order of row.
     pub fn unplaced_jobs(&self, after_row: i64) -> Result<Vec<StoredJob>> {
         self.jobs(
-            &select_jobs("jobs.id > ? AND NOT placed ORDER BY jobs.id LIMIT 1000"),
+            &select_stored_jobs("jobs.id > ? AND NOT placed ORDER BY jobs.id LIMIT 1000"),
             [after_row],
         )
     }
@@ -83,9 +86,9 @@ impl HistoryEdit<'_> {
         self.tx.all(sql, params, |row| {
             Ok(StoredJob {
                 job: job_from(row)?,
-                row: row.get(17)?,
-                placed: row.get(18)?,
-                run: RunId { pipeline: row.get(19)?, run: row.get(20)? },
+                row: row.get(MORE)?,
+                placed: row.get(MORE + 1)?,
+                run: RunId { pipeline: row.get(MORE + 2)?, run: row.get(MORE + 3)? },
             })
         })
     }
@@ -100,45 +103,7 @@ impl HistoryEdit<'_> {
             self.stale_runs.insert(old_run);
         }
         let run = self.run_for(run, job, excluded)?;
-        let values = params![
-            row,
-            run,
-            job.identity,
-            placed,
-            job.id,
-            job.cluster,
-            job.name,
-            job.user,
-            job.queue,
-            Word(job.source),
-            Word(job.status()),
-            job.submit_ms,
-            job.start_ms,
-            job.finish_ms,
-            job.input_bytes,
-            job.gang,
-            job.throttled,
-            Json(&job.details),
-            Json(&job.containers),
-            Json(&job.wanted),
-        ];
-        let sql = if row.is_some() {
-            "UPDATE jobs SET
-                 (run_id, identity, placed, job, cluster, name, user, queue, source, status,
-                  submit_ms, start_ms, finish_ms, input_bytes, gang, throttled, details,
-                  containers, wanted)
-               = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11,
-                  ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20)
-             WHERE id = ?1"
-        } else {
-            "INSERT INTO jobs
-                 (id, run_id, identity, placed, job, cluster, name, user, queue, source, status,
-                  submit_ms, start_ms, finish_ms, input_bytes, gang, throttled, details,
-                  containers, wanted)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        };
-        self.tx.execute(sql, values)?;
-        Ok(row.unwrap_or_else(|| self.tx.0.last_insert_rowid()))
+        self.tx.save_job(*row, run, *placed, job)
     }
 
     /// Removes a run's jobs, and the run too unless it gets others. False if there is no such run.
@@ -173,7 +138,7 @@ impl HistoryEdit<'_> {
         self.tx.first(
             "SELECT body FROM fragments WHERE identity = ? AND source = ?",
             params![identity, Word(source)],
-            |row| Ok(row.get::<_, Json<T>>(0)?.0),
+            |row| Ok(row.get::<_, Cached<T>>(0)?.0),
         )
     }
 
@@ -186,8 +151,8 @@ impl HistoryEdit<'_> {
     ) -> Result<()> {
         match body {
             Some(body) => self.tx.execute(
-                "INSERT OR REPLACE INTO fragments VALUES (?, ?, ?)",
-                params![identity, Word(source), Json(body)],
+                "INSERT OR REPLACE INTO fragments (identity, source, body) VALUES (?, ?, ?)",
+                params![identity, Word(source), Cached(body)],
             ),
             None => self.tx.execute(
                 "DELETE FROM fragments WHERE identity = ? AND source = ?",
@@ -241,7 +206,7 @@ impl HistoryEdit<'_> {
              VALUES (?, ?, ?, ?, ?)",
             params![pipeline, id.run, excluded, job.submit_ms, whole],
         )?;
-        Ok(tx.0.last_insert_rowid())
+        Ok(tx.last_row())
     }
 
     fn settle(self) -> Result<()> {
@@ -249,18 +214,14 @@ impl HistoryEdit<'_> {
         let changed_runs = (new_runs + stale_runs.len()) as i64;
         for run in stale_runs {
             changed_pipelines.insert(tx.value("SELECT pipeline_id FROM runs WHERE id = ?", [run])?);
-            tx.execute(
-                "DELETE FROM runs
-                 WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM jobs WHERE run_id = ?1)",
-                [run],
-            )?;
-            tx.execute(
-                "UPDATE runs SET (submit_ms, whole) = (
-                     SELECT min(submit_ms), min(status = 'succeeded') AND max(containers != '[]')
-                     FROM jobs WHERE run_id = ?1)
-                 WHERE id = ?1",
-                [run],
-            )?;
+            let jobs = tx.jobs_of_run(run)?;
+            match jobs.first() {
+                Some(first) => tx.execute(
+                    "UPDATE runs SET (submit_ms, whole) = (?, ?) WHERE id = ?",
+                    params![first.submit_ms, Run::would_be_whole(&jobs), run],
+                ),
+                None => tx.execute("DELETE FROM runs WHERE id = ?", [run]),
+            }?;
         }
         if !changed_pipelines.is_empty() {
             tx.execute("UPDATE state SET history_revision = history_revision + ?", [changed_runs])?;

@@ -1,23 +1,28 @@
 //! SQLite: the only place with SQL.
 //!
 //! One connection writes, in WAL mode with `synchronous=FULL`, so a commit survives a crash. Others
-//! read, each from one consistent snapshot, and never wait for the writer.
+//! read, each from one consistent snapshot, and never wait for the writer. Every statement names its
+//! columns, and every structured value is stored as one of the [`records`].
 
 mod applications;
 mod audit;
 mod backup;
-mod codec;
 mod containers;
 mod deliveries;
 mod engine;
 mod error;
 mod estimates;
 mod events;
+mod failures;
+mod format;
 mod history;
 mod history_edit;
+mod jobs;
+mod records;
 mod reservations;
 mod retention;
 mod tokens;
+mod tx;
 
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
@@ -26,32 +31,26 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, Params, Row, TransactionBehavior};
-use rusqlite_migration::{M, Migrations};
+use rusqlite::{Connection, TransactionBehavior};
 
 pub(crate) use applications::ApplicationFilter;
-pub(crate) use audit::AuditEntry;
+pub(crate) use audit::{AuditEntry, AuditedChange};
 pub(crate) use backup::copy;
-pub(crate) use containers::{Chunk, ContainerRow, Stream};
+pub(crate) use containers::{Chunk, ContainerRow};
 pub(crate) use deliveries::Delivery;
 pub(crate) use error::StoreError;
-pub(crate) use history::{PipelineRow, RunCursor, Version};
+pub(crate) use history::{PipelineRow, PipelineVersion, RunCursor};
 pub(crate) use history_edit::{HistoryEdit, StoredJob};
 pub(crate) use reservations::{BookingRow, ReservationFilter};
 pub(crate) use retention::Aged;
-pub(crate) use tokens::{Role, Token};
-
-/// Never edit one that has been released: add another.
-const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("../../migrations/0001_initial.sql"))];
-
-/// "SKYL", which tells our files from other SQLite databases.
-const APPLICATION_ID: i32 = 0x534B_594C;
+pub(crate) use tokens::Token;
+pub(crate) use tx::Tx;
 
 /// How long to wait for another process's lock before saying so. A server then gives up, since the
 /// commands that could hold it for longer send their work to the server.
-const PATIENCE: Duration = Duration::from_secs(2);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 /// Long enough for one command to wait out another's large import.
-const LONG_PATIENCE: Duration = Duration::from_secs(60);
+const LONG_LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 
 const IDLE_READERS: usize = 8;
 
@@ -69,10 +68,7 @@ impl Store {
         // It will hold commands, their environment and their output. SQLite reports any failure.
         _ = File::options().write(true).create_new(true).mode(0o600).open(path);
         let mut writer = connect(path)?;
-        if format(&writer)? < MIGRATIONS.len() as i64 {
-            writer.pragma_update(None, "application_id", APPLICATION_ID)?;
-            Migrations::from_slice(MIGRATIONS).to_latest(&mut writer)?;
-        }
+        format::upgrade(&mut writer)?;
         writer.pragma_update(None, "journal_mode", "WAL")?;
         writer.pragma_update(None, "synchronous", "FULL")?;
         writer.pragma_update(None, "foreign_keys", true)?;
@@ -83,8 +79,13 @@ impl Store {
     /// Reads the whole file, so that a server never writes to a damaged one.
     pub fn prepare_to_serve(&self) -> Result<()> {
         let writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
-        writer.busy_timeout(PATIENCE)?;
-        check(&writer, "quick_check")
+        writer.busy_timeout(LOCK_TIMEOUT)?;
+        format::check(&writer, "quick_check")
+    }
+
+    #[cfg(test)]
+    pub fn writer_is_free(&self) -> bool {
+        self.writer.try_lock().is_ok()
     }
 
     pub fn read<T, E: From<StoreError>>(
@@ -140,65 +141,11 @@ fn connect(path: &Path) -> Result<Connection> {
 fn wait_for_lock(attempts: i32) -> bool {
     const PAUSE: Duration = Duration::from_millis(20);
     let waited = PAUSE * attempts.unsigned_abs();
-    if waited == PATIENCE {
-        tracing::warn!("another program has the database locked; waiting up to {LONG_PATIENCE:?}");
+    if waited == LOCK_TIMEOUT {
+        tracing::warn!(
+            "another program has the database locked; waiting up to {LONG_LOCK_TIMEOUT:?}"
+        );
     }
     std::thread::sleep(PAUSE);
-    waited < LONG_PATIENCE
-}
-
-/// How many migrations a database of ours has had: none if it is empty.
-fn format(connection: &Connection) -> Result<i64> {
-    let (found, owner, tables): (i64, i32, i64) = connection.query_row(
-        "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema)
-         FROM pragma_user_version, pragma_application_id",
-        [],
-        |row| row.try_into(),
-    )?;
-    if owner != APPLICATION_ID && (found, owner, tables) != (0, 0, 0) {
-        Err(StoreError::Foreign)
-    } else if found > MIGRATIONS.len() as i64 {
-        Err(StoreError::Newer { found })
-    } else {
-        Ok(found)
-    }
-}
-
-fn check(connection: &Connection, pragma: &str) -> Result<()> {
-    let verdict: String = connection.pragma_query_value(None, pragma, |row| row.get(0))?;
-    let flaw = verdict.lines().find(|line| !line.starts_with("***")).filter(|line| *line != "ok");
-    flaw.map_or(Ok(()), |flaw| Err(StoreError::Damaged(flaw.into())))
-}
-
-/// A transaction. Its queries are in the files beside this one.
-pub(crate) struct Tx<'a>(rusqlite::Transaction<'a>);
-
-impl Tx<'_> {
-    /// Returns how many rows changed.
-    fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
-        Ok(self.0.prepare_cached(sql)?.execute(params)?)
-    }
-
-    fn all<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        Ok(self.0.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
-    }
-
-    fn first<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Option<T>> {
-        Ok(self.0.prepare_cached(sql)?.query_map(params, read)?.next().transpose()?)
-    }
-
-    /// The first column of a query that always has a row.
-    fn value<T: rusqlite::types::FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
-        Ok(self.0.prepare_cached(sql)?.query_row(params, |row| row.get(0))?)
-    }
+    waited < LONG_LOCK_TIMEOUT
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rusqlite::{Params, params};
 
-use super::codec::{Json, Word};
+use super::records::{Json, Word};
 use super::{Result, Tx};
 use crate::model::{BookingId, Millis, ReservationId, Sums};
 use crate::plan::{Booking, Entries, Reservation, Shape};
@@ -32,8 +32,9 @@ impl Tx<'_> {
         Ok(self.reservations_where("id = ?", [id.0])?.pop())
     }
 
-    pub fn reservation_with_key(&self, key: &str) -> Result<Option<Reservation>> {
-        Ok(self.reservations_where("request_key = ?", [key])?.pop())
+    /// Those whose key has this name, oldest first. Each user has at most one.
+    pub fn reservations_with_key(&self, name: &str) -> Result<Vec<Reservation>> {
+        self.reservations_where("request_key = ? ORDER BY id", [name])
     }
 
     /// In order of id, from the first that is `from` or later.
@@ -51,6 +52,11 @@ impl Tx<'_> {
              ORDER BY id LIMIT ?5",
             params![from.0, filter.pipeline, filter.queue, filter.open, limit as i64],
         )
+    }
+
+    pub fn has_open_reservations(&self) -> Result<bool> {
+        let open = ReservationFilter { open: true, ..ReservationFilter::default() };
+        Ok(!self.reservations(&open, ReservationId(0), 1)?.is_empty())
     }
 
     /// Those whose pipeline has changed since they were last given its estimate, with its revision.
@@ -126,7 +132,7 @@ impl Tx<'_> {
         self.execute(
             "UPDATE bookings SET (finish_ms, outcome, used) = (?3, ?4, ?5)
              WHERE reservation_id = ?1 AND occurrence = ?2",
-            params![id.reservation.0, id.occurrence, at, Word(outcome), Json(used)],
+            params![id.reservation.0, id.occurrence, at, Word(outcome), Json(&used)],
         )
         .map(drop)
     }
@@ -183,7 +189,13 @@ impl Tx<'_> {
     fn bookings_where(&self, clause: &str, params: impl Params) -> Result<Vec<BookingRow>> {
         // A reservation's occurrences mostly have one shape, which is parsed and kept once.
         let mut last = (String::new(), Arc::<Shape>::default());
-        self.all(&format!("SELECT * FROM bookings WHERE {clause}"), params, |row| {
+        let sql = format!(
+            "SELECT reservation_id, occurrence, arrival_ms, deadline_ms, status, start_ms, shape,
+                 undersized, claimed, jobs_done, extended, at_risk, closed, late, finish_ms,
+                 outcome, used
+             FROM bookings WHERE {clause}"
+        );
+        self.all(&sql, params, |row| {
             if row.get_ref(6)?.as_str()? != last.0 {
                 last = (row.get(6)?, row.get::<_, Json<_>>(6)?.0);
             }
@@ -217,7 +229,10 @@ impl Tx<'_> {
             next_arrival_ms,
         } = reservation;
         self.execute(
-            "INSERT INTO reservations VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL, ?7, ?8, ?9, ?10)
+            "INSERT INTO reservations
+                 (id, definition, request_key, pipeline, queue, follows, accepted_ms, cancelled,
+                  last_occurrence, next_arrival_ms)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
              ON CONFLICT (id) DO UPDATE
              SET (definition, pipeline, follows, accepted_ms, cancelled, last_occurrence,
                   next_arrival_ms) = (?2, ?4, ?6, ?7, ?8, ?9, ?10)",
@@ -227,7 +242,7 @@ impl Tx<'_> {
                 definition.key.as_ref().map(|key| &key.name),
                 definition.pipeline,
                 definition.queue,
-                definition.follows.is_some() && !cancelled,
+                definition.follows() && !cancelled,
                 accepted_ms,
                 cancelled,
                 last_occurrence,
@@ -240,7 +255,9 @@ impl Tx<'_> {
     fn save_booking(&self, booking: &Booking) -> Result<usize> {
         self.execute(
             "INSERT INTO bookings
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, NULL, NULL, '{}')
+                 (reservation_id, occurrence, arrival_ms, deadline_ms, status, start_ms, shape,
+                  undersized, claimed, jobs_done, extended, at_risk, closed, late)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)
              ON CONFLICT DO UPDATE
              SET (arrival_ms, deadline_ms, status, start_ms, shape, undersized, claimed, jobs_done,
                   extended, at_risk, closed, late)

@@ -2,8 +2,8 @@
 
 use rusqlite::named_params;
 
-use super::codec::Json;
-use super::history::FORTNIGHT;
+use super::history::TWO_WEEKENDS;
+use super::records::Json;
 use super::{Result, Tx};
 use crate::model::Millis;
 
@@ -12,8 +12,8 @@ const BATCH: i64 = 500;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Aged {
-    /// A pipeline that is in use keeps this many of its newest whole runs, however old, and the
-    /// fortnight before the newest.
+    /// A pipeline that is in use keeps this many of its newest whole runs, however old, and those
+    /// of the two weekends before the newest.
     Runs {
         kept: usize,
     },
@@ -44,7 +44,7 @@ impl Aged {
                      submit_ms < (SELECT submit_ms FROM runs
                                   WHERE pipeline_id = old.pipeline_id AND whole AND NOT excluded
                                   ORDER BY submit_ms DESC LIMIT 1 OFFSET {kept} - 1)
-                     AND submit_ms < (SELECT max(submit_ms) - {FORTNIGHT} FROM runs
+                     AND submit_ms < (SELECT max(submit_ms) - {TWO_WEEKENDS} FROM runs
                                       WHERE pipeline_id = old.pipeline_id AND whole AND NOT excluded)
                      OR (SELECT pinned IS NULL
                              AND NOT EXISTS (SELECT 1 FROM runs WHERE pipeline_id = pipelines.id
@@ -74,7 +74,7 @@ impl Tx<'_> {
     /// The most runs that an open reservation has asked its estimate to learn from.
     pub fn longest_history_followed(&self) -> Result<usize> {
         let sql = format!(
-            "SELECT coalesce(max(definition ->> '$.follows.estimate.last'), 0)
+            "SELECT coalesce(max(definition ->> '$.sizing.options.last'), 0)
              FROM reservations WHERE follows AND {OPEN}"
         );
         Ok(self.first(&sql, [], |row| row.get::<_, u32>(0))?.unwrap_or_default() as usize)
@@ -99,7 +99,8 @@ impl Tx<'_> {
         let rows = format!(
             "{table} AS old WHERE id IN (SELECT value FROM json_each(:ids)) AND {condition}"
         );
-        let params = named_params! {":ids": Json(ids), ":before": before};
+        let ids = ids.to_vec();
+        let params = named_params! {":ids": Json(&ids), ":before": before};
         let Aged::Runs { .. } = kind else {
             return self.execute(&format!("DELETE FROM {rows}"), params);
         };

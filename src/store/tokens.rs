@@ -1,26 +1,15 @@
 //! Tokens, of which only hashes are kept.
 
+use std::collections::BTreeSet;
+
 use rusqlite::{Params, params};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::codec::Word;
+use super::records::{Json, Word};
 use super::{Result, Tx};
 use crate::model::time::Timestamp;
-use crate::model::{Millis, TokenId};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Role {
-    /// Look, and change nothing
-    Read,
-    /// Also change the history, and the user's own reservations and applications
-    Write,
-    /// Send heartbeats, and nothing else
-    Agent,
-    /// Do anything
-    Admin,
-}
+use crate::model::{Millis, Role, TokenId};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Token {
@@ -28,6 +17,9 @@ pub(crate) struct Token {
     /// Null for the server's own, which may act for any user.
     pub user: Option<String>,
     pub role: Role,
+    /// The only nodes that it may send heartbeats for. With none, it may send them for any.
+    #[serde(default)]
+    pub nodes: BTreeSet<String>,
     pub created: Timestamp,
     pub revoked: Option<Timestamp>,
 }
@@ -43,12 +35,13 @@ impl Tx<'_> {
         self.tokens_where("id >= ? ORDER BY id LIMIT ?", [from.0, limit as i64])
     }
 
-    /// One without a user revokes the last such.
+    /// A token without a user is the server's own, and revokes the one before it.
     pub fn add_token(
         &self,
         hash: &[u8],
         user: Option<String>,
         role: Role,
+        nodes: BTreeSet<String>,
         now: Millis,
     ) -> Result<Token> {
         if user.is_none() {
@@ -58,10 +51,11 @@ impl Tx<'_> {
             )?;
         }
         let id = self.value(
-            "INSERT INTO tokens VALUES (NULL, ?, ?, ?, ?, NULL) RETURNING id",
-            params![hash, user, Word(role), now],
+            "INSERT INTO tokens (hash, user, role, nodes, created_ms) VALUES (?, ?, ?, ?, ?)
+             RETURNING id",
+            params![hash, user, Word(role), Json(&nodes), now],
         )?;
-        Ok(Token { id: TokenId(id), user, role, created: Timestamp(now), revoked: None })
+        Ok(Token { id: TokenId(id), user, role, nodes, created: Timestamp(now), revoked: None })
     }
 
     /// False if there is no such token.
@@ -71,12 +65,13 @@ impl Tx<'_> {
     }
 
     fn tokens_where(&self, clause: &str, params: impl Params) -> Result<Vec<Token>> {
-        let sql =
-            format!("SELECT id, user, role, created_ms, revoked_ms FROM tokens WHERE {clause}");
+        let sql = format!(
+            "SELECT id, user, role, nodes, created_ms, revoked_ms FROM tokens WHERE {clause}"
+        );
         self.all(&sql, params, |row| {
-            let (id, user, Word(role), created, revoked) = row.try_into()?;
+            let (id, user, Word(role), Json(nodes), created, revoked) = row.try_into()?;
             let (created, revoked) = (Timestamp(created), Option::map(revoked, Timestamp));
-            Ok(Token { id: TokenId(id), user, role, created, revoked })
+            Ok(Token { id: TokenId(id), user, role, nodes, created, revoked })
         })
     }
 }

@@ -95,7 +95,7 @@ fn a_command_on_a_served_database_goes_to_its_server() {
 #[test]
 fn a_database_that_is_newer_or_foreign_is_refused_untouched() {
     let site = Site::new();
-    site.json(&["runs"]);
+    site.json(&["regroup"]);
     let edit = |name, sql| {
         rusqlite::Connection::open(site.path(name)).unwrap().execute_batch(sql).unwrap()
     };
@@ -140,4 +140,41 @@ fn names_from_logs_cannot_command_the_terminal() {
         let text = site.text(command);
         assert!(text.contains("\\u{1b}[2Jetl") && !text.contains('\x1b'), "{text}");
     }
+}
+
+#[test]
+fn a_command_that_only_reads_says_when_there_is_no_database_and_makes_none() {
+    let site = Site::new();
+    site.write("runs.csv", history("etl", 2));
+    for (command, status, json) in [
+        ("pipelines", 0, "[]\n"),
+        ("estimate --all", 0, "[]\n"),
+        ("reservations", 0, "[]\n"),
+        ("estimate etl", 1, ""),
+        ("output 1", 1, ""),
+    ] {
+        let arguments: Vec<_> = command.split(' ').chain(["--db", "typo.db", "--json"]).collect();
+        let done = site.command(&arguments).output().unwrap();
+        assert_eq!(
+            (done.status.code(), &*done.stdout),
+            (Some(status), json.as_bytes()),
+            "{command}"
+        );
+        assert!(String::from_utf8(done.stderr).unwrap().contains("typo.db"), "{command}");
+    }
+    assert_eq!(site.json(&["import", "runs.csv", "--dry-run", "--db", "typo.db"])["added"], 3);
+    assert_eq!(std::fs::read_dir(site.path("")).unwrap().count(), 2);
+}
+
+#[test]
+fn replacing_a_reservation_keeps_the_flags_that_are_not_repeated() {
+    let site = Site::new();
+    let reserve = |more: &str| {
+        let command = format!("reserve --stage duration=1m,memory_mb=64 --deadline {more}");
+        let booked = site.json(&command.split(' ').collect::<Vec<_>>());
+        ["name", "priority", "placement"].map(|key| booked[key].to_string()).join(" ")
+    };
+    assert_eq!(reserve("1h --name load --priority 7 --placement latest"), r#""load" 7 "latest""#);
+    assert_eq!(reserve("2h --replace 1"), r#""load" 7 "latest""#);
+    assert_eq!(reserve("2h --replace 1 --priority 0"), r#""load" 0 "latest""#);
 }

@@ -20,14 +20,52 @@ fn assert_keeps(old: &Value, new: &Value, at: &str) {
     }
 }
 
+fn open(name: &str) -> impl std::io::Read {
+    let file = File::open(fixture(&format!("formats/database-1.{name}.gz"))).unwrap();
+    flate2::read::GzDecoder::new(file)
+}
+
+fn site_of_format_1() -> Site {
+    let site = Site::new();
+    std::io::copy(&mut open("db"), &mut File::create(site.path("skyline.db")).unwrap()).unwrap();
+    site
+}
+
+fn number(site: &Site, query: &str) -> i64 {
+    site.sqlite().query_row(query, [], |row| row.get(0)).unwrap()
+}
+
+#[test]
+fn an_upgrade_that_stops_half_way_leaves_format_1_whole() {
+    let site = site_of_format_1();
+    // The migration has made tables and changed rows by the time that it trips over this.
+    site.sqlite().execute_batch("ALTER TABLE tokens ADD COLUMN nodes TEXT").unwrap();
+    assert!(site.error(&["pipelines"]).contains("duplicate column"));
+    assert_eq!(number(&site, "PRAGMA user_version"), 1);
+    assert_eq!(number(&site, "SELECT count(*) FROM sqlite_schema WHERE name = 'job_extras'"), 0);
+    assert_eq!(number(&site, "SELECT count(definition -> 'sizing') FROM reservations"), 0);
+
+    site.sqlite().execute_batch("ALTER TABLE tokens DROP COLUMN nodes").unwrap();
+    let commands = [(); 4].map(|()| site.spawn(&["rules"]));
+    assert_eq!(commands.map(|command| command.output().0), [0; 4], "they race to upgrade it");
+    assert_eq!(number(&site, "PRAGMA user_version"), 2);
+}
+
+#[test]
+fn an_upgrade_recovers_the_confidence_that_a_reservation_had_from_its_config() {
+    let site = site_of_format_1();
+    let as_if_configured =
+        "UPDATE estimates SET settings = json_set(settings, '$.confidence', 0.999)";
+    site.sqlite().execute_batch(as_if_configured).unwrap();
+    site.json(&["rules"]);
+    let confident = "SELECT count(*) FROM reservations
+                     WHERE follows AND definition ->> '$.sizing.options.confidence' = 0.999";
+    assert!(number(&site, confident) > 0);
+}
+
 #[test]
 fn a_database_of_format_1_answers_as_it_did_and_goes_on() {
-    let site = Site::new();
-    let open = |name: &str| {
-        let file = File::open(fixture(&format!("formats/database-1.{name}.gz"))).unwrap();
-        flate2::read::GzDecoder::new(file)
-    };
-    std::io::copy(&mut open("db"), &mut File::create(site.path("skyline.db")).unwrap()).unwrap();
+    let site = site_of_format_1();
     let saved: Value = serde_json::from_reader(open("json")).unwrap();
     site.write("cluster.toml", saved["config"].as_str().unwrap());
     let bearer = format!("Bearer {}", saved["token"].as_str().unwrap());

@@ -35,8 +35,9 @@ fn a_nightly_pipeline_meets_every_deadline_through_growth_a_clock_change_and_a_l
     let by_six = Some(Window::By("06:00".parse().unwrap()));
     nightly.timing =
         Timing::Repeats(Recurrence { window: by_six, ..nightly.recurrence().unwrap().clone() });
-    let nightly =
-        world.book(Definition { priority: 1, follows: Some(true.into()), ..nightly }).unwrap();
+    let nightly = world
+        .book(Definition { priority: 1, sizing: crate::testing::following(), ..nightly })
+        .unwrap();
     // A rival for the same hours, which needs more than one rack.
     let rival = repeating(
         Demand::whole(&shape(&[(3600, 9)]), vec![slots(1)]).unwrap(),

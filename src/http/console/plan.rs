@@ -1,17 +1,23 @@
 //! The pages of plans and reservations, and their forms.
 
-use actix_web::web::{Form, Path, Query, ServiceConfig};
+use actix_web::web::{self, Form, ServiceConfig};
 use actix_web::{get, post};
 
-use super::{Reply, Viewer, go_to};
+use super::replies::{PageReply, Viewer, go_to};
+use crate::api::calendar::{self, GET_PLAN, WhichPlan};
+use crate::api::exports::{EXPORT, WhatToExport};
+use crate::api::reservations::{
+    CANCEL, CHANGE_OCCURRENCE, GET_RESERVATION, LIST_OCCURRENCES, OccurrenceChange,
+    WhichOccurrences,
+};
+use crate::api::{Json, PageQuery, Path, Query};
 use crate::console::{plan, reservation};
 use crate::estimate::Options;
 use crate::export::Target;
-use crate::http::{Problem, Shared, call};
-use crate::model::{BookingId, ReservationId};
-use crate::service::{
-    Caller, Error, OccurrenceChange, PageQuery, WhatToExport, WhichOccurrences, WhichPlan,
-};
+use crate::http::problem::Problem;
+use crate::http::state::Shared;
+use crate::model::ReservationId;
+use crate::service::{Caller, Error};
 
 const LISTED: usize = 20;
 
@@ -20,44 +26,59 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 }
 
 #[get("/plan")]
-async fn show_plan(state: Shared, viewer: Viewer, Query(query): Query<plan::Query>) -> Reply {
-    let window = query.window(&viewer.0).map_err(Problem::invalid)?;
-    let view = call(&state, move |service| {
-        let plans = service.plans()?;
+async fn show_plan(
+    state: Shared,
+    by: Caller,
+    viewer: Viewer,
+    web::Query(query): web::Query<plan::Query>,
+) -> PageReply {
+    let now = state.service.clock.now();
+    let window = query.window(&viewer.0, now).map_err(Problem::invalid)?;
+    let view = state.run(move |service| {
+        let plans = calendar::plans(service)?;
         let none = || Error::Invalid("no queue is reservable, so there is no plan".into());
         let (queue, label) = match &query.queue {
             Some(queue) => (queue.clone(), query.label.clone()),
             None => plans.first().cloned().ok_or_else(none)?,
         };
         let (from, to) = (Some(window.start), Some(window.end));
-        let plan = service.plan(WhichPlan { queue: Some(queue), label, from, to })?;
-        Ok(plan::View { query, plans, plan, at_risk: service.at_risk(LISTED)? })
+        let plan = GET_PLAN.call(
+            service,
+            &by,
+            Query(WhichPlan { queue: Some(queue), label, from, to }),
+        )?;
+        Ok(plan::View { query, plans, plan, at_risk: calendar::at_risk(service, LISTED)? })
     });
-    viewer.show(plan::page(&view.await?, &viewer.0))
+    viewer.show(plan::page(&view.await?, &viewer.0, now))
 }
 
 #[get("/reservations/{id}")]
-async fn show_reservation(state: Shared, viewer: Viewer, id: Path<ReservationId>) -> Reply {
-    let view = call(&state, move |service| {
-        let export = |target: Target| {
+async fn show_reservation(
+    state: Shared,
+    by: Caller,
+    viewer: Viewer,
+    id: web::Path<ReservationId>,
+) -> PageReply {
+    let view = state.run(move |service| {
+        let export = |&target: &Target| {
             let what = WhatToExport { reservation: Some(*id), ..target.into() };
-            service.export(what, &Options::default()).ok()
+            EXPORT.call(service, &by, (Query(what), Query(Options::default()))).ok()
         };
+        let listed =
+            (Path(*id), Query(WhichOccurrences::default()), Query(PageQuery::first(LISTED)));
         Ok(reservation::View {
-            reservation: service.reservation(*id)?,
-            occurrences: service
-                .occurrences(*id, &WhichOccurrences::default(), &PageQuery::first(LISTED))?
-                .items,
-            exports: Target::ALL.into_iter().filter_map(export).collect(),
+            reservation: GET_RESERVATION.call(service, &by, Path(*id))?,
+            occurrences: LIST_OCCURRENCES.call(service, &by, listed)?.items,
+            exports: Target::ALL.iter().filter_map(export).collect(),
         })
     });
-    viewer.show(reservation::page(&view.await?, &viewer.0))
+    viewer.show(reservation::page(&view.await?, &viewer.0, state.service.clock.now()))
 }
 
 #[post("/reservations/{id}/cancel")]
-async fn cancel(state: Shared, by: Caller, id: Path<ReservationId>) -> Reply {
+async fn cancel(state: Shared, by: Caller, id: web::Path<ReservationId>) -> PageReply {
     let id = *id;
-    call(&state, move |service| service.cancel(&by, id)).await?;
+    state.call(by, &CANCEL, Path(id)).await?;
     go_to(format!("/reservations/{id}"))
 }
 
@@ -65,11 +86,10 @@ async fn cancel(state: Shared, by: Caller, id: Path<ReservationId>) -> Reply {
 async fn skip(
     state: Shared,
     by: Caller,
-    path: Path<(ReservationId, u32)>,
+    path: web::Path<(ReservationId, u32)>,
     Form(change): Form<OccurrenceChange>,
-) -> Reply {
+) -> PageReply {
     let (reservation, occurrence) = *path;
-    let id = BookingId { reservation, occurrence };
-    call(&state, move |service| service.change_occurrence(&by, id, change)).await?;
+    state.call(by, &CHANGE_OCCURRENCE, (Path(reservation), Path(occurrence), Json(change))).await?;
     go_to(format!("/reservations/{reservation}#occurrences"))
 }

@@ -6,11 +6,15 @@ use actix_web::web::{Json, Path, Query, ServiceConfig};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Reply, memory, vcores, words, wrapped};
-use crate::http::{Problem, Shared, call};
+use super::cluster::cluster_id;
+use super::replies::{YarnReply, memory, words, wrapped};
+use crate::api::applications::{self, ApplicationView};
+use crate::export::vcores;
+use crate::http::problem::Problem;
+use crate::http::state::Shared;
 use crate::model::{ApplicationId, Millis, Resource, Resources, Span};
 use crate::scheduler::ApplicationState::{self, Failed, Killed, Pending, Running, Succeeded};
-use crate::service::{ApplicationFilter, ApplicationView, Service, now};
+use crate::store::ApplicationFilter;
 
 /// The newest this many are listed at most. YARN forgets all but as many ended ones.
 const MAX_LISTED: usize = 10_000;
@@ -36,7 +40,7 @@ fn names(state: ApplicationState) -> (&'static str, &'static str) {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Which {
+struct WhichApps {
     state: Option<String>,
     states: Option<String>,
     final_status: Option<String>,
@@ -51,7 +55,7 @@ struct Which {
     application_tags: Option<String>,
 }
 
-impl Which {
+impl WhichApps {
     fn filter(self) -> Result<ApplicationFilter, Problem> {
         let states =
             [words(self.state.as_deref(), STATES)?, words(self.states.as_deref(), STATES)?]
@@ -85,24 +89,24 @@ impl Which {
 }
 
 #[get("/apps")]
-async fn list(state: Shared, which: Query<Which>) -> Reply {
+async fn list(state: Shared, which: Query<WhichApps>) -> YarnReply {
     let limit = which.limit.map_or(MAX_LISTED, |limit| limit.get().min(MAX_LISTED));
     let filter = which.into_inner().filter()?;
-    let apps = call(&state, move |service| {
-        let (cluster, found) =
-            (service.created_ms()?, service.recent_applications(&filter, limit)?);
-        Ok(found.iter().map(|(view, spans)| app(cluster, view, spans)).collect())
+    let apps = state.run(move |service| {
+        let cluster = service.store.read(|tx| tx.created_ms())?;
+        let (found, now) = (applications::newest(service, &filter, limit)?, service.clock.now());
+        Ok(found.iter().map(|(view, spans)| app(cluster, view, spans, now)).collect())
     });
     Ok(Json(wrapped("apps", "app", apps.await?)))
 }
 
 #[get("/apps/{id}")]
-async fn get_one(state: Shared, id: Path<String>) -> Reply {
+async fn get_one(state: Shared, id: Path<String>) -> YarnReply {
     Ok(Json(json!({"app": find(&state, &id).await?})))
 }
 
 #[get("/apps/{id}/state")]
-async fn get_state(state: Shared, id: Path<String>) -> Reply {
+async fn get_state(state: Shared, id: Path<String>) -> YarnReply {
     Ok(Json(json!({"state": find(&state, &id).await?["state"]})))
 }
 
@@ -111,15 +115,15 @@ async fn find(state: &Shared, name: &str) -> Result<Value, Problem> {
     let (cluster, id): (Millis, ApplicationId) = parts
         .and_then(|(cluster, id)| cluster.parse().ok().zip(id.parse().ok()))
         .ok_or_else(|| Problem::invalid(format!("{name:?} is not an application id")))?;
-    if cluster != call(state, Service::created_ms).await? {
+    if cluster != cluster_id(state).await? {
         let detail = format!("{name} is not from this cluster");
         return Err(Problem::new(StatusCode::NOT_FOUND, "unknown_application", detail));
     }
-    let (view, spans) = call(state, move |service| service.application_with_spans(id)).await?;
-    Ok(app(cluster, &view, &spans))
+    let (view, spans) = state.run(move |service| applications::with_spans(service, id)).await?;
+    Ok(app(cluster, &view, &spans, state.service.clock.now()))
 }
 
-fn app(cluster: Millis, view: &ApplicationView, spans: &[Span]) -> Value {
+fn app(cluster: Millis, view: &ApplicationView, spans: &[Span], now: Millis) -> Value {
     let held = view.containers.iter().map(|one| &one.resources).sum::<Resources>();
     let seconds = |resource: Resource| {
         let area = |Span { when, size, count }: &Span| {
@@ -147,7 +151,7 @@ fn app(cluster: Millis, view: &ApplicationView, spans: &[Span]) -> Value {
         "startedTime": view.submitted.0,
         "launchTime": view.started.map_or(0, |at| at.0),
         "finishedTime": view.finished.map_or(0, |at| at.0),
-        "elapsedTime": view.finished.map_or_else(now, |at| at.0) - view.submitted.0,
+        "elapsedTime": view.finished.map_or(now, |at| at.0) - view.submitted.0,
         "allocatedMB": live(memory(&held)),
         "allocatedVCores": live(vcores(&held)),
         "runningContainers": live(view.containers.len() as u64),

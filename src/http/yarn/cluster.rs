@@ -5,11 +5,14 @@ use actix_web::web::{self, Json, Path, Query, ServiceConfig};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Reply, memory, resource, vcores, words, wrapped};
-use crate::http::{Shared, call};
-use crate::model::{Resource, Resources, word};
+use super::replies::{YarnReply, memory, resource, words, wrapped};
+use crate::api::cluster::{GET_NODE, Overview, overview};
+use crate::export::vcores;
+use crate::http::problem::Problem;
+use crate::http::state::Shared;
+use crate::model::{Millis, Resource, Resources, word};
 use crate::scheduler::{Metrics, NodeState, NodeView, PartitionMetrics, QueueMetrics};
-use crate::service::{Overview, Service};
+use crate::service::Caller;
 
 const NODE_STATES: &[&str] = &[
     "NEW",
@@ -27,8 +30,13 @@ pub(super) fn routes(config: &mut ServiceConfig) {
     config.service((metrics, list_nodes, get_node, scheduler));
 }
 
-pub(super) async fn info(state: Shared) -> Reply {
-    let created = call(&state, Service::created_ms).await?;
+/// In YARN it is when the ResourceManager started. Ours is when the database was made.
+pub(super) async fn cluster_id(state: &Shared) -> Result<Millis, Problem> {
+    state.run(|service| Ok(service.store.read(|tx| tx.created_ms())?)).await
+}
+
+pub(super) async fn info(state: Shared) -> YarnReply {
+    let created = cluster_id(&state).await?;
     Ok(Json(json!({"clusterInfo": {
         "id": created,
         "startedOn": state.started_ms,
@@ -41,8 +49,8 @@ pub(super) async fn info(state: Shared) -> Reply {
 }
 
 #[get("/metrics")]
-async fn metrics(state: Shared) -> Reply {
-    let Overview { queues, nodes, .. } = call(&state, Service::overview).await?;
+async fn metrics(state: Shared) -> YarnReply {
+    let Overview { queues, nodes, .. } = state.run(overview).await?;
     let Metrics { applications, allocated, pending, held, available, totals, .. } =
         &queues[0].metrics;
     let total = queues[0].partitions.iter().map(|one| &one.maximum).sum::<Resources>();
@@ -84,23 +92,23 @@ struct WhichNodes {
 }
 
 #[get("/nodes")]
-async fn list_nodes(state: Shared, which: Query<WhichNodes>) -> Reply {
+async fn list_nodes(state: Shared, which: Query<WhichNodes>) -> YarnReply {
     let states = words(which.states.as_deref(), NODE_STATES)?;
-    let nodes = call(&state, Service::overview).await?.nodes;
+    let nodes = state.run(overview).await?.nodes;
     let wanted =
         |node: &Value| states.is_empty() || states.iter().any(|state| node["state"] == *state);
     Ok(Json(wrapped("nodes", "node", nodes.iter().map(node).filter(wanted).collect())))
 }
 
 #[get("/nodes/{id}")]
-async fn get_node(state: Shared, id: Path<String>) -> Reply {
-    let found = call(&state, move |service| service.node(id.into_inner())).await?;
+async fn get_node(state: Shared, by: Caller, id: Path<String>) -> YarnReply {
+    let found = state.call(by, &GET_NODE, crate::api::Path(id.into_inner())).await?;
     Ok(Json(json!({"node": node(&found)})))
 }
 
 #[get("/scheduler")]
-async fn scheduler(state: Shared) -> Reply {
-    let queues = call(&state, Service::overview).await?.queues;
+async fn scheduler(state: Shared) -> YarnReply {
+    let queues = state.run(overview).await?.queues;
     let mut root = queue(&queues[0], &queues[0], &queues);
     root["type"] = json!("capacityScheduler");
     Ok(Json(json!({"scheduler": {"schedulerInfo": root}})))
@@ -108,28 +116,28 @@ async fn scheduler(state: Shared) -> Reply {
 
 fn node(node: &NodeView) -> Value {
     json!({
-            "id": node.spec.name,
-            "rack": node.spec.rack,
-            "state": match node.state {
-                NodeState::Active => "RUNNING",
-                NodeState::Draining => "DECOMMISSIONING",
-                NodeState::Drained => "DECOMMISSIONED",
-                NodeState::Maintenance => "UNHEALTHY",
-    NodeState::Lost => "LOST",
-            },
-            "nodeHostName": node.spec.name,
-            "nodeHTTPAddress": "",
-            "lastHealthUpdate": node.heard.map_or(0, |heard| heard.0),
-            "healthReport": "",
-            "numContainers": node.containers,
-            "usedMemoryMB": memory(&node.used),
-            "availMemoryMB": memory(&node.free),
-            "usedVirtualCores": vcores(&node.used),
-            "availableVirtualCores": free_vcores(&node.free),
-            "nodeLabels": node.spec.label.as_slice(),
-            "usedResource": resource(&node.used),
-            "availableResource": resource(&node.free),
-        })
+        "id": node.spec.name,
+        "rack": node.spec.rack,
+        "state": match node.state {
+            NodeState::Active => "RUNNING",
+            NodeState::Draining => "DECOMMISSIONING",
+            NodeState::Drained => "DECOMMISSIONED",
+            NodeState::Maintenance => "UNHEALTHY",
+            NodeState::Lost => "LOST",
+        },
+        "nodeHostName": node.spec.name,
+        "nodeHTTPAddress": "",
+        "lastHealthUpdate": node.heard.map_or(0, |heard| heard.0),
+        "healthReport": "",
+        "numContainers": node.containers,
+        "usedMemoryMB": memory(&node.used),
+        "availMemoryMB": memory(&node.free),
+        "usedVirtualCores": vcores(&node.used),
+        "availableVirtualCores": free_vcores(&node.free),
+        "nodeLabels": node.spec.label.as_slice(),
+        "usedResource": resource(&node.used),
+        "availableResource": resource(&node.free),
+    })
 }
 
 fn queue(own: &QueueMetrics, parent: &QueueMetrics, all: &[QueueMetrics]) -> Value {

@@ -2,15 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::resource;
-
+use super::replies::resource;
+use crate::api::booking::{Repeat, ReservationRequest};
+use crate::api::occurrences::{OccurrenceState, OccurrenceView};
+use crate::api::reservations::ReservationView;
 use crate::export::yarn::{Definition, INTERPRETERS, Number, Request, Requests};
 use crate::model::time::{Duration, INSTANTS, Timestamp};
 use crate::model::{Millis, Pattern, Resource, Resources};
 use crate::plan::Stage;
-use crate::service::{
-    OccurrenceState, OccurrenceView, Repeat, ReservationRequest, ReservationView,
-};
 
 impl TryFrom<Request> for Stage {
     type Error = String;
@@ -60,9 +59,11 @@ impl TryFrom<Definition> for ReservationRequest {
         Ok(Self {
             name: definition.reservation_name.filter(|name| !name.is_empty()),
             // YARN's manual has lower numbers win.
-            priority: i32::try_from(definition.priority.0)
-                .map_err(|_| "priority is too large")?
-                .saturating_neg(),
+            priority: Some(
+                i32::try_from(definition.priority.0)
+                    .map_err(|_| "priority is too large")?
+                    .saturating_neg(),
+            ),
             arrival: Some(Timestamp(arrival.0)),
             deadline: Some(Timestamp(deadline.0)),
             repeat: every.map(|period| Repeat { every: Some(period), ..Repeat::default() }),

@@ -6,15 +6,21 @@ use actix_web::{HttpResponse, get, post};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::cluster::cluster_id;
 use super::definitions::{entry, mapped};
-use super::{RemoteException, Reply};
-use crate::export::yarn::Body;
-use crate::http::{Problem, Shared, call};
-use crate::model::{Millis, ReservationId};
-use crate::service::{
-    self, Caller, Error, OccurrenceState, PageQuery, ReservationRequest, ReservationView, Service,
-    WhichReservations,
+use super::replies::{RemoteException, YarnReply};
+use crate::api::booking::{KeyHeader, RESERVE, ReservationRequest, UPDATE_RESERVATION};
+use crate::api::occurrences::OccurrenceState;
+use crate::api::reservations::{
+    self, GET_RESERVATION, LIST_RESERVATIONS, ReservationView, WhichReservations,
 };
+use crate::api::{self, DryRun, PageQuery, Path, calendar};
+use crate::export::yarn::Body;
+use crate::http::problem::Problem;
+use crate::http::state::Shared;
+use crate::model::{Millis, ReservationId};
+use crate::plan::{Denial, Reservation};
+use crate::service::{self, Caller, Error, Service};
 
 const MAX_LISTED: usize = 10_000;
 
@@ -24,7 +30,7 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 
 /// Hadoop's "simple" authentication.
 #[derive(Deserialize)]
-struct Named {
+struct SimpleAuth {
     #[serde(rename = "user.name")]
     user: Option<String>,
 }
@@ -61,12 +67,16 @@ impl YarnId {
     }
 
     fn find(self, service: &Service) -> service::Result<ReservationId> {
-        let found = if self.0 == 0 {
-            Some(ReservationId(self.1))
-        } else {
-            service.reservation_with_key(&self.key())?
+        let found = match self.0 {
+            0 => Some(ReservationId(self.1)),
+            _ => self.first_with_key(service)?.map(|found| found.id),
         };
         found.ok_or_else(|| Error::Invalid(format!("there is no {}", self.key())))
+    }
+
+    /// Each user has keys of their own, but in YARN an id is whoever's used it first.
+    fn first_with_key(self, service: &Service) -> service::Result<Option<Reservation>> {
+        Ok(service.store.read(|tx| tx.reservations_with_key(&self.key()))?.into_iter().next())
     }
 }
 
@@ -75,13 +85,13 @@ async fn plan<T: Send + 'static>(
     state: &Shared,
     work: impl FnOnce(&Service) -> service::Result<T> + Send + 'static,
 ) -> Result<T, Problem> {
-    call(state, work).await.map_err(|problem| match problem.status {
+    state.run(work).await.map_err(|problem| match problem.status {
         404 | 409 | 422 => Problem::invalid(problem),
         _ => problem,
     })
 }
 
-fn request(body: Body, named: Named) -> Result<(YarnId, ReservationRequest), Problem> {
+fn request(body: Body, named: SimpleAuth) -> Result<(YarnId, ReservationRequest), Problem> {
     let id = YarnId::parse(&body.reservation_id)?;
     let request =
         ReservationRequest::try_from(body.reservation_definition).map_err(Problem::invalid)?;
@@ -92,24 +102,34 @@ fn request(body: Body, named: Named) -> Result<(YarnId, ReservationRequest), Pro
 }
 
 #[post("/reservation/new-reservation")]
-async fn new_reservation(state: Shared) -> Reply {
-    let id = call(&state, |service| Ok(YarnId(service.created_ms()?, service.next_yarn_id()?)));
-    Ok(Json(json!({"reservation-id": id.await?.key()})))
+async fn new_reservation(state: Shared) -> YarnReply {
+    let number = state.run(|service| Ok(service.store.write(|tx| tx.next_yarn_id())?)).await?;
+    Ok(Json(json!({"reservation-id": YarnId(cluster_id(&state).await?, number).key()})))
 }
 
 #[post("/reservation/submit")]
 async fn submit(
     state: Shared,
     by: Caller,
-    named: Query<Named>,
+    named: Query<SimpleAuth>,
     body: Json<Body>,
 ) -> Result<HttpResponse, RemoteException> {
     let (id, request) = request(body.0, named.0)?;
     if id.0 == 0 {
         return Err(Problem::invalid("that id is not one from new-reservation").into());
     }
-    let (booked, _) =
-        plan(&state, move |service| service.reserve(&by, None, request, false)).await?;
+    let booked = plan(&state, move |service| {
+        if let Some(Reservation { id, definition, .. }) = id.first_with_key(service)?
+            && definition
+                .key
+                .as_ref()
+                .is_some_and(|key| key.user != by.user_or(request.user.clone()))
+        {
+            return Err(Denial::KeyReused(id).into());
+        }
+        RESERVE.call(service, &by, (DryRun(false), api::Json(request), KeyHeader::default()))
+    });
+    let booked = booked.await?;
     if booked.current.state == OccurrenceState::Cancelled {
         return Err(Problem::invalid(format!("{} was deleted; use a new id", id.key())).into());
     }
@@ -117,28 +137,34 @@ async fn submit(
 }
 
 #[post("/reservation/update")]
-async fn update(state: Shared, by: Caller, named: Query<Named>, body: Json<Body>) -> Reply {
+async fn update(
+    state: Shared,
+    by: Caller,
+    named: Query<SimpleAuth>,
+    body: Json<Body>,
+) -> YarnReply {
     let (id, request) = request(body.0, named.0)?;
     plan(&state, move |service| {
         // With its queue, it is what a later submit of the same definition is compared with.
         let own = id.find(service)?;
-        let queue = Some(service.reservation(own)?.queue);
-        service.reserve(&by, Some(own), ReservationRequest { queue, ..request }, false)
+        let queue = Some(GET_RESERVATION.call(service, &by, Path(own))?.queue);
+        let request = api::Json(ReservationRequest { queue, ..request });
+        UPDATE_RESERVATION.call(service, &by, (Path(own), DryRun(false), request))
     })
     .await?;
     Ok(Json(Value::Null))
 }
 
 #[post("/reservation/delete")]
-async fn delete(state: Shared, by: Caller, body: Json<Body>) -> Reply {
+async fn delete(state: Shared, by: Caller, body: Json<Body>) -> YarnReply {
     let id = YarnId::parse(&body.reservation_id)?;
-    plan(&state, move |service| service.cancel_open(&by, id.find(service)?)).await?;
+    plan(&state, move |service| reservations::cancel_open(service, &by, id.find(service)?)).await?;
     Ok(Json(Value::Null))
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-struct Which {
+struct ListQuery {
     queue: Option<String>,
     reservation_id: Option<String>,
     start_time: Option<Millis>,
@@ -147,7 +173,7 @@ struct Which {
 }
 
 #[get("/reservation/list")]
-async fn list(state: Shared, Query(which): Query<Which>) -> Reply {
+async fn list(state: Shared, by: Caller, Query(which): Query<ListQuery>) -> YarnReply {
     let id = which
         .reservation_id
         .filter(|id| !id.is_empty())
@@ -159,12 +185,14 @@ async fn list(state: Shared, Query(which): Query<Which>) -> Reply {
         return Err(Problem::invalid("end-time is before start-time").into());
     }
     let found = plan(&state, move |service| {
-        let queue = service.reservable_queue(which.queue)?;
-        match id.map(|id| id.find(service).and_then(|id| service.reservation(id))) {
+        let queue = calendar::reservable_queue(service, which.queue)?;
+        match id
+            .map(|id| id.find(service).and_then(|id| GET_RESERVATION.call(service, &by, Path(id))))
+        {
             Some(Ok(one)) => Ok(Vec::from_iter(Some(one).filter(|one| one.queue == queue))),
             Some(Err(Error::Invalid(_) | Error::Refused(_))) => Ok(Vec::new()),
             Some(Err(error)) => Err(error),
-            None => open_between(service, queue, from, to),
+            None => open_between(service, &by, queue, from, to),
         }
     });
     let allocations =
@@ -178,6 +206,7 @@ async fn list(state: Shared, Query(which): Query<Which>) -> Reply {
 
 fn open_between(
     service: &Service,
+    by: &Caller,
     queue: String,
     from: Millis,
     to: Millis,
@@ -194,6 +223,9 @@ fn open_between(
             false => Ok(()),
         }
     };
-    PageQuery::each(|page| service.reservations(&which, page), take)?;
+    PageQuery::each(
+        |page| LIST_RESERVATIONS.call(service, by, (api::Query(which.clone()), api::Query(page))),
+        take,
+    )?;
     Ok(found)
 }

@@ -8,8 +8,8 @@ use crate::model::time::{HOUR, INSTANTS, Timestamp};
 use crate::model::{BookingId, Millis, ReservationId, Resource};
 use crate::plan::reservation::check_window;
 use crate::plan::{
-    Booking, Competitor, Definition, Key, Limit, Miss, NoRoom, NoticeKind, Placement, Reservation,
-    Status, Timing,
+    Booking, BookingStatus, Competitor, Definition, IdempotencyKey, Limit, Miss, NoRoom,
+    NoticeKind, Placement, Reservation, Timing,
 };
 
 const MAX_COMPETITORS: usize = 10;
@@ -27,7 +27,7 @@ impl Calendar {
     /// With `dry_run`, answers as if it did and changes nothing.
     pub fn reserve(&mut self, definition: Definition, dry_run: bool) -> Result<Accepted, Denial> {
         if let Some(key) = &definition.key
-            && let Some(&id) = self.keys.get(&key.name)
+            && let Some(&id) = self.keys.get(&key.identity())
         {
             let same = self.reservations[&id].definition.key.as_ref() == Some(key);
             return if same { Ok(self.accepted(id, true)) } else { Err(Denial::KeyReused(id)) };
@@ -59,15 +59,18 @@ impl Calendar {
                 "a reservation cannot move to another queue or label".into(),
             ));
         }
-        if self.bookings_of(id).all(|booking| booking.status == Status::Finished)
+        if self.bookings_of(id).all(|booking| booking.status == BookingStatus::Finished)
             && old.next_arrival_ms.is_none()
         {
             return Err(Denial::Over(id));
         }
-        let name = |key: &Key| key.name.clone();
-        if definition.key.as_ref().map(name) != before.key.as_ref().map(name) {
-            definition.key.clone_from(&before.key);
-        }
+        // The key stays. An update that names it becomes the request that a retry must match.
+        definition.key = match (definition.key, before.key.clone()) {
+            (Some(new), Some(old)) if new.name == old.name => {
+                Some(IdempotencyKey { digest: new.digest, ..old })
+            }
+            (_, old) => old,
+        };
         let same_need =
             (
                 &definition.need.usual,
@@ -100,7 +103,7 @@ impl Calendar {
                 let (window, need) = (&booking.window, &new.definition.need);
                 let too_late = window.start < self.now
                     && window.end - self.now < need.at(window.start).shortest().0;
-                booking.status == Status::Placed && !booking.has_begun(self.now) && !too_late
+                booking.status == BookingStatus::Placed && !booking.has_begun(self.now) && !too_late
             };
             to_place.extend(bookings.extract_if(.., |booking| one_off || to_come(booking)));
         }
@@ -136,8 +139,11 @@ impl Calendar {
         let (reservation, bookings) = self.withdraw(id);
         for booking in bookings {
             self.free(booking.window.clone());
-            let status =
-                if booking.status == Status::Finished { booking.status } else { Status::Cancelled };
+            let status = if booking.status == BookingStatus::Finished {
+                booking.status
+            } else {
+                BookingStatus::Cancelled
+            };
             let shape =
                 self.so_far(&booking).filter(|_| booking.claimed).unwrap_or(booking.shape.clone());
             self.changes
@@ -217,7 +223,7 @@ impl Calendar {
                 Err(Miss::Short(short)) if short.limit == Limit::Maintenance && spare > 0 => {
                     spare -= 1;
                     closed_out.push((booking.id, short));
-                    self.enter(Booking { status: Status::Dropped, ..booking });
+                    self.enter(Booking { status: BookingStatus::Dropped, ..booking });
                 }
 
                 Err(miss) => return Err(self.no_room(&booking, miss)),
@@ -247,7 +253,7 @@ impl Calendar {
     fn accepted(&self, id: ReservationId, repeated: bool) -> Accepted {
         let mut bookings = self.bookings_of(id);
         let first = bookings
-            .find(|booking| booking.status == Status::Placed)
+            .find(|booking| booking.status == BookingStatus::Placed)
             .or(self.bookings_of(id).next());
         Accepted {
             reservation: self.reservations[&id].clone(),

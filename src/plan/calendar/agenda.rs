@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Calendar;
 use crate::model::{Millis, Resources, Skyline};
-use crate::plan::{Booking, NoticeKind, Reservation, Status};
+use crate::plan::{Booking, BookingStatus, NoticeKind, Reservation};
 
 /// The scheduler looks no further ahead than this many rises.
 const MAX_RISES: usize = 1000;
@@ -89,9 +89,9 @@ impl Calendar {
             let Some(counts) = bookings.get_mut(&definition.queue) else { continue };
             for booking in self.bookings_of(*id) {
                 match booking.status {
-                    Status::Placed if booking.at_risk => counts[2] += 1,
-                    Status::Placed => counts[usize::from(booking.undersized)] += 1,
-                    Status::Dropped => counts[3] += 1,
+                    BookingStatus::Placed if booking.at_risk => counts[2] += 1,
+                    BookingStatus::Placed => counts[usize::from(booking.undersized)] += 1,
+                    BookingStatus::Dropped => counts[3] += 1,
                     _ => {}
                 }
             }

@@ -20,7 +20,8 @@ use self::occurrences::HORIZON;
 
 use super::partition::Partition;
 use super::{
-    Booking, Definition, Demand, Miss, NoRoom, Notice, NoticeKind, Placement, Reservation, Status,
+    Booking, BookingStatus, Definition, Demand, Miss, NoRoom, Notice, NoticeKind, Placement,
+    Reservation,
 };
 use crate::model::time::{Duration, Timestamp};
 use crate::model::{BookingId, Millis, ReservationId};
@@ -62,7 +63,7 @@ pub(crate) struct Calendar {
     reservations: BTreeMap<ReservationId, Reservation>,
     /// Those whose deadline has not passed.
     bookings: BTreeMap<BookingId, Booking>,
-    keys: BTreeMap<String, ReservationId>,
+    keys: BTreeMap<(Option<String>, String), ReservationId>,
     pipelines: BTreeSet<(String, ReservationId)>,
     closing: BTreeSet<(Millis, BookingId)>,
     /// When each recurring reservation's next occurrence comes within the horizon.
@@ -128,7 +129,7 @@ impl Calendar {
         // Its partition may be gone, which leaves a plan without capacity.
         let partition = self.partitions.entry(definition.label.clone()).or_default();
         partition.plans.entry(definition.queue.clone()).or_default();
-        self.keys.extend(definition.key.as_ref().map(|key| (key.name.clone(), *id)));
+        self.keys.extend(definition.key.as_ref().map(|key| (key.identity(), *id)));
         self.pipelines.extend(definition.pipeline.clone().map(|pipeline| (pipeline, *id)));
         self.rolling.extend(next_arrival_ms.map(|at| (at - HORIZON, *id)));
         self.reservations.insert(*id, reservation);
@@ -138,7 +139,7 @@ impl Calendar {
     fn extract(&mut self, id: ReservationId) -> Reservation {
         let reservation = self.reservations.remove(&id).expect("it is open");
         let Definition { key, pipeline, .. } = &*reservation.definition;
-        key.iter().for_each(|key| _ = self.keys.remove(&key.name));
+        key.iter().for_each(|key| _ = self.keys.remove(&key.identity()));
         pipeline.iter().for_each(|pipeline| _ = self.pipelines.remove(&(pipeline.clone(), id)));
         reservation
             .next_arrival_ms
@@ -173,8 +174,8 @@ impl Calendar {
     fn enter(&mut self, booking: Booking) {
         self.post(&booking, true);
         self.closing.insert((booking.window.end, booking.id));
-        let waits = booking.status == Status::Placed && booking.start_ms > self.now;
-        if booking.status == Status::Dropped
+        let waits = booking.status == BookingStatus::Placed && booking.start_ms > self.now;
+        if booking.status == BookingStatus::Dropped
             || if booking.claimed { waits } else { booking.undersized }
         {
             self.wanting.insert(booking.id);
@@ -207,7 +208,7 @@ impl Calendar {
         let window = booking.window.start.max(self.now)..booking.window.end;
         let (start_ms, shape) =
             self.partitions[&owner.label].place(owner, demand, window, placement)?;
-        Ok(Booking { status: Status::Placed, start_ms, shape, ..booking.clone() })
+        Ok(Booking { status: BookingStatus::Placed, start_ms, shape, ..booking.clone() })
     }
 
     /// The same, for what its reservation needs now. A run that is waiting starts as soon as it

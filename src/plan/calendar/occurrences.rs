@@ -6,7 +6,7 @@ use super::{Calendar, Denial, only_part, span};
 use crate::model::time::{DAY, HOUR, Timestamp};
 use crate::model::{BookingId, Millis, ReservationId};
 use crate::plan::reservation::check_window;
-use crate::plan::{Booking, Demand, NoticeKind, Reservation, Status};
+use crate::plan::{Booking, BookingStatus, Demand, NoticeKind, Reservation};
 
 /// How far ahead occurrences are booked. It is longer than any month.
 pub(super) const HORIZON: Millis = 35 * DAY;
@@ -75,12 +75,12 @@ impl Calendar {
     pub fn skip(&mut self, id: BookingId) -> Result<(), Denial> {
         self.check_to_come(id)?;
         let booking = self.lift(id);
-        if booking.status != Status::Skipped {
+        if booking.status != BookingStatus::Skipped {
             self.free(booking.window.clone());
             let arrival = Timestamp(booking.window.start);
             self.tell_of(NoticeKind::Skipped, id, || format!("the one that arrives at {arrival}"));
         }
-        self.save(Booking { status: Status::Skipped, undersized: false, ..booking });
+        self.save(Booking { status: BookingStatus::Skipped, undersized: false, ..booking });
         Ok(())
     }
 
@@ -134,7 +134,7 @@ impl Calendar {
             self.tell_of(NoticeKind::DeadlineMissed, id, || {
                 format!("its run was not over at {deadline}")
             });
-        } else if booking.status == Status::Placed && !booking.claimed {
+        } else if booking.status == BookingStatus::Placed && !booking.claimed {
             self.tell_of(NoticeKind::Unused, id, || {
                 format!("no application had joined it by {deadline}")
             });
@@ -167,11 +167,11 @@ impl Calendar {
                 Err(miss) => miss,
             };
             let owner = self.definition(booking.id);
+            let smaller = self
+                .bookings_of(id)
+                .rfind(|last| last.status == BookingStatus::Placed && !last.claimed);
             let smaller =
-                self.bookings_of(id).rfind(|last| last.status == Status::Placed && !last.claimed);
-            let smaller = smaller
-                .filter(|_| owner.follows.is_some())
-                .map(|last| Demand::Whole(last.shape.clone()));
+                smaller.filter(|_| owner.follows()).map(|last| Demand::Whole(last.shape.clone()));
             match smaller.and_then(|demand| self.placed(&booking, &demand, owner.placement).ok()) {
                 Some(placed) => {
                     self.tell_of(NoticeKind::GrowthRefused, booking.id, || miss.to_string());

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use super::{Calendar, Denial, only_part, span};
 use crate::model::time::{DAY, Duration};
 use crate::model::{BookingId, Millis, ReservationId, Steps};
-use crate::plan::{Booking, Definition, Demand, Miss, Need, NoticeKind, Placement, Status, Supply};
+use crate::plan::{
+    Booking, BookingStatus, Definition, Demand, Miss, Need, NoticeKind, Placement, Supply,
+};
 
 impl Calendar {
     /// Sets what each partition has, and repairs what that overbooks.
@@ -33,17 +35,17 @@ impl Calendar {
         };
         let mut wanting: Vec<_> = self.wanting.iter().copied().filter(near).collect();
         wanting.sort_by_key(|id| {
-            (self.bookings[id].status != Status::Dropped, self.rank(id.reservation))
+            (self.bookings[id].status != BookingStatus::Dropped, self.rank(id.reservation))
         });
         for id in wanting {
             let old = self.lift(id);
             let (kind, new) = match old.status {
-                Status::Dropped if old.has_begun(self.now) && old.shape.length() > 0 => (
+                BookingStatus::Dropped if old.has_begun(self.now) && old.shape.length() > 0 => (
                     NoticeKind::Restored,
-                    Some(Booking { status: Status::Placed, ..old.clone() })
+                    Some(Booking { status: BookingStatus::Placed, ..old.clone() })
                         .filter(|new| self.holds(new)),
                 ),
-                Status::Dropped => (
+                BookingStatus::Dropped => (
                     NoticeKind::Restored,
                     self.placed_anew(&old).or_else(|_| self.moved(&old)).ok(),
                 ),
@@ -74,14 +76,15 @@ impl Calendar {
         let mut days = (0..7).map(|day| day * DAY);
         let material = days.any(|day| old.need.at(day).differs_materially(need.at(day)));
         let need = if material { need } else { Need { jobs: need.jobs, ..old.need.clone() } };
-        if need == old.need || old.follows.is_none() {
+        if need == old.need || !old.follows() {
             return Ok(());
         }
         self.amend(id, |reservation| {
             reservation.definition = Arc::new(Definition { need, ..(*old).clone() })
         });
-        let to_come =
-            |booking: &&Booking| material && !booking.claimed && booking.status == Status::Placed;
+        let to_come = |booking: &&Booking| {
+            material && !booking.claimed && booking.status == BookingStatus::Placed
+        };
         for id in self.bookings_of(id).filter(to_come).map(|booking| booking.id).collect::<Vec<_>>()
         {
             let old = self.lift(id);
@@ -157,7 +160,7 @@ impl Calendar {
                     self.tell_of(NoticeKind::Dropped, old.id, || {
                         format!("capacity was lost: {why}")
                     });
-                    self.save(Booking { status: Status::Dropped, ..old });
+                    self.save(Booking { status: BookingStatus::Dropped, ..old });
                 }
             }
         }
@@ -169,7 +172,7 @@ impl Calendar {
             return Vec::new();
         }
         let near = self.bookings.values().filter(|booking| {
-            booking.status == Status::Placed
+            booking.status == BookingStatus::Placed
                 && booking.end_ms() > self.now
                 && touches(booking, times)
         });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Calendar, Denial};
 use crate::model::time::{MINUTE, SECOND, Timestamp};
 use crate::model::{Amount, BookingId, Millis, ReservationId, Resources, Skyline};
-use crate::plan::{Booking, Definition, Demand, NoticeKind, Placement, Shape, Status};
+use crate::plan::{Booking, BookingStatus, Definition, Demand, NoticeKind, Placement, Shape};
 
 /// A run may come this early, and still be taken for an occurrence's.
 const EARLY: Millis = MINUTE;
@@ -17,7 +17,7 @@ impl Calendar {
     pub fn booking_to_join(&self, id: ReservationId) -> Result<BookingId, Denial> {
         self.reservation(id)?;
         let candidates =
-            || self.bookings_of(id).filter(|booking| booking.status != Status::Skipped);
+            || self.bookings_of(id).filter(|booking| booking.status != BookingStatus::Skipped);
         let current =
             candidates().filter(|booking| self.has_arrived(booking)).max_by_key(|b| b.window.start);
         let next = || candidates().min_by_key(|booking| booking.window.start);
@@ -41,11 +41,11 @@ impl Calendar {
             .flat_map(|(_, id)| self.bookings_of(*id));
         bookings
             .filter(|booking| {
-                matches!(booking.status, Status::Placed | Status::Dropped)
+                matches!(booking.status, BookingStatus::Placed | BookingStatus::Dropped)
                     && self.has_arrived(booking)
             })
             .min_by_key(|booking| {
-                (booking.status != Status::Placed, std::cmp::Reverse(booking.window.start))
+                (booking.status != BookingStatus::Placed, std::cmp::Reverse(booking.window.start))
             })
             .map(|booking| booking.id)
     }
@@ -62,7 +62,7 @@ impl Calendar {
             return;
         }
         let mut booking = Booking { claimed: true, ..self.lift(id) };
-        if booking.status == Status::Placed {
+        if booking.status == BookingStatus::Placed {
             self.free(booking.window.clone());
             let (owner, same) = (self.definition(id), Demand::Whole(booking.shape.clone()));
             let partition = &self.partitions[&owner.label];
@@ -95,7 +95,7 @@ impl Calendar {
         if last && booking.jobs_done >= self.definition(id).need.jobs {
             self.free(self.now..booking.window.end);
             (booking.shape, booking.status) =
-                (self.so_far(&booking).unwrap_or_default(), Status::Finished);
+                (self.so_far(&booking).unwrap_or_default(), BookingStatus::Finished);
         }
         self.save(booking);
     }
@@ -146,7 +146,13 @@ impl Calendar {
                 format!("its run still needs {wanted} at {}", Timestamp(at))
             });
         }
-        self.save(Booking { shape, status: Status::Placed, extended: true, at_risk: false, ..old });
+        self.save(Booking {
+            shape,
+            status: BookingStatus::Placed,
+            extended: true,
+            at_risk: false,
+            ..old
+        });
         next
     }
 

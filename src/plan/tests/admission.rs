@@ -126,7 +126,7 @@ fn the_average_for_one_user_counts_the_past_and_an_update_counts_once() {
 fn a_key_books_once_and_cannot_be_used_for_something_else() {
     let mut calendar = calendar(8);
     let mut book = |digest: &str| {
-        let key = Some(Key { name: "mine".into(), digest: digest.into() });
+        let key = Some(IdempotencyKey { user: None, name: "mine".into(), digest: digest.into() });
         let accepted =
             calendar.reserve(Definition { key, ..once(whole(&[(10, 1)]), 0..10) }, false);
         accepted.map(|accepted| (accepted.reservation.id.0, accepted.repeated))

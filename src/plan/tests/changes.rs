@@ -47,9 +47,9 @@ fn a_high_priority_takes_the_place_of_a_low_one_that_the_loss_did_not_touch() {
 #[test]
 fn a_booking_that_cannot_grow_stays_and_grows_when_there_is_room() {
     let mut calendar = calendar(8);
-    let follows = Some(serde_json::Value::Null);
+    let sizing = crate::testing::following();
     let id = calendar
-        .reserve(Definition { follows, ..once(whole(&[(100, 4)]), 0..110) }, false)
+        .reserve(Definition { sizing, ..once(whole(&[(100, 4)]), 0..110) }, false)
         .unwrap()
         .reservation
         .id;

@@ -59,7 +59,7 @@ impl Calendar {
         let first = |reservation: &Reservation| self.bookings_of(reservation.id).next().unwrap();
         self.reservations()
             .map(first)
-            .map(|b| (b.status == Status::Placed).then_some(b.start_ms / SECOND))
+            .map(|b| (b.status == BookingStatus::Placed).then_some(b.start_ms / SECOND))
             .collect()
     }
 

@@ -125,7 +125,7 @@ fn a_skyline_goes_where_a_search_of_every_start_puts_it() {
             let load = vcores(all_bookings(&calendar));
             let own = vcores([Booking {
                 shape: shape.clone(),
-                status: Status::Placed,
+                status: BookingStatus::Placed,
                 ..Booking::default()
             }]);
             let peak = |start: &Millis| {
@@ -184,7 +184,7 @@ fn what_is_accepted_satisfies_its_definition_and_cancelling_restores_the_plan_ex
             }
         }
         for booking in all_bookings(&calendar) {
-            assert_eq!(booking.status, Status::Placed);
+            assert_eq!(booking.status, BookingStatus::Placed);
             check_satisfies(&booking, &calendar.booking(booking.id).unwrap().0.need.usual);
         }
         for (id, before) in accepted.into_iter().rev() {

@@ -37,7 +37,10 @@ fn two_reservations_that_collide_only_after_a_clock_change_are_caught() {
         calendar.pass(at(first_clash) - 35 * DAY);
         assert_eq!(calendar.told(), [(NoticeKind::Dropped, 2)]);
         let dropped = calendar.bookings_of(ReservationId(2)).next_back().unwrap();
-        assert_eq!((dropped.status, dropped.window.start), (Status::Dropped, at(first_clash)));
+        assert_eq!(
+            (dropped.status, dropped.window.start),
+            (BookingStatus::Dropped, at(first_clash))
+        );
     }
 }
 
@@ -89,7 +92,7 @@ fn one_occurrence_is_skipped_or_moved_and_stays_so_through_an_update() {
     let [first, third] = [first, third].map(|id| calendar.booking(id).unwrap().1.clone());
     assert_eq!(
         (first.status, third.window, third.shape.length()),
-        (Status::Skipped, one, 60 * SECOND)
+        (BookingStatus::Skipped, one, 60 * SECOND)
     );
 }
 

@@ -1,0 +1,190 @@
+//! A queue's plan, and the feed of events.
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::occurrences::OccurrenceView;
+use super::page::{Page, PageQuery};
+use super::request::Query;
+use super::reservations;
+use super::use_case::Method::Get;
+use super::use_case::{Endpoint, Route, Success, UseCase};
+use crate::engine::{Engine, Refusal};
+use crate::model::time::{DAY, INSTANTS, Timestamp};
+use crate::model::{Millis, ReservationId, Resources, Skyline};
+use crate::plan::{Agenda, Booking, Denial, Notice, NoticeKind, Reservation};
+use crate::service::{Error, Result, Rights, Service};
+use crate::store::BookingRow;
+
+pub(super) const USE_CASES: &[&dyn Endpoint] = &[&GET_PLAN, &LIST_EVENTS];
+
+const MAX_BOOKINGS: usize = 1000;
+const MAX_POINTS: usize = 4000;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+pub(crate) struct WhichPlan {
+    /// By default the only queue, or the one named `default`.
+    pub queue: Option<String>,
+    pub label: Option<String>,
+    /// By default now.
+    #[param(inline)]
+    pub from: Option<Timestamp>,
+    /// By default a day later.
+    #[param(inline)]
+    pub to: Option<Timestamp>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = Plan)]
+pub(crate) struct PlanView {
+    pub queue: String,
+    pub label: Option<String>,
+    pub from: Timestamp,
+    pub to: Timestamp,
+    pub capacity: Resources,
+    /// Counted from `from`. Past 4,000 points it is thinned out, with every peak kept.
+    pub booked: Skyline,
+    /// What maintenance takes out of the capacity, counted from `from`.
+    pub closed: Skyline,
+    /// The first 1,000 whose deadline has not passed, in order of start.
+    pub bookings: Vec<PlanEntry>,
+    pub booking_count: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct PlanEntry {
+    pub reservation: ReservationId,
+    pub name: String,
+    #[serde(flatten)]
+    pub booking: OccurrenceView,
+}
+
+impl PlanEntry {
+    fn new(owner: &Reservation, booking: Booking, now: Millis) -> Self {
+        let booking = OccurrenceView::new(&BookingRow { booking, ..BookingRow::default() }, now);
+        let name = owner.definition.title().into();
+        Self { reservation: owner.id, name, booking: OccurrenceView { result: None, ..booking } }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams, clap::Args)]
+#[serde(default)]
+pub(crate) struct WhichEvents {
+    /// Only those about this reservation
+    #[arg(long, value_name = "ID")]
+    #[param(inline)]
+    pub reservation: Option<ReservationId>,
+    /// Only those that somebody should look into
+    #[arg(long)]
+    pub warnings: bool,
+    /// Only those after the event with this id
+    #[arg(long, value_name = "ID")]
+    pub after: Option<i64>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = Event)]
+pub(crate) struct EventView {
+    pub id: i64,
+    /// Somebody should look into it.
+    pub warning: bool,
+    #[serde(flatten)]
+    pub notice: Notice,
+}
+
+pub(crate) const GET_PLAN: UseCase<Query<WhichPlan>, PlanView> = UseCase {
+    name: "get_plan",
+    route: Route(Get, "/plan"),
+    rights: Rights::READ,
+    about: "Get a queue's plan",
+    reply: Success::Ok("What is booked over some time"),
+    run: |service, _, Query(which)| plan(service, which),
+};
+
+pub(crate) const LIST_EVENTS: UseCase<(Query<WhichEvents>, Query<PageQuery>), Page<EventView>> =
+    UseCase {
+        name: "list_events",
+        route: Route(Get, "/events"),
+        rights: Rights::READ,
+        about: "List what has happened to reservations",
+        reply: Success::Ok("Oldest first"),
+        run: |Service { store, engine, .. }, _, (Query(which), Query(page))| {
+            engine.catch_up()?;
+            let kinds = NoticeKind::value_variants().iter().copied();
+            let kinds: Vec<_> = kinds.filter(|kind| kind.is_warning() || !which.warnings).collect();
+            let first = which.after.unwrap_or(0).saturating_add(1);
+            let fetch = |from: i64, limit| {
+                Ok(store
+                    .read(|tx| tx.notices(from.max(first), which.reservation, &kinds, limit))?)
+            };
+            page.fetch(|(id, _): &(i64, Notice)| *id, fetch)?.try_map(|(id, notice)| {
+                Ok(EventView { id, warning: notice.kind.is_warning(), notice })
+            })
+        },
+    };
+
+fn plan(service: &Service, WhichPlan { queue, label, from, to }: WhichPlan) -> Result<PlanView> {
+    let now = service.clock.now();
+    let from = from.unwrap_or(Timestamp(now));
+    let to = to.unwrap_or(Timestamp((from.0 + DAY).min(*INSTANTS.end())));
+    if to <= from {
+        return Err(Error::Invalid(format!("the end, {to}, is not after the start")));
+    }
+    let (queue, agenda) = service.engine.read(|engine| {
+        let queue = reservable(engine, queue, &label)?;
+        let agenda = engine.calendar().agenda(&queue, &label, from.0..to.0, MAX_BOOKINGS);
+        Ok::<_, Refusal>((queue, agenda))
+    })??;
+    let Agenda { capacity, load, closed, bookings, count } = agenda;
+    let bookings =
+        bookings.into_iter().map(|(owner, booking)| PlanEntry::new(&owner, booking, now));
+    let [booked, closed] =
+        [load, closed].map(|own| own.shifted(-from.0).unwrap_or_default().thinned(MAX_POINTS));
+    Ok(PlanView {
+        queue,
+        label,
+        from,
+        to,
+        capacity,
+        booked,
+        closed,
+        bookings: bookings.collect(),
+        booking_count: count,
+    })
+}
+
+/// Each reservable queue, in each partition that it may use.
+pub(crate) fn plans(service: &Service) -> Result<Vec<(String, Option<String>)>> {
+    service.engine.read(|engine| {
+        let plans = engine.scheduler().reservable();
+        plans.map(|(queue, label, ..)| (queue.into(), label.clone())).collect()
+    })
+}
+
+/// The bookings that are dropped, undersized or behind, with the earliest deadline first.
+pub(crate) fn at_risk(service: &Service, limit: usize) -> Result<Vec<PlanEntry>> {
+    let entry = |booking: Booking| {
+        let owner = reservations::stored(&service.store, booking.id.reservation)?;
+        Ok(PlanEntry::new(&owner, booking, service.clock.now()))
+    };
+    service.store.read(|tx| tx.troubled_bookings(limit))?.into_iter().map(entry).collect()
+}
+
+/// The queue that is named, or the default one, if it has a plan.
+pub(crate) fn reservable_queue(service: &Service, queue: Option<String>) -> Result<String> {
+    Ok(service.engine.read(|engine| reservable(engine, queue, &None))??)
+}
+
+fn reservable(
+    engine: &Engine,
+    queue: Option<String>,
+    label: &Option<String>,
+) -> Result<String, Refusal> {
+    let queue = queue.unwrap_or_else(|| engine.scheduler().default_queue().into());
+    engine.scheduler().check_queue(&queue, label.as_deref())?;
+    match engine.calendar().capacity(&queue, label) {
+        Some(_) => Ok(queue),
+        None => Err(Denial::NotReservable(queue).into()),
+    }
+}

@@ -1,0 +1,8 @@
+//! Use cases on a real database and a clock that the test sets.
+
+mod declarations;
+mod reservations;
+mod runs;
+mod site;
+
+pub(crate) use site::Site;

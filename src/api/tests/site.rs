@@ -1,0 +1,123 @@
+//! A service in a scratch folder, called as a client would call it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::api::logs::{IMPORT_LOGS, NewRules};
+use crate::api::request::{Message, Part};
+use crate::api::{Method, Route, UseCase, endpoints};
+use crate::clock::Clock;
+use crate::ingest::Input;
+use crate::model::Millis;
+use crate::model::time::{DAY, SECOND};
+use crate::service::{Caller, Config, Result, Service, following};
+use crate::testing::at;
+
+/// Eight slots of 1 GiB and one vcore.
+const CLUSTER: &str = r#"
+nodes = [{ name = "worker", count = 2, resources = { memory_mb = 4096, vcores = 4 } }]
+queues.default = { capacity = 100, reservable = true }
+"#;
+
+pub(crate) struct Site {
+    pub service: Service,
+    time: Arc<AtomicI64>,
+    folder: TempDir,
+}
+
+impl Site {
+    /// Its clock stands at the start of 2030.
+    pub fn new(more_config: &str) -> Self {
+        let time = Arc::new(AtomicI64::new(at("2030-01-01T00:00:00Z")));
+        let config = Config::parse(&format!("{CLUSTER}{more_config}")).unwrap();
+        Self::open(tempfile::tempdir().unwrap(), time, config)
+    }
+
+    /// As another process would open the same database.
+    pub fn reopen(self, config: Config) -> Self {
+        drop(self.service);
+        Self::open(self.folder, self.time, config)
+    }
+
+    fn open(folder: TempDir, time: Arc<AtomicI64>, config: Config) -> Self {
+        let source = time.clone();
+        let clock = Clock::new(move || source.load(Ordering::Relaxed));
+        let service = Service::open(&folder.path().join("skyline.db"), config, clock).unwrap();
+        Self { service, time, folder }
+    }
+
+    pub fn now(&self) -> Millis {
+        self.service.clock.now()
+    }
+
+    pub fn advance(&self, by: Millis) {
+        self.time.fetch_add(by, Ordering::Relaxed);
+    }
+
+    /// Opens the database behind the service's back.
+    pub fn sqlite(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.folder.path().join("skyline.db")).unwrap()
+    }
+
+    #[track_caller]
+    pub fn call<I: Part, O>(&self, use_case: &UseCase<I, O>, request: I) -> O {
+        use_case.call(&self.service, &Caller::local(), request).unwrap()
+    }
+
+    /// Sends JSON to a path such as `/reservations/1`.
+    pub fn send(&self, by: &Caller, method: Method, path: &str, body: Value) -> Result<Value> {
+        let segments_for = |Route(own, template): Route| {
+            let pairs = template.split('/').zip(path.split('/'));
+            let (named, fixed): (Vec<_>, Vec<_>) = pairs.partition(|(own, _)| own.starts_with('{'));
+            let same = template.matches('/').count() == path.matches('/').count()
+                && fixed.iter().all(|(own, given)| own == given);
+            (own == method && same)
+                .then(|| named.iter().map(|(_, given)| given.to_string()).collect())
+        };
+        let found = endpoints().find_map(|(_, one)| Some((one, segments_for(one.route())?)));
+        let (endpoint, segments) = found.expect("a use case has that route");
+        let message =
+            Message { segments, json: Some(body.to_string().into()), ..Message::default() };
+        let reply = endpoint.accept(message)?(&self.service, by)?.json;
+        Ok(reply.map_or(Value::Null, |json| serde_json::from_slice(&json).unwrap()))
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        self.send(&Caller::local(), Method::Get, path, Value::Null).unwrap()
+    }
+
+    #[track_caller]
+    pub fn post(&self, path: &str, body: Value) -> Value {
+        self.send(&Caller::local(), Method::Post, path, body).unwrap()
+    }
+
+    /// Daily runs of `etl` up to yesterday, each of two slots for some seconds.
+    pub fn import_runs(&self, seconds: impl ExactSizeIterator<Item = Millis>) {
+        let first = self.now() - seconds.len() as Millis * DAY;
+        let rows = seconds.zip(0..).map(|(seconds, day)| {
+            let start = (first + day * DAY) / SECOND;
+            format!("etl,{day},{start},{},2,1024,1\n", start + seconds)
+        });
+        let path = self.folder.path().join("runs.csv");
+        let header = "pipeline,run,start,end,containers,memory_mb,vcores\n";
+        std::fs::write(&path, header.to_owned() + &rows.collect::<String>()).unwrap();
+        self.call(&IMPORT_LOGS, (vec![Input::file("runs.csv", path)].into(), NewRules(Vec::new())));
+        following::follow_estimates(&self.service).unwrap();
+    }
+
+    /// A request for one slot for a minute, in the first hour of 2030.
+    pub fn short_reservation() -> Value {
+        let stage = json!({"containers": 1, "resources": {"memory_mb": 1024, "vcores": 1}, "duration_ms": 60_000});
+        json!({"stages": [stage], "placement": "earliest", "deadline": "2030-01-01T01:00:00Z"})
+    }
+}
+
+/// `base` with the keys of `more`.
+pub(super) fn with(mut base: Value, more: Value) -> Value {
+    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base
+}

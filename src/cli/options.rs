@@ -1,0 +1,44 @@
+//! The options and kinds of value that many commands share.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::clock::Clock;
+use crate::model::time::{Duration, Timestamp};
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Global options")]
+pub(super) struct Global {
+    /// The database (default: skyline.db). If a server has it open, the command goes to that server
+    #[arg(long, global = true, env = "SKYLINE_DB", value_name = "FILE")]
+    pub db: Option<PathBuf>,
+    /// Send the command to this server
+    #[arg(long, global = true, env = "SKYLINE_SERVER", value_name = "URL")]
+    pub server: Option<String>,
+    /// Settings, as TOML or as Hadoop's resourceestimator-config.xml; may be repeated
+    #[arg(long, global = true, env = "SKYLINE_CONFIG", value_name = "FILE")]
+    pub config: Vec<PathBuf>,
+    /// A file with the token (default: $SKYLINE_TOKEN, or the server's own <database>.token)
+    #[arg(long, global = true, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+    /// Print one JSON value
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl Global {
+    pub fn database(&self) -> PathBuf {
+        self.db.clone().unwrap_or_else(|| "skyline.db".into())
+    }
+}
+
+/// An RFC 3339 time, `now`, or a time from now like `30m`.
+pub(super) fn time(text: &str) -> Result<Timestamp, String> {
+    let now = Clock::system().now();
+    match text.trim_start_matches('+').parse::<Duration>() {
+        Ok(from_now) => Ok(Timestamp(now + from_now.0)),
+        Err(_) if text == "now" => Ok(Timestamp(now)),
+        Err(_) => text.parse(),
+    }
+}

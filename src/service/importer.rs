@@ -1,0 +1,270 @@
+//! Imports logs, replaces runs, and regroups jobs. Each lands whole or not at all.
+//!
+//! Logs are parsed first, into a spool, so the database is locked only while they are stored.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use rayon::ThreadPool;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::bulk_work::{BulkWork, thread_pool};
+use super::merge::{Effect, Merged, Merger};
+use super::{Caller, Config, Error, Result};
+use crate::clock::Clock;
+use crate::ingest::{self, Context, Flaw, Input, LogReport, ReadOptions, Rules, Spool};
+use crate::model::{Millis, RunId};
+use crate::store::{HistoryEdit, Store, StoredJob};
+
+/// The most entries in each list of a report. Its counts cover everything.
+const LISTED: usize = 1000;
+
+#[derive(Debug, Default)]
+pub(crate) struct ImportOptions {
+    pub read: ReadOptions,
+    /// Added in front of the stored rules.
+    pub rules: Vec<String>,
+    pub dry_run: bool,
+    /// The run that the logs' jobs replace.
+    pub replace: Option<RunId>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub(crate) struct ImportReport {
+    /// Nothing was stored.
+    pub dry_run: bool,
+    /// Jobs that are new.
+    pub added: usize,
+    /// Jobs that were completed, corrected, or taken from a more exact source.
+    pub updated: usize,
+    pub unchanged: usize,
+    /// Lines that could not be read, and files with nothing readable.
+    pub skipped: u64,
+    /// Why they were skipped.
+    pub reasons: Vec<Flaw>,
+    pub warnings: Vec<Flaw>,
+    /// Where the jobs went, those with the most runs first.
+    pub pipelines: Vec<PipelineCount>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub(crate) struct PipelineCount {
+    pub pipeline: String,
+    pub runs: usize,
+    pub jobs: usize,
+    /// The name of one of those jobs.
+    pub example: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct RegroupReport {
+    pub dry_run: bool,
+    pub rules: Vec<String>,
+    /// Jobs that changed their pipeline or run.
+    pub moved: usize,
+    /// Where they went.
+    pub pipelines: Vec<PipelineCount>,
+}
+
+pub(crate) struct Importer {
+    store: Arc<Store>,
+    clock: Clock,
+    parsers: ThreadPool,
+    native_interval: Millis,
+    bulk_work: Arc<BulkWork>,
+}
+
+impl Importer {
+    pub(super) fn new(
+        store: Arc<Store>,
+        config: &Config,
+        clock: Clock,
+        bulk_work: Arc<BulkWork>,
+    ) -> Result<Self> {
+        let native_interval = config.hadoop_interval().0;
+        Ok(Self { store, clock, parsers: thread_pool("parser")?, native_interval, bulk_work })
+    }
+
+    pub fn import(
+        &self,
+        by: &Caller,
+        inputs: Vec<Input>,
+        options: &ImportOptions,
+        progress: &(dyn Fn(u64) + Sync),
+    ) -> Result<ImportReport> {
+        Rules::new(&options.rules).map_err(Error::invalid)?;
+        options.read.check().map_err(Error::invalid)?;
+        let _under_way = self.bulk_work.begin();
+        let files = match &inputs[..] {
+            [only] => format!("{:?}", only.name),
+            several => format!("{} files", several.len()),
+        };
+        let spool = Spool::default();
+        let context =
+            Context { options: &options.read, native_interval: self.native_interval, progress };
+        let logs = self.parsers.install(|| ingest::read(inputs, context, &spool));
+        if logs.iter().all(|log| log.refused.is_some()) {
+            return Err(unreadable(&logs));
+        }
+        // Replacing destroys the old run, so it takes nothing less than a clean read.
+        let refuse = |flaw: Option<&Flaw>| match flaw.filter(|_| options.replace.is_some()) {
+            Some(flaw) => {
+                Err(Error::Unreadable(format!("the run is unchanged, because of {flaw}")))
+            }
+            None => Ok(()),
+        };
+        refuse(logs.iter().flat_map(LogReport::problems).next().as_ref())?;
+
+        self.store.write_unless(options.dry_run, |tx| {
+            let mut patterns = tx.rules()?;
+            patterns.retain(|pattern| !options.rules.contains(pattern));
+            patterns.splice(..0, options.rules.iter().cloned());
+            let rules = Rules::new(&patterns).map_err(Error::invalid)?;
+            tx.edit_history(|history| {
+                if !options.rules.is_empty() {
+                    history.set_rules(&patterns)?;
+                    regroup(history, &rules)?;
+                    tx.audit(self.clock.now(), &by.did("regroup", format!("rules {patterns:?}")))?;
+                }
+                if let Some(run) = &options.replace {
+                    history.clear_run(run)?;
+                }
+                let report = merge_all(
+                    Merger::new(history, &rules, options.replace.as_ref()),
+                    &logs,
+                    &spool,
+                )?;
+                refuse(report.reasons.first())?;
+                tx.audit(
+                    self.clock.now(),
+                    &match &options.replace {
+                        Some(run) => by.did("replace-run", run.to_string()),
+                        None => by.did(
+                            "import",
+                            format!("{files}: {} added, {} updated", report.added, report.updated),
+                        ),
+                    },
+                )?;
+                Ok(ImportReport { dry_run: options.dry_run, ..report })
+            })
+        })
+    }
+
+    /// `rules` replace the stored ones.
+    pub fn regroup(
+        &self,
+        by: &Caller,
+        rules: Option<Vec<String>>,
+        dry_run: bool,
+    ) -> Result<RegroupReport> {
+        self.store.write_unless(dry_run, |tx| {
+            let patterns = rules.map_or_else(|| tx.rules(), Ok)?;
+            let rules = Rules::new(&patterns).map_err(Error::invalid)?;
+            let tally = tx.edit_history(|history| {
+                history.set_rules(&patterns)?;
+                regroup(history, &rules)
+            })?;
+            tx.audit(self.clock.now(), &by.did("regroup", format!("rules {patterns:?}")))?;
+            Ok(RegroupReport {
+                dry_run,
+                rules: patterns,
+                moved: tally.jobs.len(),
+                pipelines: tally.largest(),
+            })
+        })
+    }
+}
+
+fn unreadable(logs: &[LogReport]) -> Error {
+    let causes: Vec<_> = logs
+        .iter()
+        .flat_map(LogReport::problems)
+        .take(5)
+        .map(|problem| problem.to_string())
+        .collect();
+    Error::Unreadable(match logs.len() {
+        0 => "there are no files to import".into(),
+        1 => causes.concat(),
+        count => format!("none of the {count} files could be read. {}", causes.join(". ")),
+    })
+}
+
+fn merge_all(mut merger: Merger, logs: &[LogReport], spool: &Spool) -> Result<ImportReport> {
+    let (mut report, mut tally) = (ImportReport::default(), Tally::default());
+    for log in logs {
+        report.skipped += log.all_skipped();
+        report.reasons.extend(log.problems());
+        report.warnings.extend(log.warnings());
+        for batch in spool.findings(log) {
+            for finding in batch? {
+                match merger.merge(finding)? {
+                    Merged::Job(row, run, name) => tally.count(row, run, name),
+                    Merged::Skipped(reason) => {
+                        report.skipped += 1;
+                        report.reasons.push(log.about(&reason));
+                    }
+                }
+            }
+            report.reasons.truncate(LISTED);
+        }
+    }
+    report.reasons.truncate(LISTED);
+    report.warnings.truncate(LISTED);
+    let count = |wanted| merger.effects.values().filter(|effect| **effect == wanted).count();
+    let [added, updated, unchanged] =
+        [Effect::Added, Effect::Updated, Effect::Unchanged].map(count);
+    Ok(ImportReport { added, updated, unchanged, pipelines: tally.largest(), ..report })
+}
+
+fn regroup(history: &mut HistoryEdit, rules: &Rules) -> Result<Tally> {
+    let (mut tally, mut after) = (Tally::default(), 0);
+    loop {
+        let jobs = history.unplaced_jobs(after)?;
+        let Some(last) = jobs.last().and_then(|last| last.row) else { return Ok(tally) };
+        after = last;
+        for stored in jobs {
+            let run = rules.place(&stored.job);
+            if run != stored.run {
+                let moved = StoredJob { run, ..stored };
+                tally.count(history.put(&moved)?, moved.run, moved.job.name);
+            }
+        }
+    }
+}
+
+/// Counts jobs and runs by pipeline, in a few bytes a job.
+#[derive(Default)]
+struct Tally {
+    /// Each pipeline's number, and the name of one of its jobs.
+    pipelines: HashMap<String, (u32, Option<String>)>,
+    /// For each job's row, its pipeline's number and a hash of its run. A job that is pieced
+    /// together can move, and only its last place counts.
+    jobs: HashMap<i64, (u32, u64)>,
+    hasher: RandomState,
+}
+
+impl Tally {
+    fn count(&mut self, row: i64, run: RunId, name: Option<String>) {
+        let (hash, next) = (self.hasher.hash_one(&run), self.pipelines.len() as u32);
+        let (pipeline, _) = self.pipelines.entry(run.pipeline).or_insert((next, name));
+        self.jobs.insert(row, (*pipeline, hash));
+    }
+
+    fn largest(self) -> Vec<PipelineCount> {
+        let (mut counts, mut runs) = (BTreeMap::<u32, (usize, usize)>::new(), HashSet::new());
+        for (pipeline, run) in self.jobs.into_values() {
+            let count = counts.entry(pipeline).or_default();
+            *count = (count.0 + usize::from(runs.insert(run)), count.1 + 1);
+        }
+        let counted = self.pipelines.into_iter().filter_map(|(pipeline, (number, example))| {
+            counts.get(&number).map(|&(runs, jobs)| PipelineCount { pipeline, runs, jobs, example })
+        });
+        let mut largest: Vec<_> = counted.collect();
+        largest
+            .sort_unstable_by(|a, b| b.runs.cmp(&a.runs).then_with(|| a.pipeline.cmp(&b.pipeline)));
+        largest.truncate(LISTED);
+        largest
+    }
+}

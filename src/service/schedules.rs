@@ -1,0 +1,17 @@
+//! Finds a stored pipeline's schedule.
+
+use super::Result;
+use crate::model::time::Zone;
+use crate::model::{Millis, Schedule};
+use crate::store::Tx;
+
+/// `None` if its runs follow none, or if there is no such pipeline.
+pub(crate) fn detect(
+    tx: &Tx,
+    pipeline: &str,
+    zone: Option<&Zone>,
+    now: Millis,
+) -> Result<Option<Schedule>> {
+    let submissions = tx.submissions(pipeline, Schedule::RUNS)?;
+    Ok(Schedule::detect(&submissions, zone.unwrap_or(&Zone::UTC), now))
+}
