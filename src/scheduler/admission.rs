@@ -1,9 +1,8 @@
 //! Whether a queue and its nodes could ever take a request.
 
-use super::nodes::Locality;
-use super::queues::Share;
-use super::{Queue, ROOT, Request, Scheduler};
-use crate::model::Resources;
+use super::state::{ClusterState, LocalityLevel, PartitionId, PartitionQueue, Queues};
+use super::{Application, Request};
+use crate::model::{ApplicationId, Resources};
 
 /// Why a request could never start.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -26,87 +25,104 @@ pub(crate) enum Unfit {
     Maximum { containers: u64, size: Resources, queue: String, maximum: Resources },
 }
 
-impl Scheduler {
-    /// The queue for a caller who names none: the only leaf, or else the one named `default`.
-    pub fn default_queue(&self) -> &str {
-        let mut leaves = self.leaves();
-        leaves.next().filter(|_| leaves.next().is_none()).unwrap_or("default")
-    }
+/// A live application that a config has no place for.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("application {application}: {cause}")]
+pub(crate) struct StrandedApplication {
+    application: ApplicationId,
+    cause: Unfit,
+}
 
-    pub fn check_queue(&self, queue: &str, label: Option<&str>) -> Result<(), Unfit> {
-        match self.queues.share(queue, label) {
-            Some(share) if self.queues.shares[share].is_leaf => Ok(()),
-            Some(_) => Err(Unfit::NotALeaf(queue.into())),
-            None if queue == ROOT || self.cluster.queues.contains_key(queue) => {
-                Err(Unfit::Label { queue: queue.into(), label: label.unwrap_or_default().into() })
-            }
-            None => Err(Unfit::UnknownQueue {
-                queue: queue.into(),
-                known: self.leaves().map(String::from).collect(),
-            }),
+/// The queue for a caller who names none: the only leaf, or else the one named `default`.
+pub(super) fn default_queue(queues: &Queues) -> &str {
+    let mut leaves = leaves(queues);
+    leaves.next().filter(|_| leaves.next().is_none()).unwrap_or("default")
+}
+
+/// The leaf of this name, in the partition of this label.
+pub(super) fn find_leaf<'a>(
+    queues: &'a Queues,
+    name: &str,
+    label: Option<&str>,
+) -> Result<&'a PartitionQueue, Unfit> {
+    match queues.named(name, label).map(|id| &queues[id]) {
+        Some(queue) if queue.is_leaf => Ok(queue),
+        Some(_) => Err(Unfit::NotALeaf(name.into())),
+        None if queues.named(name, None).is_some() => {
+            Err(Unfit::Label { queue: name.into(), label: label.unwrap_or_default().into() })
+        }
+        None => Err(Unfit::UnknownQueue {
+            queue: name.into(),
+            known: leaves(queues).map(String::from).collect(),
+        }),
+    }
+}
+
+/// Whether each application's queue is a leaf that may use all the labels that it asks for.
+pub(super) fn check_applications<'a>(
+    queues: &Queues,
+    applications: impl IntoIterator<Item = &'a Application>,
+) -> Result<(), StrandedApplication> {
+    for Application { id, queue, asks, .. } in applications {
+        for label in asks.iter().map(|ask| ask.request.label.as_deref()).chain([None]) {
+            find_leaf(queues, queue, label)
+                .map_err(|cause| StrandedApplication { application: *id, cause })?;
         }
     }
+    Ok(())
+}
 
-    /// Whether a request could start on the nodes that are known, were they all up and empty.
-    pub fn check_nodes(&self, queue: &str, request: &Request) -> Result<(), Unfit> {
-        let (share, containers) = (self.share_for(queue, request)?, request.least());
-        if !self.nodes.could_hold(share.partition, request, containers) {
-            let any_size = Request { resources: Resources::default(), ..request.clone() };
-            let none = |request: &Request| {
-                self.nodes.suitable(share.partition, request, Locality::Anywhere).next().is_none()
-            };
-            return Err(
-                if request.is_strict() && none(&Request { command: None, ..any_size.clone() }) {
-                    Unfit::Places
-                } else if request.command.is_some() && none(&any_size) {
-                    Unfit::NoAgent
-                } else {
-                    Unfit::Nodes { containers, size: request.resources.clone() }
-                },
-            );
-        }
-        Ok(())
+/// Whether a request could start on a leaf's nodes, were they all active and empty.
+pub(super) fn check_nodes(
+    state: &ClusterState,
+    leaf: &PartitionQueue,
+    request: &Request,
+) -> Result<(), Unfit> {
+    let (containers, mut room) = (request.least(), 0u64);
+    let fits = room_by_node(state, leaf.partition, request).any(|more| {
+        room = room.saturating_add(more);
+        room >= containers
+    });
+    if fits {
+        return Ok(());
     }
+    let no_node_for = |request| room_by_node(state, leaf.partition, request).next().is_none();
+    let any_size = Request { resources: Resources::default(), ..request.clone() };
+    let any_size_or_agent = Request { command: None, ..any_size.clone() };
+    Err(if request.is_strict() && no_node_for(&any_size_or_agent) {
+        Unfit::Places
+    } else if request.command.is_some() && no_node_for(&any_size) {
+        Unfit::NoAgent
+    } else {
+        Unfit::Nodes { containers, size: request.resources.clone() }
+    })
+}
 
-    /// The same, and within its queue's maximum.
-    pub fn check(&self, queue: &str, request: &Request) -> Result<(), Unfit> {
-        self.check_nodes(queue, request)?;
-        let (share, containers, size) =
-            (self.share_for(queue, request)?, request.least(), &request.resources);
-        let maximum = self.queues.partitions[share.partition].potential.scaled(share.fractions.1);
-        if size.count_in(&maximum) < containers {
-            return Err(Unfit::Maximum {
-                containers,
-                size: size.clone(),
-                queue: queue.into(),
-                maximum,
-            });
-        }
-        Ok(())
+/// Whether a request could start within a leaf's maximum, were all nodes active.
+pub(super) fn check_maximum(
+    queues: &Queues,
+    leaf: &PartitionQueue,
+    request: &Request,
+) -> Result<(), Unfit> {
+    let (containers, size) = (request.least(), &request.resources);
+    let maximum = queues[leaf.partition].capacity.known.scaled(leaf.max_fraction);
+    if size.count_in(&maximum) < containers {
+        let (size, queue) = (size.clone(), leaf.name.clone());
+        return Err(Unfit::Maximum { containers, size, queue, maximum });
     }
+    Ok(())
+}
 
-    /// How many of a request's containers the nodes could hold at once, were they empty.
-    pub fn width(&self, request: &Request) -> u64 {
-        let partition = self.queues.partition(request.label.as_deref()).unwrap_or_default();
-        let nodes = self.nodes.suitable(partition, request, Locality::Anywhere);
-        nodes.map(|at| request.resources.count_in(self.nodes[at].capacity())).sum()
-    }
+/// How many of a request's containers each node that suits it could run, were it empty.
+pub(super) fn room_by_node<'a>(
+    state: &'a ClusterState,
+    partition: PartitionId,
+    request: &'a Request,
+) -> impl Iterator<Item = u64> {
+    let nodes = state.nodes().suitable(partition, request, LocalityLevel::Anywhere);
+    nodes.map(|id| request.resources.count_in(state.nodes()[id].capacity()))
+}
 
-    /// Each reservable queue, in each partition that it may use, with its fraction of that.
-    pub fn reservable(&self) -> impl Iterator<Item = (&str, &Option<String>, f64, &Queue)> {
-        self.queues.shares.iter().filter(|share| share.settings.reservable).map(|share| {
-            let label = &self.queues.partitions[share.partition].label;
-            (share.queue.as_str(), label, share.fractions.0, &share.settings)
-        })
-    }
-    fn share_for(&self, queue: &str, request: &Request) -> Result<&Share, Unfit> {
-        let label = request.label.as_deref();
-        self.check_queue(queue, label)?;
-        Ok(&self.queues.shares[self.queues.share(queue, label).unwrap_or_default()])
-    }
-
-    fn leaves(&self) -> impl Iterator<Item = &str> {
-        let shares = self.queues.shares.iter().take_while(|share| share.partition == 0);
-        shares.filter(|share| share.is_leaf).map(|share| share.queue.as_str())
-    }
+fn leaves(queues: &Queues) -> impl Iterator<Item = &str> {
+    queues.unlabelled().filter(|queue| queue.is_leaf).map(|queue| queue.name.as_str())
 }

@@ -32,8 +32,7 @@ pub(crate) struct NodeGroup {
 /// How a queue ranks applications of equal priority.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-#[schema(as = QueueOrder)]
-pub(crate) enum Order {
+pub(crate) enum QueueOrder {
     /// The first submitted.
     #[default]
     Fifo,
@@ -53,7 +52,7 @@ pub(crate) struct Queue {
     #[serde(default)]
     pub labels: BTreeMap<String, f64>,
     #[serde(default)]
-    pub order: Order,
+    pub order: QueueOrder,
     /// The most that one user may hold, as a multiple of the guarantee.
     pub user_limit_factor: Option<f64>,
     /// Users who compete get equal parts of the queue, but no less than this.
@@ -94,7 +93,7 @@ impl Queue {
             return Err("booking_limits.window may be 35 days at most".into());
         }
         let for_leaves = self.reservable
-            || self.order != Order::default()
+            || self.order != QueueOrder::default()
             || self.user_limit_factor.or(self.min_user_percent).is_some();
         if has_children && for_leaves {
             return Err("only a queue without children has an order, user limits or a plan".into());
@@ -167,6 +166,11 @@ impl Cluster {
 
     pub fn children(&self, parent: &str) -> impl Iterator<Item = (&String, &Queue)> {
         self.queues.iter().filter(move |(_, queue)| queue.parent() == parent)
+    }
+
+    /// The labels that queues name, some perhaps more than once.
+    pub(super) fn labels(&self) -> impl Iterator<Item = &String> {
+        self.queues.values().flat_map(|queue| queue.labels.keys())
     }
 
     /// A queue's percentage of its parent in a partition, or `None` if it may not use it.

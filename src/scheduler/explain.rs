@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::offer::{Wait, total};
-use super::queues::{Account, Share};
-use super::{AskId, Rises, Scheduler};
+use super::Rises;
+use super::pass::{Blocker, Holds, Preemptions, Starvation, owed_by_queue, propose};
+use super::state::{AskId, AskView, ClusterState, PartitionQueue, total};
 use crate::model::time::Timestamp;
 use crate::model::{ApplicationId, Millis, Resources};
 
@@ -46,23 +46,34 @@ pub(crate) struct Waiting {
     pub until: Option<Timestamp>,
 }
 
-impl Scheduler {
-    /// For a live application's first waiting requests. It is true just after a pass.
-    pub fn explain(&self, application: ApplicationId, rises: Rises) -> Vec<Waiting> {
-        let Some(live) = self.applications.get(&application) else { return Vec::new() };
-        let asks = live.application.asks.iter().zip(&live.progress).enumerate();
-        let waiting =
-            asks.filter_map(|(index, (ask, progress))| Some((index, ask, progress.kind.as_ref()?)));
-        let explained = waiting.take(MAX_EXPLAINED).map(|(index, ask, kind)| {
-            let (reason, mut detail, until) = self.diagnose(AskId { application, index }, rises);
-            if let ahead @ 1.. = self.lines[kind].range(..live.turn).count() {
+/// A reason, the same in words, and when it will pass or be looked at again.
+type Diagnosis = (Reason, String, Option<Millis>);
+
+/// The parts of the scheduler that can make an ask wait. Its answers are true just after a pass.
+pub(super) struct Explainer<'a> {
+    pub state: &'a ClusterState,
+    pub holds: &'a Holds,
+    pub preemptions: &'a Preemptions,
+    pub starvation: &'a Starvation,
+    pub rises: Rises<'a>,
+}
+
+impl Explainer<'_> {
+    /// For a live application's first waiting requests.
+    pub fn explain(&self, application: ApplicationId) -> Vec<Waiting> {
+        let pending = self.state.pending();
+        let mut indexes: Vec<_> = pending.of_application(application).flatten().copied().collect();
+        indexes.sort_unstable();
+        let explained = indexes.into_iter().take(MAX_EXPLAINED).map(|index| {
+            let ask = self.state.ask(AskId { application, index });
+            let (reason, mut detail, until) = self.diagnose(ask);
+            if let ahead @ 1.. = pending.applications_ahead(ask.id) {
                 detail += &format!("; applications with the same need that go first: {ahead}");
             }
-            let (containers, resources) = (ask.waiting, ask.request.resources.clone());
             Waiting {
                 request: index,
-                containers,
-                resources,
+                containers: ask.waiting,
+                resources: ask.size.clone(),
                 reason,
                 detail,
                 until: until.map(Timestamp),
@@ -71,100 +82,91 @@ impl Scheduler {
         explained.collect()
     }
 
-    fn diagnose(&self, id: AskId, rises: Rises) -> (Reason, String, Option<Millis>) {
-        let (ask, progress) = self.ask_of(id);
-        let room = self
-            .active_nodes(ask, progress)
-            .map(|at| ask.request.resources.count_in(self.nodes[at].capacity()));
-        if room.sum::<u64>() < ask.least() {
+    fn diagnose(&self, ask: AskView) -> Diagnosis {
+        let (nodes, queues) = (self.state.nodes(), self.state.queues());
+        let usable = nodes.usable(ask.partition, ask.request);
+        if usable.map(|id| ask.size.count_in(nodes[id].capacity())).sum::<u64>() < ask.least {
             let detail = "the nodes that could run it are lost, draining or gone".into();
             return (Reason::NodesUnavailable, detail, None);
         }
-        if let Some(until) = self.booking_begins(id) {
+        if let Some(until) = self.state.guarantees().future_start(ask, self.state.now()) {
             let detail = format!("its reservation starts at {}", Timestamp(until));
             return (Reason::ReservationNotStarted, detail, Some(until));
         }
-        if let Some(clearing) = self.clearings.iter().find(|clearing| clearing.ask == id) {
-            let (count, due) = (progress.promised, Timestamp(clearing.due_ms));
+        if let Some(preemption) = self.preemptions.iter().find(|own| own.ask == ask.id) {
+            let (count, due) = (ask.promised, Timestamp(preemption.due_ms));
             let detail = format!("other work has until {due} to make way for {count} of them");
             return (Reason::Preempting, detail, Some(due.0));
         }
-        match self.offer(id, 1, rises) {
-            Err(Wait::QueueLimit(at)) => {
-                let Share { queue, used, maximum, held, .. } = &self.queues.shares[at];
-                let detail = match ask.request.resources.count_in(maximum) < ask.least() {
-                    true => format!("it needs more than the maximum of queue {queue:?}, {maximum}"),
-                    false => format!(
-                        "queue {queue:?} uses {used} of its maximum of {maximum}{}",
-                        kept(held)
-                    ),
+        match propose(self.state, ask.id, 1, self.rises) {
+            Err(Blocker::QueueLimit(id)) => {
+                let PartitionQueue { name, used, maximum, held, .. } = &queues[id];
+                let detail = if ask.size.count_in(maximum) < ask.least {
+                    format!("it needs more than the maximum of queue {name:?}, {maximum}")
+                } else {
+                    let held = mention_held(held);
+                    format!("queue {name:?} uses {used} of its maximum of {maximum}{held}")
                 };
                 (Reason::QueueLimit, detail, None)
             }
-            Err(Wait::UserLimit) => {
-                let Account { used, kept: held, .. } = &self.queues.accounts[progress.account];
-                let limit = self.queues.user_limit(progress.share, &Resources::default());
-                let limit = limit.unwrap_or_default();
-                (
-                    Reason::UserLimit,
-                    format!("its user has {used}, and may have {limit}{}", kept(held)),
-                    None,
-                )
+            Err(Blocker::UserLimit) => {
+                let account = &queues[ask.account];
+                let limit = queues.user_limit(ask.queue, &Resources::default()).unwrap_or_default();
+                let (used, held) = (&account.used, mention_held(&account.set_aside()));
+                let detail = format!("its user has {used}, and may have {limit}{held}");
+                (Reason::UserLimit, detail, None)
             }
-            Err(Wait::Locality { until }) => {
+            Err(Blocker::Locality { until }) => {
                 let detail = format!(
                     "the hosts or racks that it prefers are full; it looks further from {}",
                     Timestamp(until)
                 );
                 (Reason::Locality, detail, Some(until))
             }
-            Err(Wait::Rise { at, until }) => {
+            Err(Blocker::BookingRise { at, until }) => {
                 let detail = format!(
                     "it would not end before {}, when reservations need the room",
                     Timestamp(at)
                 );
                 (Reason::WouldBePreempted, detail, Some(until))
             }
-            Err(Wait::NoRoom | Wait::Booking { .. } | Wait::Preemption) => self.diagnose_room(id),
+            Err(Blocker::NoRoom | Blocker::BookingNotStarted | Blocker::Preempting) => {
+                self.diagnose_no_room(ask)
+            }
             Ok(_) => (Reason::InLine, "there is room, but it is not yet its turn".into(), None),
         }
     }
 
-    fn diagnose_room(&self, id: AskId) -> (Reason, String, Option<Millis>) {
-        let (ask, progress) = self.ask_of(id);
-        let size = &ask.request.resources;
+    fn diagnose_no_room(&self, ask: AskView) -> Diagnosis {
+        let (state, nodes) = (self.state, self.state.nodes());
         let (mut idle, mut free) = (0, 0);
-        for node in self.active_nodes(ask, progress).map(|at| &self.nodes[at]) {
-            idle += size.count_in(&node.idle());
-            free += size.count_in(&node.free());
+        for id in nodes.usable(ask.partition, ask.request) {
+            idle += ask.size.count_in(&nodes[id].idle());
+            free += ask.size.count_in(&nodes[id].free());
         }
-        let mut detail = match ask.least() {
+        let mut detail = match ask.least {
             1 => "no node that it may use has room".into(),
             gang => format!("the gang needs {gang} at once, and there is room for {free}"),
         };
         let mut until = None;
-        if let Some(hold) =
-            self.holds.values().find(|hold| hold.ask == id && !hold.spots.is_empty())
-        {
-            let first = &self.nodes[hold.spots[0].0].name;
-            detail += &match total(&hold.spots) {
+        let hold = self.holds.iter().find(|hold| hold.ask == ask.id && !hold.nodes.is_empty());
+        if let Some(hold) = hold {
+            let first = &nodes[hold.nodes[0].0].name;
+            detail += &match total(&hold.nodes) {
                 1 => format!("; room that falls free on {first} is held for it"),
                 _ => "; room that falls free is held for it".into(),
             };
-            until = Some(hold.ready_ms).filter(|ready| *ready > self.now);
+            until = Some(hold.ready_ms).filter(|ready| *ready > state.now());
         } else if idle > free {
             detail += "; some idle room is held for other work";
         }
-        if let Some(id) = self.applications[&id.application].application.booking {
-            let booked = &self.bookings[&id];
-            let level = booked.skyline.at(self.now);
-            detail +=
-                &format!("; its reservation has {level} booked now, and uses {}", booked.used);
+        if let Some(guarantee) = ask.booking.map(|id| &state.guarantees()[id]) {
+            let (booked, used) = (guarantee.skyline.at(state.now()), &guarantee.used);
+            detail += &format!("; its reservation has {booked} booked now, and uses {used}");
         }
-        if let Some(since) =
-            self.starved_ms.get(&progress.share).filter(|_| self.owed_by_queue(id) > 0)
+        if let Some(at) = self.starvation.notice_ms(state, ask.queue)
+            && owed_by_queue(state.queues(), ask) > 0
         {
-            let at = since + self.cluster.timing.starvation_timeout.0;
             detail += &format!(
                 "; its queue is below its guarantee, so borrowers get notice at {}",
                 Timestamp(at)
@@ -175,7 +177,7 @@ impl Scheduler {
     }
 }
 
-fn kept(held: &Resources) -> String {
+fn mention_held(held: &Resources) -> String {
     if *held == Resources::default() {
         String::new()
     } else {

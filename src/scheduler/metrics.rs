@@ -1,7 +1,7 @@
 //! What each queue, partition and user has, waits for, and has had.
 //!
-//! Totals are counted on the leaves' accounts as things happen. Everything else is read off the
-//! books when it is asked for, and summed up the tree then, so no level can disagree with another.
+//! Totals are counted on the leaves' accounts as things happen. Everything else is read from the
+//! state when it is asked for, and summed up the tree then, so no level can disagree with another.
 
 use std::collections::BTreeMap;
 
@@ -9,94 +9,13 @@ use derive_more::AddAssign;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::nodes::Locality;
-use super::offer::total;
-use super::queues::{Account, Share, ShareIx};
-use super::{AskId, Container, Exit, Order, Outcome, Scheduler};
+use super::QueueOrder;
+use super::pass::{Holds, Preemptions};
+use super::state::{
+    AccountId, AskId, ClusterState, PartitionId, PartitionQueue, QueueId, Queues, Totals, total,
+};
 use crate::model::time::MINUTE;
-use crate::model::{Amount, Millis, Resources, Sums};
-
-/// Counted since the server started, with what was live then.
-#[derive(Clone, Copy, Debug, Default, PartialEq, AddAssign, Serialize, Deserialize, ToSchema)]
-pub(crate) struct Counts {
-    pub applications_submitted: u64,
-    pub applications_succeeded: u64,
-    pub applications_failed: u64,
-    pub applications_killed: u64,
-    /// How many have got a first container, and how long they waited for it in all.
-    pub applications_started: u64,
-    pub first_container_wait_ms: u64,
-    pub containers_allocated: u64,
-    /// On a host that the request named.
-    pub containers_node_local: u64,
-    /// In a rack that it named, or in that of a host that it named.
-    pub containers_rack_local: u64,
-    /// Anywhere else, or without a preference.
-    pub containers_off_switch: u64,
-    /// Ended for any reason, including the two below.
-    pub containers_released: u64,
-    pub containers_preempted: u64,
-    pub containers_lost: u64,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub(crate) struct Totals {
-    #[serde(flatten)]
-    pub counts: Counts,
-    /// The sizes of the preempted containers, by resource.
-    pub preempted: Sums,
-    /// Their sizes times the seconds that they had run, which is the work that was lost.
-    pub preempted_seconds: Sums,
-}
-
-impl Totals {
-    pub(super) fn count_start(&mut self, waited: Millis) {
-        self.counts.applications_started += 1;
-        self.counts.first_container_wait_ms += waited.max(0).unsigned_abs();
-    }
-
-    pub(super) fn count_finished(&mut self, outcome: Outcome) {
-        *match outcome {
-            Outcome::Succeeded => &mut self.counts.applications_succeeded,
-            Outcome::Failed => &mut self.counts.applications_failed,
-            Outcome::Killed => &mut self.counts.applications_killed,
-        } += 1;
-    }
-
-    pub(super) fn count_allocated(&mut self, locality: Locality) {
-        self.counts.containers_allocated += 1;
-        *match locality {
-            Locality::Host => &mut self.counts.containers_node_local,
-            Locality::Rack => &mut self.counts.containers_rack_local,
-            Locality::Anywhere => &mut self.counts.containers_off_switch,
-        } += 1;
-    }
-
-    pub(super) fn count_ended(&mut self, container: &Container, at: Millis, exit: Exit) {
-        self.counts.containers_released += 1;
-        self.counts.containers_lost += u64::from(exit == Exit::Lost);
-        if exit == Exit::Preempted {
-            self.counts.containers_preempted += 1;
-            let seconds = (at - container.start_ms).max(0) as f64 / 1000.0;
-            self.preempted.add(&container.resources, 1.0);
-            self.preempted_seconds.add(&container.resources, seconds);
-        }
-    }
-
-    /// For a container that was live, but has no node to go back to.
-    pub(super) fn count_lost_on_arrival(&mut self) {
-        self.count_allocated(Locality::Anywhere);
-        self.counts.containers_released += 1;
-        self.counts.containers_lost += 1;
-    }
-
-    /// After live work was entered again: `earlier` has counted all of it, apart from new losses.
-    pub(super) fn go_on_from(&mut self, earlier: Self) {
-        let lost = std::mem::replace(self, earlier).counts.containers_lost;
-        self.counts.containers_released += lost;
-        self.counts.containers_lost += lost;
-    }
-}
+use crate::model::{Amount, Resources};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Usage {
@@ -184,7 +103,7 @@ pub(crate) struct QueueMetrics {
     /// Null for `root`.
     pub parent: Option<String>,
     pub leaf: bool,
-    pub order: Order,
+    pub order: QueueOrder,
     pub reservable: bool,
     /// Over all partitions.
     #[serde(flatten)]
@@ -196,113 +115,125 @@ pub(crate) struct QueueMetrics {
 
 type ByUser<'a> = BTreeMap<&'a str, Metrics>;
 
-impl Scheduler {
-    /// Every queue, each before those below it.
-    pub fn metrics(&self) -> Vec<QueueMetrics> {
-        let shares = &self.queues.shares;
-        let mut by_share = vec![ByUser::new(); shares.len()];
-        for (account, metrics) in self.queues.accounts.iter().zip(self.measure_accounts()) {
-            for at in self.queues.lineage(account.share) {
-                by_share[at].entry(&account.user).or_default().add(&metrics);
-            }
+/// Every queue, each before those below it.
+pub(super) fn measure(
+    state: &ClusterState,
+    holds: &Holds,
+    preemptions: &Preemptions,
+) -> Vec<QueueMetrics> {
+    let queues = state.queues();
+    let mut by_queue = BTreeMap::<QueueId, ByUser>::new();
+    for (account, metrics) in measure_accounts(state, holds, preemptions) {
+        let account = &queues[account];
+        for id in queues.lineage(account.queue) {
+            by_queue.entry(id).or_default().entry(&account.user).or_default().add(&metrics);
         }
-        let mut free = vec![Resources::default(); self.queues.partitions.len()];
-        for node in self.nodes.all() {
-            free[node.partition] = free[node.partition].plus(&node.free());
-        }
-
-        let queue = |share: &Share| {
-            let labels = self.queues.partitions.iter().map(|partition| partition.label.as_deref());
-            let partitions: Vec<_> = (labels
-                .filter_map(|label| self.queues.share(&share.queue, label)))
-            .map(|at| self.partition_metrics(at, &by_share[at], &free[shares[at].partition]))
-            .collect();
-            let (mut metrics, mut users) = (Metrics::default(), ByUser::new());
-            for partition in &partitions {
-                metrics.add(&partition.metrics);
-                for UserMetrics { user, metrics } in &partition.users {
-                    users.entry(user.as_deref().unwrap_or_default()).or_default().add(metrics);
-                }
-            }
-            let users = list(&mut metrics, users);
-            QueueMetrics {
-                queue: share.queue.clone(),
-                parent: share.parent.map(|at| shares[at].queue.clone()),
-                leaf: share.is_leaf,
-                order: share.settings.order,
-                reservable: share.settings.reservable,
-                metrics,
-                users,
-                partitions,
-            }
-        };
-        shares.iter().take_while(|share| share.partition == 0).map(queue).collect()
+    }
+    let mut free = BTreeMap::<PartitionId, Resources>::new();
+    for (_, node) in state.nodes().iter() {
+        let sum = free.entry(node.partition).or_default();
+        *sum = sum.plus(&node.free());
     }
 
-    fn partition_metrics(&self, at: ShareIx, users: &ByUser, free: &Resources) -> PartitionMetrics {
-        let share = &self.queues.shares[at];
-        let partition = &self.queues.partitions[share.partition];
-        let available =
-            self.queues.headroom(at).fold(free.clone(), |least, (_, room)| least.lower(&room));
-        let limit = self.queues.user_limit(at, &Resources::default());
-        let (mut metrics, mut users) = (Metrics::default(), users.clone());
-        for user in users.values_mut() {
-            metrics.add(user);
-            let left = limit.as_ref().map(|limit| limit.minus(&user.allocated.resources));
-            user.available = left.map_or(available.clone(), |left| left.lower(&available));
+    let measure_queue = |queue: &PartitionQueue| {
+        let partitions = queues.partitions().filter_map(|(partition_id, partition)| {
+            let id = queues.named(&queue.name, partition.label.as_deref())?;
+            let free = free.get(&partition_id).cloned().unwrap_or_default();
+            Some(measure_partition(queues, id, by_queue.remove(&id).unwrap_or_default(), free))
+        });
+        let partitions: Vec<_> = partitions.collect();
+        let (mut metrics, mut users) = (Metrics::default(), ByUser::new());
+        for partition in &partitions {
+            metrics.add(&partition.metrics);
+            for UserMetrics { user, metrics } in &partition.users {
+                users.entry(user.as_deref().unwrap_or_default()).or_default().add(metrics);
+            }
         }
-        metrics.available = available;
-        PartitionMetrics {
-            label: partition.label.clone(),
-            absolute_capacity: share.fractions.0 * 100.0,
-            absolute_max_capacity: share.fractions.1 * 100.0,
-            absolute_used_capacity: share.used.dominant_share(&partition.capacity) * 100.0,
-            guaranteed: share.guaranteed.clone(),
-            maximum: share.maximum.clone(),
-            users: list(&mut metrics, users),
+        let users = list_users(&mut metrics, users);
+        QueueMetrics {
+            queue: queue.name.clone(),
+            parent: queue.parent.map(|id| queues[id].name.clone()),
+            leaf: queue.is_leaf,
+            order: queue.settings.order,
+            reservable: queue.settings.reservable,
             metrics,
+            users,
+            partitions,
         }
-    }
+    };
+    queues.unlabelled().map(measure_queue).collect()
+}
 
-    fn measure_accounts(&self) -> Vec<Metrics> {
-        let start = |account: &Account| {
-            let Counts { containers_allocated, containers_released, .. } = account.totals.counts;
-            let containers = containers_allocated - containers_released;
-            let allocated = Usage { containers, resources: account.used.clone() };
-            Metrics { allocated, totals: account.totals.clone(), ..Metrics::default() }
-        };
-        let mut accounts: Vec<_> = self.queues.accounts.iter().map(start).collect();
-        for live in self.applications.values() {
-            let counts = &mut accounts[live.account].applications;
-            counts.active += u64::from(!live.waiting.is_empty());
-            counts.running += u64::from(live.application.start_ms.is_some());
-            *match (self.now - live.application.submit_ms) / MINUTE {
-                _ if live.application.start_ms.is_none() => &mut counts.pending,
-                ..60 => &mut counts.running_under_1h,
-                60..300 => &mut counts.running_1h_to_5h,
-                300..1440 => &mut counts.running_5h_to_24h,
-                1440.. => &mut counts.running_over_24h,
-            } += 1;
-        }
-        let mut count = |id: AskId, containers: Option<u64>| {
-            let (ask, progress) = self.ask_of(id);
-            let Metrics { pending, held, .. } = &mut accounts[progress.account];
-            let (usage, containers) =
-                containers.map_or((pending, ask.waiting), |count| (held, count));
-            usage.add(
-                containers,
-                &ask.request.resources.map(|each| each.saturating_mul(containers)),
-            );
-        };
-        self.lines.keys().flat_map(|kind| self.line(kind)).for_each(|id| count(id, None));
-        self.holds.values().for_each(|hold| count(hold.ask, Some(total(&hold.spots))));
-        self.clearings.iter().for_each(|clearing| count(clearing.ask, Some(clearing.count())));
-        accounts
+/// One queue in one partition, whose nodes have `free` room in all.
+fn measure_partition(
+    queues: &Queues,
+    id: QueueId,
+    mut users: ByUser,
+    free: Resources,
+) -> PartitionMetrics {
+    let (queue, partition) = (&queues[id], &queues[queues[id].partition]);
+    let available = queues.headroom(id).fold(free, |least, (_, room)| least.lower(&room));
+    let limit = queues.user_limit(id, &Resources::default());
+    let mut metrics = Metrics::default();
+    for user in users.values_mut() {
+        metrics.add(user);
+        let left = limit.as_ref().map(|limit| limit.minus(&user.allocated.resources));
+        user.available = left.map_or(available.clone(), |left| left.lower(&available));
+    }
+    metrics.available = available;
+    PartitionMetrics {
+        label: partition.label.clone(),
+        absolute_capacity: queue.guaranteed_fraction * 100.0,
+        absolute_max_capacity: queue.max_fraction * 100.0,
+        absolute_used_capacity: queue.used.dominant_share(&partition.capacity.active) * 100.0,
+        guaranteed: queue.guaranteed.clone(),
+        maximum: queue.maximum.clone(),
+        users: list_users(&mut metrics, users),
+        metrics,
     }
 }
 
+fn measure_accounts(
+    state: &ClusterState,
+    holds: &Holds,
+    preemptions: &Preemptions,
+) -> BTreeMap<AccountId, Metrics> {
+    let mut accounts = BTreeMap::new();
+    for (id, account) in state.queues().accounts() {
+        let totals = account.totals.clone();
+        let containers = totals.counts.containers_allocated - totals.counts.containers_released;
+        let allocated = Usage { containers, resources: account.used.clone() };
+        accounts.insert(id, Metrics { allocated, totals, ..Metrics::default() });
+    }
+    for live in state.applications().iter() {
+        let application = &live.application;
+        let counts = &mut accounts.entry(live.account).or_default().applications;
+        counts.active += u64::from(state.pending().has_application(application.id));
+        counts.running += u64::from(application.start_ms.is_some());
+        *match (state.now() - application.submit_ms) / MINUTE {
+            _ if application.start_ms.is_none() => &mut counts.pending,
+            ..60 => &mut counts.running_under_1h,
+            60..300 => &mut counts.running_1h_to_5h,
+            300..1440 => &mut counts.running_5h_to_24h,
+            1440.. => &mut counts.running_over_24h,
+        } += 1;
+    }
+    for id in state.pending().classes().flat_map(|(class, _)| state.pending().in_class(class)) {
+        let ask = state.ask(id);
+        let pending = &mut accounts.entry(ask.account).or_default().pending;
+        pending.add(ask.waiting, &ask.room_for(ask.waiting));
+    }
+    let mut count_held = |id: AskId, containers: u64| {
+        let ask = state.ask(id);
+        accounts.entry(ask.account).or_default().held.add(containers, &ask.room_for(containers));
+    };
+    holds.iter().for_each(|hold| count_held(hold.ask, total(&hold.nodes)));
+    preemptions.iter().for_each(|preemption| count_held(preemption.ask, preemption.count()));
+    accounts
+}
+
 /// Lists the users, and counts the active ones into `whole`.
-fn list(whole: &mut Metrics, users: ByUser) -> Vec<UserMetrics> {
+fn list_users(whole: &mut Metrics, users: ByUser) -> Vec<UserMetrics> {
     let entry = |(user, mut metrics): (&str, Metrics)| {
         metrics.active_users = usize::from(metrics.pending.containers > 0);
         whole.active_users += metrics.active_users;

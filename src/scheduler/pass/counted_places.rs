@@ -12,13 +12,13 @@ pub(super) enum Place<'a> {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Visited<'a> {
+pub(super) struct CountedPlaces<'a> {
     anywhere: bool,
     racks: BTreeSet<&'a str>,
     racks_of_hosts: BTreeSet<&'a str>,
 }
 
-impl<'a> Visited<'a> {
+impl<'a> CountedPlaces<'a> {
     /// Whether the demand at `place` is still to be counted, which it is unless a wider or a
     /// narrower place that overlaps it has been.
     pub fn is_new(&self, place: Place) -> bool {
@@ -30,7 +30,7 @@ impl<'a> Visited<'a> {
     }
 
     /// Counts the demand at `place`, if it is new. One that is turned down changes nothing.
-    pub fn visit(&mut self, place: Place<'a>) -> bool {
+    pub fn count(&mut self, place: Place<'a>) -> bool {
         match place {
             _ if !self.is_new(place) => return false,
             Place::Anywhere => self.anywhere = true,
@@ -65,9 +65,9 @@ mod tests {
             (&["a1", "B"], "FFTTTF"),
         ] {
             let answers = ["ANY", "A", "B", "a1", "a2", "b1"].map(|name| {
-                let mut visited = Visited::default();
-                assert!(accepted.iter().all(|name| visited.visit(place(name))));
-                if visited.visit(place(name)) { "T" } else { "F" }
+                let mut counted = CountedPlaces::default();
+                assert!(accepted.iter().all(|name| counted.count(place(name))));
+                if counted.count(place(name)) { "T" } else { "F" }
             });
             assert_eq!(answers.concat(), expected, "after {accepted:?}");
         }
@@ -75,8 +75,8 @@ mod tests {
 
     #[test]
     fn a_refused_place_changes_nothing() {
-        let mut visited = Visited::default();
-        let answers = ["a1", "A", "ANY", "a2"].map(|name| visited.visit(place(name)));
+        let mut counted = CountedPlaces::default();
+        let answers = ["a1", "A", "ANY", "a2"].map(|name| counted.count(place(name)));
         assert_eq!(answers, [true, false, false, true]);
     }
 }

@@ -12,7 +12,7 @@ use crate::model::{Millis, Span};
 /// Replays each ask from the moment it was made. `lengths` has, for each ask, how long its
 /// containers were held, apart from those that were taken away. `width` is how many of an ask's
 /// containers there could ever be at once.
-pub(crate) fn unhindered(
+pub(crate) fn unthrottled_spans(
     application: &Application,
     lengths: Vec<Vec<Millis>>,
     width: impl Fn(&Ask) -> u64,

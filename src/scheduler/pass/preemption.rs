@@ -1,0 +1,275 @@
+//! Makes room for work that is owed it: notice, a grace period, and then eviction.
+//!
+//! The room is set aside from the notice on. A victim is evicted only if its room is still needed
+//! when the time comes, and otherwise its notice is withdrawn.
+//!
+//! Invariants:
+//! - A preemption is counted as promised exactly while it is in [`Preemptions`].
+//! - No preemption is due more than one grace period ahead, or before an older one.
+//! - After a pass, the containers with notice are the victims that some preemption counts on.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::starvation::owed_by_queue;
+use super::victims::VictimSearch;
+use crate::model::{BookingId, ContainerId, Millis, Resources};
+use crate::scheduler::state::{
+    Allocator, AskId, ClusterState, LocalityLevel, NodeCounts, NodeId, Sign, total,
+};
+
+/// Why an ask is owed room.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum PreemptionCause {
+    Booking(BookingId),
+    StarvedQueue,
+}
+
+/// Room for `count` containers on one node, and who must leave for it.
+#[derive(Debug)]
+pub(super) struct NodeClaim {
+    pub node: NodeId,
+    pub count: u64,
+    /// It includes the members of their gangs on other nodes.
+    pub victims: Vec<ContainerId>,
+}
+
+/// Room that is being made for one ask.
+#[derive(Debug)]
+pub(crate) struct Preemption {
+    pub ask: AskId,
+    /// When the victims' notice is up.
+    pub due_ms: Millis,
+    cause: PreemptionCause,
+    /// Cheapest first.
+    claims: Vec<NodeClaim>,
+}
+
+impl Preemption {
+    /// How many containers it makes room for.
+    pub fn count(&self) -> u64 {
+        self.claims.iter().map(|claim| claim.count).sum()
+    }
+
+    fn victims(&self) -> impl Iterator<Item = ContainerId> {
+        self.claims.iter().flat_map(|claim| &claim.victims).copied()
+    }
+
+    fn count_as_promised(&self, state: &mut Allocator, sign: Sign) {
+        let booking = match self.cause {
+            PreemptionCause::Booking(id) => Some(id),
+            PreemptionCause::StarvedQueue => None,
+        };
+        let nodes = self.claims.iter().map(|claim| (claim.node, claim.count));
+        state.count_promise(self.ask, nodes, booking, sign);
+    }
+
+    /// Keeps the claims for the cheapest `count` containers.
+    fn truncate(&mut self, mut count: u64) {
+        self.claims.retain_mut(|claim| {
+            claim.count = claim.count.min(count);
+            count -= claim.count;
+            claim.count > 0
+        });
+    }
+
+    /// Gives up what the ask is no longer owed. It must not be counted as promised meanwhile.
+    fn truncate_to_owed(&mut self, state: &ClusterState) {
+        let ask = state.ask(self.ask);
+        self.truncate(match self.cause {
+            _ if self.count() < ask.least => 0,
+            PreemptionCause::Booking(id) => {
+                state.guarantees()[id].owed(ask, self.due_ms.max(state.now()))
+            }
+            PreemptionCause::StarvedQueue => owed_by_queue(state.queues(), ask),
+        });
+    }
+
+    /// How many of its containers could start now, if they had room.
+    fn startable(&self, state: &ClusterState) -> u64 {
+        let ask = state.ask(self.ask);
+        match self.cause {
+            PreemptionCause::Booking(_) => {
+                state.guarantees().future_start(ask, state.now()).map_or(u64::MAX, |_| 0)
+            }
+            PreemptionCause::StarvedQueue => {
+                let headroom = state.queues().headroom(ask.queue);
+                headroom.map(|(_, room)| ask.size.count_in(&room)).min().unwrap_or(u64::MAX)
+            }
+        }
+    }
+
+    /// Starts what fits on the claimed nodes. With `evict`, victims go one by one for as long as
+    /// room is lacking. It must not be counted as promised meanwhile.
+    fn start_on_claimed_nodes(&mut self, state: &mut Allocator, evict: bool) {
+        let size = state.ask(self.ask).size.clone();
+        let mut nodes = NodeCounts::new();
+        for claim in &self.claims {
+            let ready = |state: &ClusterState| {
+                let room = size.count_in(&state.nodes()[claim.node].free());
+                room.min(claim.count).min(self.startable(state) - total(&nodes))
+            };
+            for victim in claim.victims.iter().filter(|_| evict) {
+                if ready(state) < claim.count {
+                    state.preempt(*victim);
+                }
+            }
+            nodes.push((claim.node, ready(state)));
+        }
+        if total(&nodes) >= state.ask(self.ask).least {
+            state.start(self.ask, &nodes);
+            self.claims.iter_mut().zip(nodes).for_each(|(claim, (_, count))| claim.count -= count);
+            self.claims.retain(|claim| claim.count > 0);
+        }
+    }
+
+    /// Starts what fits in free room on any node, which spares the dearest victims. It must be
+    /// counted as promised, and still is afterwards.
+    fn start_elsewhere(&mut self, state: &mut Allocator) {
+        // A gang may start partly on its claimed nodes, so their room has to count as free.
+        let gang = state.ask(self.ask).request.gang;
+        if gang {
+            self.count_as_promised(state, Sign::Minus);
+        }
+        let (ask, count) = (state.ask(self.ask), self.count().min(self.startable(state)));
+        let nodes =
+            state.nodes().find_room(ask.partition, ask.request, LocalityLevel::Anywhere, count);
+        let found = total(&nodes) >= ask.least;
+        if found {
+            if !gang {
+                self.count_as_promised(state, Sign::Minus);
+            }
+            state.start(self.ask, &nodes);
+            self.truncate(self.count() - total(&nodes));
+        }
+        if gang || found {
+            self.count_as_promised(state, Sign::Plus);
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Preemptions {
+    /// Oldest first.
+    all: Vec<Preemption>,
+}
+
+impl Preemptions {
+    /// Oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &Preemption> {
+        self.all.iter()
+    }
+
+    /// Finds victims for up to `count` containers of an ask, and gives them notice. Returns for how
+    /// many containers there will be room.
+    pub(super) fn begin(
+        &mut self,
+        state: &mut Allocator,
+        search: &mut VictimSearch,
+        ask: AskId,
+        cause: PreemptionCause,
+        count: u64,
+    ) -> u64 {
+        let claims = search.propose(state, ask, cause, count);
+        let preemption = Preemption { ask, due_ms: search.due_ms(), cause, claims };
+        for victim in preemption.victims() {
+            if !state.containers().victims().contains(&victim) {
+                state.set_notice(victim, Some(preemption.due_ms));
+            }
+        }
+        let found = preemption.count();
+        self.put(state, preemption);
+        found
+    }
+
+    /// Starts what there is now room for, and evicts the victims whose notice is up.
+    pub(super) fn serve(&mut self, state: &mut Allocator) {
+        if self.all.is_empty() && state.containers().victims().is_empty() {
+            return;
+        }
+        // Each is first served on its own nodes, where it yields only to older ones.
+        for mut preemption in self.take_if(state, |_| true) {
+            preemption.truncate_to_owed(state);
+            preemption.start_on_claimed_nodes(state, false);
+            self.put(state, preemption);
+        }
+        self.all.iter_mut().for_each(|preemption| preemption.start_elsewhere(state));
+        for mut preemption in self.take_if(state, |_| true) {
+            if preemption.due_ms <= state.now() {
+                preemption.truncate_to_owed(state);
+                preemption.start_on_claimed_nodes(state, true);
+            } else {
+                self.put(state, preemption);
+            }
+        }
+        self.update_notices(state);
+    }
+
+    /// The next pass withdraws the notices that are then no longer needed.
+    pub fn cancel_if(&mut self, state: &mut Allocator, unwanted: impl Fn(&Preemption) -> bool) {
+        self.take_if(state, unwanted);
+    }
+
+    /// After the config or some nodes have changed, gives up only the room that those nodes can no
+    /// longer provide. The rest stays due when it was, unless the grace period is now shorter.
+    pub fn review(&mut self, state: &mut Allocator, changed: &BTreeSet<NodeId>) {
+        let latest_ms = state.now() + state.config().timing.preemption_grace.0;
+        // What older preemptions have claimed on the changed nodes.
+        let mut claimed = BTreeMap::<NodeId, Resources>::new();
+        for mut preemption in self.take_if(state, |_| true) {
+            let ask = state.ask(preemption.ask);
+            for claim in preemption.claims.iter_mut().filter(|claim| changed.contains(&claim.node))
+            {
+                let node = state.nodes().get(claim.node);
+                let Some(node) = node.filter(|node| node.accepts(ask.partition, ask.request))
+                else {
+                    claim.count = 0;
+                    continue;
+                };
+                let leaving = claim.victims.iter().filter(|id| node.containers.contains(id));
+                let freed: Resources = leaving.map(|id| state.containers()[*id].size()).sum();
+                let claimed = claimed.entry(claim.node).or_default();
+                let room = node.idle().plus(&freed).minus(claimed);
+                claim.count = claim.count.min(ask.size.count_in(&room));
+                *claimed = claimed.plus(&ask.room_for(claim.count));
+            }
+            preemption.claims.retain(|claim| claim.count > 0);
+            preemption.due_ms = preemption.due_ms.min(latest_ms);
+            if preemption.count() >= ask.least {
+                self.put(state, preemption);
+            }
+        }
+    }
+
+    /// Drops a preemption that has no claims left.
+    fn put(&mut self, state: &mut Allocator, preemption: Preemption) {
+        if preemption.count() > 0 {
+            preemption.count_as_promised(state, Sign::Plus);
+            state.request_pass(preemption.due_ms);
+            self.all.push(preemption);
+        }
+    }
+
+    fn take_if(
+        &mut self,
+        state: &mut Allocator,
+        wanted: impl Fn(&Preemption) -> bool,
+    ) -> Vec<Preemption> {
+        let taken: Vec<_> = self.all.extract_if(.., |preemption| wanted(preemption)).collect();
+        taken.iter().for_each(|preemption| preemption.count_as_promised(state, Sign::Minus));
+        taken
+    }
+
+    /// Sets each notice to the time of the first preemption that still counts on that victim, and
+    /// withdraws it if there is none.
+    fn update_notices(&self, state: &mut Allocator) {
+        let mut due = BTreeMap::new();
+        for preemption in &self.all {
+            for victim in preemption.victims() {
+                due.entry(victim).or_insert(preemption.due_ms);
+            }
+        }
+        for victim in state.containers().victims().clone() {
+            state.set_notice(victim, due.get(&victim).copied());
+        }
+    }
+}
