@@ -136,7 +136,7 @@ impl FromStr for Delay {
 
 serde_as_text!(Delay);
 
-/// A time zone: an IANA name such as `Europe/London`, or an offset such as `+05:30`.
+/// A time zone: an IANA name such as `Europe/London`, or an offset such as `+05:30` or `UTC+1`.
 ///
 /// A *wall* time is a reading of the zone's clock, counted as if that clock showed UTC.
 #[derive(Clone, Debug, PartialEq, ToSchema)]
@@ -145,6 +145,28 @@ pub(crate) struct Zone(pub(super) TimeZone);
 
 impl Zone {
     pub const UTC: Self = Self(TimeZone::UTC);
+
+    /// Reads a zone from a database of format 1, where `UTC-1` had its POSIX meaning of an hour
+    /// ahead of UTC. The result has the same offset, and prints as text that keeps it.
+    pub fn from_format_1(text: &str) -> Result<Self, String> {
+        let parsed = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(text);
+        let zone = Self(parsed.map_err(|_| not_a_zone(text))?);
+        if signed_offset(&zone.to_string()).is_none() {
+            return Ok(zone);
+        }
+        Ok(Self(TimeZone::fixed(zone.0.to_offset(jiff::Timestamp::UNIX_EPOCH))))
+    }
+
+    /// The first instant at which the clock showed a wall time, or jumped past it.
+    pub(super) fn first_instant(&self, wall: Millis) -> Millis {
+        let instant = self.instant(wall, Millis::MIN);
+        if self.wall(instant) == wall {
+            return instant;
+        }
+        let after_jump = jiff::Timestamp::from_millisecond(instant + SECOND).ok();
+        let jump = after_jump.and_then(|time| self.0.preceding(time).next());
+        jump.map_or(instant, |jump| jump.timestamp().as_millisecond())
+    }
 
     /// The instant of a wall time. Where the clock showed it twice, the one nearest to `near`.
     pub fn instant(&self, wall: Millis, near: Millis) -> Millis {
@@ -184,11 +206,39 @@ impl FromStr for Zone {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        jiff::fmt::temporal::DateTimeParser::new()
-            .parse_time_zone(text)
-            .map(Self)
-            .map_err(|_| format!("{text:?} is not a time zone, like Europe/London, UTC or +05:30"))
+        let Some((sign, amount)) = signed_offset(text) else { return Self::from_format_1(text) };
+        let (hours, minutes) = match amount.split_once(':') {
+            Some(parts) => parts,
+            None if amount.len() > 2 => amount.split_at(amount.len() - 2),
+            None => (amount, "00"),
+        };
+        let offset = match (hours.parse::<i32>(), minutes.parse::<i32>()) {
+            (Ok(hours @ 0..=18), Ok(extra @ 0..60)) if minutes.len() == 2 => {
+                Offset::from_seconds(sign * (hours * 60 + extra) * 60).ok()
+            }
+            _ => None,
+        };
+        offset.map(|offset| Self(TimeZone::fixed(offset))).ok_or_else(|| not_a_zone(text))
     }
+}
+
+/// Splits text like `UTC+1` or `GMT-03:30` into its sign and its digits. People mean a plus as
+/// ahead of UTC, whereas POSIX, and so jiff, reads it as behind.
+fn signed_offset(text: &str) -> Option<(i32, &str)> {
+    let (name, rest) = text.split_at_checked(3)?;
+    let mut rest = rest.trim_start().chars();
+    let sign = match rest.next()? {
+        '+' => 1,
+        '-' | '\u{2212}' => -1,
+        _ => return None,
+    };
+    let amount = rest.as_str().trim();
+    let is_utc = name.eq_ignore_ascii_case("UTC") || name.eq_ignore_ascii_case("GMT");
+    (is_utc && amount.chars().all(|c| c.is_ascii_digit() || c == ':')).then_some((sign, amount))
+}
+
+fn not_a_zone(text: &str) -> String {
+    format!("{text:?} is not a time zone, like Europe/London, UTC or +05:30")
 }
 
 serde_as_text!(Zone);
@@ -205,6 +255,46 @@ mod tests {
         assert_eq!(london.instant(wall, 0), wall - HOUR);
         assert_eq!(london.instant(wall, wall - MINUTE), wall);
         assert_eq!(london.wall(wall - HOUR), wall);
+    }
+
+    #[test]
+    fn a_skipped_time_first_comes_when_the_clock_jumps() {
+        let london: Zone = "Europe/London".parse().unwrap();
+        for wall in ["2027-03-28T01:00:00Z", "2027-03-28T01:30:00Z", "2027-03-28T02:00:00Z"] {
+            assert_eq!(london.first_instant(at(wall)), at("2027-03-28T01:00:00Z"));
+        }
+    }
+
+    #[test]
+    fn a_plus_after_utc_or_gmt_is_ahead_of_utc() {
+        for (text, printed, minutes) in [
+            ("UTC+1", "+01:00", 60),
+            ("gmt+01", "+01:00", 60),
+            ("UTC-8", "-08:00", -480),
+            ("GMT+5:30", "+05:30", 330),
+            ("UTC +0545", "+05:45", 345),
+            ("UTC\u{2212}03:30", "-03:30", -210),
+            ("UTC+0", "UTC", 0),
+            ("Etc/GMT+1", "Etc/GMT+1", -60),
+            ("JST-9", "JST-9", 540),
+            ("<UTC>-1", "+01:00", 60),
+        ] {
+            let zone: Zone = text.parse().unwrap();
+            assert_eq!((&*zone.to_string(), zone.wall(0)), (printed, minutes * MINUTE), "{text}");
+        }
+        for text in ["UTC+", "UTC+24", "UTC+1:60", "UTC+5:3", "UTC+5.5", "UTC+1:00:00"] {
+            assert!(text.parse::<Zone>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_zone_of_format_1_keeps_its_offset() {
+        for (old, minutes) in
+            [("UTC1", -60), ("UTC+1", -60), ("UTC-1", 60), ("GMT-5:30", 330), ("Asia/Tokyo", 540)]
+        {
+            let stored = Zone::from_format_1(old).unwrap().to_string();
+            assert_eq!(stored.parse::<Zone>().unwrap().wall(0), minutes * MINUTE, "{old}");
+        }
     }
 
     #[test]
