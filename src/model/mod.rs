@@ -3,6 +3,7 @@
 //! Time is whole milliseconds and amounts are integers, so every operation here is exact.
 
 mod attempt;
+mod cron;
 mod ids;
 mod job;
 mod limits;
@@ -15,12 +16,13 @@ mod sums;
 pub(crate) mod time;
 
 pub(crate) use attempt::{Attempt, Attempts, Cause, MeasuredUse, Status};
+pub(crate) use cron::Cron;
 pub(crate) use ids::{
     ApplicationId, BookingId, ContainerId, MaintenanceId, ReservationId, TokenId, check_name,
 };
 pub(crate) use job::{Containers, Job, JobError, Source, Span};
 pub(crate) use limits::BookingLimits;
-pub(crate) use recurrence::{Clock, Cron, Pattern, Recurrence, Window};
+pub(crate) use recurrence::{Pattern, Recurrence, TimeOfDay, Window};
 pub(crate) use resources::{Resource, Resources};
 pub(crate) use run::{Run, RunId, Step};
 pub(crate) use schedule::Schedule;

@@ -1,56 +1,29 @@
 //! When something that repeats arrives, and when each time it is due.
 
 use std::fmt;
+use std::num::NonZeroU16;
 use std::str::FromStr;
 
-use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Millis;
 use super::time::{DAY, Duration, HOUR, INSTANTS, MINUTE, SECOND, Timestamp, Zone, serde_as_text};
+use super::{Cron, Millis};
 
 const MIN_PERIOD: Duration = Duration(10 * SECOND);
 
-/// Five fields, read as Vixie cron reads them. When clocks change, a fixed time that is skipped
-/// comes at the end of the gap, and one that is repeated comes once.
-#[derive(Clone, Debug, PartialEq, ToSchema)]
-#[schema(value_type = String, example = "0 2 * * *")]
-pub(crate) struct Cron(Box<croner::Cron>);
-
-impl fmt::Display for Cron {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.as_str())
-    }
-}
-
-impl FromStr for Cron {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let parser = (CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed))
-            .fixed_time_rule(FixedTimeRule::NoWildcard)
-            .build();
-        parser.parse(text).map(|cron| Self(Box::new(cron))).map_err(|error| {
-            format!("{text:?} is not a cron line of five fields, like \"0 2 * * *\": {error}")
-        })
-    }
-}
-
-serde_as_text!(Cron);
-
 /// A time of day, like `06:00`.
 #[derive(Clone, Copy, Debug, PartialEq, ToSchema)]
-#[schema(value_type = String, example = "06:00")]
-pub(crate) struct Clock(Millis);
+#[schema(as = Clock, value_type = String, example = "06:00")]
+pub(crate) struct TimeOfDay(Millis);
 
-impl fmt::Display for Clock {
+impl fmt::Display for TimeOfDay {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:02}:{:02}", self.0 / HOUR, self.0 % HOUR / MINUTE)
     }
 }
 
-impl FromStr for Clock {
+impl FromStr for TimeOfDay {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -60,14 +33,19 @@ impl FromStr for Clock {
     }
 }
 
-serde_as_text!(Clock);
+serde_as_text!(TimeOfDay);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Pattern {
     /// A fixed period, which takes no notice of clock changes.
     Every(Duration),
     Cron(Cron),
+    /// The times of all these lines, for a schedule that one line cannot say.
+    Crons(Vec<Cron>),
+    /// Every so many days, at the same time on the zone's clock.
+    #[schema(value_type = u16)]
+    EveryDays(NonZeroU16),
 }
 
 /// From an arrival to its deadline.
@@ -76,7 +54,7 @@ pub(crate) enum Pattern {
 pub(crate) enum Window {
     Within(Duration),
     /// Until the zone's clock next shows this.
-    By(Clock),
+    By(TimeOfDay),
 }
 
 /// At most one of these.
@@ -85,15 +63,15 @@ pub(crate) enum Window {
 #[expect(dead_code, reason = "utoipa would make a flattened `Option<Window>` required")]
 struct WindowKeys {
     within: Option<Duration>,
-    by: Option<Clock>,
+    by: Option<TimeOfDay>,
 }
 
 impl Window {
     pub fn end(self, arrival: Millis, zone: &Zone) -> Millis {
         let deadline = match self {
             Self::Within(length) => arrival + length.0,
-            Self::By(clock) => {
-                let due = zone.wall(arrival).div_euclid(DAY) * DAY + clock.0;
+            Self::By(time) => {
+                let due = zone.wall(arrival).div_euclid(DAY) * DAY + time.0;
                 let days = (0..3).map(|day| zone.instant(due + day * DAY, arrival));
                 // The clock may have jumped to the deadline at the very arrival, which it delayed
                 // too.
@@ -143,16 +121,17 @@ impl Recurrence {
     }
 
     fn next(&self, time: Millis) -> Option<Millis> {
+        let zone = &self.timezone;
         let next = match &self.pattern {
             Pattern::Every(period) => time + (self.from.0 - time).rem_euclid(period.0),
-            Pattern::Cron(cron) => {
-                // The search is for what comes after a whole second.
-                let before = jiff::Timestamp::from_second((time - 1).div_euclid(SECOND)).ok()?;
-                let next = cron.0.find_next_occurrence(
-                    &before.to_zoned_datetime(self.timezone.0.clone()),
-                    false,
-                );
-                next.ok()?.timestamp().as_millisecond()
+            Pattern::Cron(cron) => cron.next(time, zone)?,
+            Pattern::Crons(lines) => lines.iter().filter_map(|cron| cron.next(time, zone)).min()?,
+            Pattern::EveryDays(days) => {
+                let (first, period) = (zone.wall(self.from.0), Millis::from(days.get()) * DAY);
+                let passed = (zone.wall(time) - first).div_euclid(period);
+                (passed..=passed + 2)
+                    .map(|count| zone.first_instant(first + count * period))
+                    .find(|arrival| *arrival >= time)?
             }
         };
         INSTANTS.contains(&(next + 1)).then_some(next)
@@ -164,10 +143,18 @@ impl fmt::Display for Recurrence {
         match &self.pattern {
             Pattern::Every(period) => write!(f, "every {period}")?,
             Pattern::Cron(cron) => write!(f, "at \"{cron}\" {}", self.timezone)?,
+            Pattern::Crons(lines) => {
+                let quoted: Vec<_> = lines.iter().map(|cron| format!("\"{cron}\"")).collect();
+                write!(f, "at {} {}", quoted.join(" and "), self.timezone)?;
+            }
+            Pattern::EveryDays(days) => {
+                let time = self.timezone.format(self.from.0, "%H:%M");
+                write!(f, "every {days}d at {time} {}", self.timezone)?;
+            }
         }
         match self.window {
             Some(Window::Within(length)) => write!(f, ", within {length}"),
-            Some(Window::By(clock)) => write!(f, ", by {clock}"),
+            Some(Window::By(time)) => write!(f, ", by {time}"),
             None => Ok(()),
         }
     }
@@ -239,7 +226,23 @@ mod tests {
     }
 
     #[test]
-    fn a_line_with_seconds_is_refused_and_one_that_never_fires_has_no_arrival() {
+    fn several_lines_take_turns_and_share_a_time_that_both_name() {
+        assert_eq!(
+            windows(json!({"crons": ["0 7,12 * * *", "0,30 12 * * *"]}), "2027-01-01T00:00:00Z", 3),
+            ["01 07:00 to 01 12:00", "01 12:00 to 01 12:30", "01 12:30 to 02 07:00"]
+        );
+    }
+
+    #[test]
+    fn a_period_of_days_follows_the_clock() {
+        assert_eq!(
+            windows(json!({"every_days": 14}), "2027-03-08T09:00:00Z", 3),
+            ["08 09:00 to 22 09:00", "22 09:00 to 05 08:00", "05 08:00 to 19 08:00"]
+        );
+    }
+
+    #[test]
+    fn a_line_for_every_second_is_refused_and_one_that_never_fires_has_no_arrival() {
         assert!("* * * * * *".parse::<Cron>().unwrap_err().contains("five fields"));
         assert!(windows(json!({"cron": "0 0 30 2 *"}), "2027-01-01T00:00:00Z", 1).is_empty());
     }
