@@ -2,30 +2,33 @@
 
 use std::io::{self, BufReader, ErrorKind, Read};
 
-use super::Input;
-use super::formats::AVRO_BINARY;
+use super::input::Input;
 
 /// Spark puts a whole query plan on one line, which reaches tens of megabytes.
 const MAX_LINE_BYTES: usize = 64 << 20;
 const MAX_DECOMPRESSED_BYTES: u64 = 64 << 30;
 
+/// Begins a binary MapReduce history, which must not be decoded as text.
+pub(super) const AVRO_BINARY: &[u8] = b"Avro-Binary";
 const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
 /// Spark writes blocks of 32 KiB.
 const MAX_SNAPPY_BLOCK: usize = 32 << 20;
 
-type Stream<'a> = Box<dyn Read + 'a>;
+type ByteStream<'a> = Box<dyn Read + 'a>;
 
 /// The parts' contents, one after another.
-pub(super) fn open<'a>(parts: &'a [Input], progress: &'a (dyn Fn(u64) + Sync)) -> Stream<'a> {
+pub(super) fn open<'a>(parts: &'a [Input], progress: &'a (dyn Fn(u64) + Sync)) -> ByteStream<'a> {
     Box::new(concatenate(parts.iter().enumerate().map(move |(index, part)| {
         let line_break: &[u8] = if index == 0 { b"" } else { b"\n" };
         let content = decode(decompress(Box::new(Counted(part.open()?, progress)))?)?;
-        Ok(Box::new(line_break.chain(content)) as Stream)
+        Ok(Box::new(line_break.chain(content)) as ByteStream)
     })))
 }
 
 /// One stream from many, each of which is opened when its turn comes.
-pub(crate) fn concatenate<'a>(streams: impl Iterator<Item = io::Result<Stream<'a>>>) -> impl Read {
+pub(crate) fn concatenate<'a>(
+    streams: impl Iterator<Item = io::Result<ByteStream<'a>>>,
+) -> impl Read {
     Joined { current: Box::new(io::empty()), rest: streams }
 }
 
@@ -35,13 +38,13 @@ pub(super) fn is_over_limit(error: &io::Error) -> bool {
 }
 
 /// The first bytes of a stream, and the stream as it was.
-fn peek(mut stream: Stream) -> io::Result<(Vec<u8>, Stream)> {
+fn peek(mut stream: ByteStream) -> io::Result<(Vec<u8>, ByteStream)> {
     let mut magic = Vec::new();
     stream.by_ref().take(16).read_to_end(&mut magic)?;
     Ok((magic.clone(), Box::new(io::Cursor::new(magic).chain(stream))))
 }
 
-fn decompress(raw: Stream) -> io::Result<Stream> {
+fn decompress(raw: ByteStream) -> io::Result<ByteStream> {
     let (magic, raw) = peek(raw)?;
     let unsupported = |kind| Err(io::Error::other(format!("it is {kind}; unpack it first")));
     Ok(match &magic[..] {
@@ -65,7 +68,7 @@ fn decompress(raw: Stream) -> io::Result<Stream> {
     })
 }
 
-fn decode(content: Stream) -> io::Result<Stream> {
+fn decode(content: ByteStream) -> io::Result<ByteStream> {
     let (magic, content) = peek(content)?;
     if magic.starts_with(AVRO_BINARY) {
         return Ok(Box::new(Limited { content, total: 0, line: None }));
@@ -86,11 +89,11 @@ impl<R: Read> Read for Counted<'_, R> {
 }
 
 struct Joined<'a, I> {
-    current: Stream<'a>,
+    current: ByteStream<'a>,
     rest: I,
 }
 
-impl<'a, I: Iterator<Item = io::Result<Stream<'a>>>> Read for Joined<'a, I> {
+impl<'a, I: Iterator<Item = io::Result<ByteStream<'a>>>> Read for Joined<'a, I> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             match self.current.read(buffer)? {
@@ -105,7 +108,7 @@ impl<'a, I: Iterator<Item = io::Result<Stream<'a>>>> Read for Joined<'a, I> {
 }
 
 struct Limited<'a> {
-    content: Stream<'a>,
+    content: ByteStream<'a>,
     total: u64,
     /// The length of the current line so far, if the content is text.
     line: Option<usize>,

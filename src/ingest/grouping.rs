@@ -9,7 +9,7 @@ use regex::Regex;
 
 use super::names;
 use crate::model::time::SECOND;
-use crate::model::{Job, RunId, Source};
+use crate::model::{Job, RunId};
 
 const MAX_RULES: usize = 200;
 const MAX_NAME_BYTES: usize = 400;
@@ -60,7 +60,7 @@ impl Rules {
 
     pub fn place(&self, job: &Job) -> RunId {
         let name = job.name.as_deref().unwrap_or_default().trim();
-        let hadoop = (job.source == Source::WrappedRm).then_some(&*HADOOP);
+        let hadoop = (job.source.as_str() == "wrapped-rm").then_some(&*HADOOP);
         let (pipeline, run) = (self.0.iter().chain(hadoop).find_map(|rule| captured(rule, name)))
             .or_else(|| {
                 captured(&OOZIE, name).map(|(workflow, run)| (pipeline_of(job, &workflow), run))
@@ -81,7 +81,7 @@ fn captured(rule: &Regex, name: &str) -> Option<(String, Option<String>)> {
 }
 
 fn pipeline_of(job: &Job, name: &str) -> String {
-    if job.source == Source::Swf {
+    if job.source.as_str() == "swf" {
         return name.into();
     }
     let detail = |key| job.details.get(key).map(String::as_str);
@@ -93,7 +93,7 @@ fn pipeline_of(job: &Job, name: &str) -> String {
     };
     let shown = if template.is_empty() { "unnamed" } else { &template };
     // An application that is still running has no name in a ResourceManager's log.
-    if INTERACTIVE.is_match(&template) || (job.name.is_none() && job.source != Source::Sacct) {
+    if INTERACTIVE.is_match(&template) || (job.name.is_none() && job.source.as_str() != "sacct") {
         format!("{shown} ({})", own_run(job))
     } else if GENERIC.is_match(&template) {
         format!("{shown} ({})", detail("signature").or(job.user.as_deref()).unwrap_or("no user"))
@@ -104,9 +104,9 @@ fn pipeline_of(job: &Job, name: &str) -> String {
 
 /// The run of a job that no workflow claims. The tasks of a Slurm array share one.
 fn own_run(job: &Job) -> String {
-    let id = match job.source {
+    let id = match job.source.as_str() {
         // Ids are reused, which the time tells. But a requeued task gets a new time.
-        Source::Sacct | Source::Swf => match job.id.split_once(['_', '+']) {
+        "sacct" | "swf" => match job.id.split_once(['_', '+']) {
             Some((array, _)) => array.into(),
             None => format!("{}@{}", job.id, job.submit_ms / SECOND),
         },
@@ -130,13 +130,14 @@ fn shorten(name: String) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Source;
 
     fn job(id: &str, name: &str, user: &str) -> Job {
         Job {
             id: id.into(),
             name: Some(name.into()),
             user: Some(user.into()),
-            source: Source::YarnRm,
+            source: Source::new("yarn-rm"),
             ..Job::default()
         }
     }
@@ -172,7 +173,7 @@ mod tests {
             hive.note("execution", "query-1");
             assert_eq!(place(&hive), ("SELECT a FROM t WHERE b = ?".into(), "query-1".into()));
         }
-        let task = |id| place(&Job { source: Source::Sacct, ..job(id, "align", "a") });
+        let task = |id| place(&Job { source: Source::new("sacct"), ..job(id, "align", "a") });
         assert_eq!(task("77_1"), task("77_2"));
     }
 

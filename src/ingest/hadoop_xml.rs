@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 #[derive(Deserialize)]
-struct Configuration {
+struct XmlConfiguration {
     #[serde(default)]
-    property: Vec<Property>,
+    property: Vec<XmlProperty>,
 }
 
 #[derive(Deserialize)]
-struct Property {
+struct XmlProperty {
     name: String,
     #[serde(default)]
     value: String,
@@ -19,6 +19,6 @@ struct Property {
 
 /// Each property's name and value, trimmed as Hadoop trims them. A later one wins.
 pub(crate) fn properties(xml: &str) -> Result<BTreeMap<String, String>, quick_xml::DeError> {
-    let Configuration { property } = quick_xml::de::from_str(xml)?;
+    let XmlConfiguration { property } = quick_xml::de::from_str(xml)?;
     Ok(property.into_iter().map(|p| (p.name.trim().into(), p.value.trim().into())).collect())
 }

@@ -2,8 +2,8 @@
 
 use std::io::BufRead;
 
-use super::Refused;
-use super::findings::Findings;
+use super::collector::Findings;
+use super::error::{SkippedLine, UnreadableLog};
 
 /// Calls `read` on each line that is not blank, and reports the lines that it fails on.
 ///
@@ -11,8 +11,8 @@ use super::findings::Findings;
 pub(super) fn each(
     stream: &mut dyn BufRead,
     findings: &mut Findings,
-    mut read: impl FnMut(&[u8], &mut Findings) -> Result<(), String>,
-) -> Result<(), Refused> {
+    mut read: impl FnMut(&[u8], &mut Findings) -> Result<(), SkippedLine>,
+) -> Result<(), UnreadableLog> {
     let mut visit = |line: &[u8], findings: &mut Findings| {
         findings.line += 1;
         if !line.iter().all(u8::is_ascii_whitespace)
@@ -52,12 +52,6 @@ pub(super) fn each(
 }
 
 /// The line as text, for formats that hold names.
-pub(super) fn text(line: &[u8]) -> Result<&str, String> {
+pub(super) fn text(line: &[u8]) -> Result<&str, SkippedLine> {
     str::from_utf8(line).map_err(|_| "the line is not UTF-8; save the file as UTF-8".into())
-}
-
-/// A value from a file, quoted and cut to a length that suits a message.
-pub(super) fn quoted(value: &str) -> String {
-    let cut = value.floor_char_boundary(60);
-    format!("{:?}{}", &value[..cut], if cut < value.len() { "..." } else { "" })
 }

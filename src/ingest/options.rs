@@ -1,31 +1,19 @@
-//! What a user can tell us about a log that the log does not say.
+//! The options for reading logs, as flags and as query parameters.
 
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use std::fmt;
+use std::sync::LazyLock;
 
-use super::formats::Format;
+use clap::builder::PossibleValue;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use utoipa::IntoParams;
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
+
+use super::format::LogFormat;
+use super::formats;
+use super::settings::{DateOrder, Decimal, ReaderSettings};
 use crate::model::check_name;
 use crate::model::time::Zone;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum DateOrder {
-    /// 01/02/2024 is the first of February
-    Dmy,
-    /// 01/02/2024 is the second of January
-    Mdy,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Decimal {
-    /// 1.500 is one and a half
-    Point,
-    /// 1,500 is one and a half
-    Comma,
-}
-
-/// The same options serve as flags and as query parameters.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams, clap::Args)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
@@ -55,8 +43,86 @@ pub(crate) struct ReadOptions {
     pub cluster: Option<String>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct InvalidReadOption(String);
+
 impl ReadOptions {
-    pub fn check(&self) -> Result<(), String> {
-        self.cluster.iter().try_for_each(|name| check_name("cluster", name))
+    pub fn check(&self) -> Result<(), InvalidReadOption> {
+        let checked = self.cluster.iter().try_for_each(|name| check_name("cluster", name));
+        checked.map_err(InvalidReadOption::new)
+    }
+
+    pub(super) fn settings(&self) -> ReaderSettings {
+        let Self { format: _, columns, timezone, date_order, decimal, cluster } = self.clone();
+        ReaderSettings { columns, timezone, date_order, decimal, cluster }
     }
 }
+
+impl InvalidReadOption {
+    fn new(reason: impl fmt::Display) -> Self {
+        Self(reason.to_string())
+    }
+}
+
+/// One of the listed log formats, as a user names it.
+#[derive(Clone, Copy)]
+pub(crate) struct Format(&'static LogFormat);
+
+impl Format {
+    pub(super) fn declaration(self) -> &'static LogFormat {
+        self.0
+    }
+
+    fn names() -> Vec<&'static str> {
+        formats::ALL.iter().map(|format| format.name).collect()
+    }
+}
+
+impl PartialEq for Format {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.name == other.0.name
+    }
+}
+
+impl fmt::Debug for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.name)
+    }
+}
+
+impl clap::ValueEnum for Format {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: LazyLock<Vec<Format>> =
+            LazyLock::new(|| formats::ALL.iter().map(Format).collect());
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.0.name).help(self.0.description))
+    }
+}
+
+impl Serialize for Format {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.0.name)
+    }
+}
+
+impl<'de> Deserialize<'de> for Format {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        formats::named(&name).map(Self).ok_or_else(|| {
+            let known = Self::names().join(", ");
+            serde::de::Error::custom(format!("format is {name:?}; expected one of {known}"))
+        })
+    }
+}
+
+impl utoipa::PartialSchema for Format {
+    fn schema() -> RefOr<Schema> {
+        ObjectBuilder::new().schema_type(Type::String).enum_values(Some(Self::names())).into()
+    }
+}
+
+impl utoipa::ToSchema for Format {}

@@ -1,35 +1,54 @@
 //! One application from a log, with the containers that it held.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::attempt::AttemptKeys;
-use super::time::{INSTANTS, MAX_DURATION};
+use super::time::{INSTANTS, MAX_DURATION, Zone};
 use super::{Attempts, Millis, Resources, Skyline, SkylineError, Status, Steps};
 
 /// A thousand jobs of this size still add up without overflow.
 const MAX_JOB_AMOUNT: u64 = Resources::MAX / 1000;
 
-/// Where a job's record came from. Of two records of one job, the later source is more exact.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
-)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Source {
-    #[default]
-    Csv,
-    Native,
-    Swf,
-    Sacct,
-    Spark,
-    Jhist,
-    WrappedRm,
-    YarnRm,
+/// Where a job's record came from: the name of a log format, or `scheduler` for our own.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(value_type = String, example = "sacct")]
+pub(crate) struct Source(Cow<'static, str>);
+
+impl Source {
     /// An application that ran in our own scheduler.
-    Scheduler,
+    pub const SCHEDULER: Self = Self::new("scheduler");
+
+    pub const fn new(name: &'static str) -> Self {
+        Self(Cow::Borrowed(name))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Default for Source {
+    fn default() -> Self {
+        Self::new("csv")
+    }
+}
+
+impl From<String> for Source {
+    fn from(name: String) -> Self {
+        Self(Cow::Owned(name))
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
 }
 
 /// How many containers of one size a job held, over time since its start.
@@ -95,6 +114,9 @@ pub(crate) struct Job {
     pub start_ms: Millis,
     /// When it ended by its log, or the last that was heard of it.
     pub finish_ms: Millis,
+    /// The zone that its log was read in, where the user gave one. Schedules are found in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<Zone>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input_bytes: Option<f64>,
     /// Its containers start together or not at all.

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::Result;
-use crate::ingest::{Finding, Fragment, Record, Rules};
-use crate::model::{Job, RunId, Status};
+use crate::ingest::{Finding, FoundJob, Fragment, Rules, exactness};
+use crate::model::{Job, RunId, Source, Status};
 use crate::store::{HistoryEdit, StoredJob};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,7 +47,7 @@ impl<'a, 'tx> Merger<'a, 'tx> {
         }
     }
 
-    fn whole(&mut self, mut record: Record) -> Result<Merged> {
+    fn whole(&mut self, mut record: FoundJob) -> Result<Merged> {
         record.run = self.target.cloned().or(record.run);
         let stored = match (&record.job.identity, &record.run) {
             (Some(identity), _) => self.history.job_with_identity(identity)?,
@@ -70,7 +70,7 @@ impl<'a, 'tx> Merger<'a, 'tx> {
             .as_ref()
             .filter(|_| order.is_gt() && record.job.status() != Status::Incomplete)
         {
-            self.history.set_fragment(identity, record.job.source, None::<&Fragment>)?;
+            self.history.set_fragment(identity, &record.job.source, None)?;
         }
         self.save(record, Some(stored), order.is_gt() || (order.is_eq() && !repeated))
     }
@@ -84,7 +84,7 @@ impl<'a, 'tx> Merger<'a, 'tx> {
     ) -> Result<Merged> {
         let source = fragment.source();
         let stored = self.history.job_with_identity(&identity)?;
-        let earlier = self.history.fragment::<Fragment>(&identity, source)?;
+        let earlier = self.fragment(&identity, &source)?;
         let same_source = stored.as_ref().filter(|stored| stored.job.source == source);
         let extends = same_source.is_some() && earlier.is_some();
         let redundant = earlier.is_none()
@@ -97,16 +97,22 @@ impl<'a, 'tx> Merger<'a, 'tx> {
             Ok(job) => Job { identity: Some(identity.clone()), cluster, ..job },
             Err(error) => return Ok(Merged::Skipped(format!("{identity}: {error}"))),
         };
-        let record = Record { run: self.target.cloned(), excluded: None, job };
+        let record = FoundJob { run: self.target.cloned(), excluded: None, job };
         let wins =
             extends || stored.as_ref().is_none_or(|stored| rank(&record.job) > rank(&stored.job));
         let merged = self.save(record, stored, wins)?;
-        self.history.set_fragment(&identity, source, Some(&fragment).filter(|_| !redundant))?;
+        let text = (!redundant).then(|| fragment.encode());
+        self.history.set_fragment(&identity, &source, text.as_deref())?;
         Ok(merged)
     }
 
-    fn save(&mut self, record: Record, stored: Option<StoredJob>, wins: bool) -> Result<Merged> {
-        let Record { run, excluded, job } = record;
+    fn fragment(&self, identity: &str, source: &Source) -> Result<Option<Fragment>> {
+        let text = self.history.fragment(identity, source)?;
+        Ok(text.map(|text| Fragment::decode(source, &text)).transpose()?)
+    }
+
+    fn save(&mut self, record: FoundJob, stored: Option<StoredJob>, wins: bool) -> Result<Merged> {
+        let FoundJob { run, excluded, job } = record;
         let job = match &stored {
             Some(stored) if !wins => filled(stored.job.clone(), &job),
             Some(stored) if stored.job.identity.is_some() => filled(job, &stored.job),
@@ -143,7 +149,7 @@ fn rank(job: &Job) -> impl Ord + use<> {
     let complete = job.status() != Status::Incomplete;
     (
         complete,
-        job.identity.is_some().then_some(job.source),
+        job.identity.is_some().then(|| exactness(&job.source)),
         if complete { 0 } else { job.finish_ms },
     )
 }

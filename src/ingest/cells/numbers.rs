@@ -1,7 +1,8 @@
 //! Numbers and sizes.
 
-use super::{CellError, Cells, Decimal};
-use crate::ingest::lines::quoted;
+use super::conventions::{CellError, Cells};
+use crate::ingest::error::quoted;
+use crate::ingest::settings::Decimal;
 
 impl Cells {
     /// A number that is not negative, with any grouping of thousands and either decimal mark.
@@ -10,7 +11,10 @@ impl Cells {
             return Ok(whole as f64);
         }
         let bad = || {
-            CellError::Bad(format!("{column} is {}; expected a number, zero or more", quoted(cell)))
+            CellError::from(format!(
+                "{column} is {}; expected a number, zero or more",
+                quoted(cell)
+            ))
         };
         let (mantissa, exponent) = cell.split_at(cell.find(['e', 'E']).unwrap_or(cell.len()));
         let grouped = |digits: &str| {

@@ -1,8 +1,9 @@
 use super::*;
+use crate::ingest::settings::ReaderSettings;
 use crate::testing::at;
 
 fn cells() -> Cells {
-    Cells::new(&ReadOptions::default(), b';')
+    Cells::new(&ReaderSettings::default(), b';')
 }
 
 #[test]

@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 use chrono::NaiveDate;
 use regex::Regex;
 
-use super::{CellError, Cells, DateOrder};
-use crate::ingest::lines::quoted;
+use super::conventions::{CellError, Cells};
+use crate::ingest::error::quoted;
+use crate::ingest::settings::DateOrder;
 use crate::model::Millis;
 use crate::model::time::{HOUR, INSTANTS, MINUTE, SECOND};
 
@@ -41,7 +42,7 @@ const EPOCH_MILLIS_FROM: f64 = 1e11;
 impl Cells {
     /// Epoch seconds or milliseconds, or a date. In a repeated hour, the reading nearest to `near`.
     pub fn time(&mut self, column: &str, cell: &str, near: Millis) -> Result<Millis, CellError> {
-        let bad = |why: &str| CellError::Bad(format!("{column} is {}, {why}", quoted(cell)));
+        let bad = |why: &str| CellError::from(format!("{column} is {}, {why}", quoted(cell)));
         let time = if let Some(wall) = compact(cell) {
             self.zone.instant(wall, near)
         } else if cell.contains(['e', 'E']) && cell.replace(',', ".").parse::<f64>().is_ok() {

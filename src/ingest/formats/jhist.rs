@@ -5,20 +5,25 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, BufRead, Read};
+use std::sync::LazyLock;
 
 use apache_avro::reader::datum::GenericDatumReader;
+use regex::Regex;
 use serde::Deserialize;
 
-use super::{AVRO_BINARY, Opened};
-use crate::ingest::findings::Findings;
-use crate::ingest::{Input, Refused, codec, hadoop_xml, lines};
-use crate::model::{Job, Millis, Resource, Resources, Source, Span, Status};
+use crate::ingest::codec::{self, AVRO_BINARY};
+use crate::ingest::collector::Findings;
+use crate::ingest::error::{SkippedLine, UnreadableLog};
+use crate::ingest::format::{Exactness, LogFormat, OpenLog, Recognition};
+use crate::ingest::input::Input;
+use crate::ingest::{hadoop_xml, lines};
+use crate::model::{Job, Millis, Resource, Resources, Span, Status};
 
 /// Caps a schema, a conf, and any one allocation that a length in an Avro event can ask for.
 const MAX_BYTES: usize = 32 << 20;
 
 #[derive(Deserialize)]
-struct Event<T> {
+struct HistoryEvent<T> {
     #[serde(rename = "type")]
     kind: String,
     event: T,
@@ -27,13 +32,13 @@ struct Event<T> {
 /// The fields that we use, from all kinds of event.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Fields {
+struct EventFields {
     jobid: Option<String>,
     job_name: Option<String>,
     user_name: Option<String>,
     job_queue_name: Option<String>,
-    workflow_id: Option<Text>,
-    workflow_name: Option<Text>,
+    workflow_id: Option<AvroText>,
+    workflow_name: Option<AvroText>,
     attempt_id: Option<String>,
     submit_time: Option<Millis>,
     start_time: Option<Millis>,
@@ -45,7 +50,7 @@ struct Fields {
 /// Avro's JSON wraps a member of a union in its type's name.
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Text {
+enum AvroText {
     Bare(String),
     Wrapped { string: String },
 }
@@ -67,7 +72,7 @@ struct Counter {
 }
 
 #[derive(Default)]
-struct History {
+struct JobHistory {
     job: Job,
     ended: bool,
     uberized: bool,
@@ -77,15 +82,33 @@ struct History {
     counters: HashMap<String, f64>,
 }
 
-pub(super) fn read(log: Opened, findings: &mut Findings) -> Result<(), Refused> {
-    let mut history = History::default();
+pub(super) const FORMAT: LogFormat = LogFormat {
+    companion: conf_name,
+    ..LogFormat::new(
+        "jhist",
+        "a MapReduce job history",
+        Recognition::Signature(r"\A Avro-(Json|Binary)"),
+        Exactness::APPLICATION,
+        read,
+    )
+};
+
+/// The name of the `_conf.xml` that belongs to a `.jhist`.
+fn conf_name(history: &str) -> Option<String> {
+    static NAME: LazyLock<Regex> =
+        LazyLock::new(|| pattern!(r"^(.*job_\d+_\d+)[^/\\]*\.jhist[^/\\]*$"));
+    NAME.captures(history).map(|name| format!("{}_conf.xml", &name[1]))
+}
+
+fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
+    let mut history = JobHistory::default();
     if log.head.starts_with(AVRO_BINARY) {
         read_binary(log.stream, &mut history, findings)?;
     } else {
         let mut header_lines = 0..2;
         lines::each(log.stream, findings, |line, _| {
             if header_lines.next().is_none() {
-                let Event::<BTreeMap<String, Fields>> { kind, event } =
+                let HistoryEvent::<BTreeMap<String, EventFields>> { kind, event } =
                     serde_json::from_slice(line).map_err(|_| "the event is cut off or damaged")?;
                 event.into_values().for_each(|fields| history.note(&kind, fields));
             }
@@ -93,24 +116,24 @@ pub(super) fn read(log: Opened, findings: &mut Findings) -> Result<(), Refused> 
         })?;
     }
     if history.job.id.is_empty() {
-        return Err(Refused::Because("it has no event that names its job".into()));
+        return Err(UnreadableLog::new("it has no event that names its job"));
     }
-    let conf = log.conf.map_or(Ok(BTreeMap::new()), read_conf).unwrap_or_else(|cause| {
+    let conf = log.companion.map_or(Ok(BTreeMap::new()), read_conf).unwrap_or_else(|cause| {
         findings.warn(format!("its _conf.xml is ignored: {cause}"));
         BTreeMap::new()
     });
-    let job = history.into_job(&conf)?;
-    Ok(findings.job(&job.id.replacen("job_", "application_", 1), job)?)
+    let job = history.into_job(&conf).map_err(UnreadableLog::new)?;
+    findings.job(&job.id.replacen("job_", "application_", 1), job).map_err(UnreadableLog::new)
 }
 
 fn read_binary(
     stream: &mut dyn BufRead,
-    history: &mut History,
+    history: &mut JobHistory,
     findings: &mut Findings,
-) -> Result<(), Refused> {
+) -> Result<(), UnreadableLog> {
     apache_avro::util::max_allocation_bytes(MAX_BYTES);
     let schema = stream.take(MAX_BYTES as u64).lines().nth(1).transpose()?.unwrap_or_default();
-    let unreadable = |_| Refused::Because("its Avro schema, on line 2, cannot be read".into());
+    let unreadable = |_| UnreadableLog::new("its Avro schema, on line 2, cannot be read");
     let schema = apache_avro::Schema::parse_str(&schema).map_err(unreadable)?;
     let reader = GenericDatumReader::builder(&schema).build().map_err(unreadable)?;
     // Each event counts as a line.
@@ -125,8 +148,8 @@ fn read_binary(
         let value =
             reader.read_value(&mut limited).ok().filter(|_| limited.limit() < MAX_BYTES as u64);
         let json = value.and_then(|value| serde_json::Value::try_from(value).ok());
-        match json.and_then(|json| serde_json::from_value::<Event<Fields>>(json).ok()) {
-            Some(Event { kind, event }) => history.note(&kind, event),
+        match json.and_then(|json| serde_json::from_value::<HistoryEvent<EventFields>>(json).ok()) {
+            Some(HistoryEvent { kind, event }) => history.note(&kind, event),
             None => return findings.broke_off(io::Error::other("an event cannot be decoded")),
         }
         findings.line += 1;
@@ -134,15 +157,15 @@ fn read_binary(
 }
 
 /// A conf holds passwords, so no message quotes it.
-fn read_conf(conf: &Input) -> Result<BTreeMap<String, String>, String> {
+fn read_conf(conf: &Input) -> Result<BTreeMap<String, String>, UnreadableLog> {
     let mut xml = String::new();
     let content = codec::open(std::slice::from_ref(conf), &|_| {});
-    content.take(MAX_BYTES as u64).read_to_string(&mut xml).map_err(|error| error.to_string())?;
-    hadoop_xml::properties(&xml).map_err(|_| "it is not well-formed".into())
+    content.take(MAX_BYTES as u64).read_to_string(&mut xml)?;
+    hadoop_xml::properties(&xml).map_err(|_| UnreadableLog::new("it is not well-formed"))
 }
 
-impl History {
-    fn note(&mut self, kind: &str, fields: Fields) {
+impl JobHistory {
+    fn note(&mut self, kind: &str, fields: EventFields) {
         let job = &mut self.job;
         job.id = fields.jobid.unwrap_or(std::mem::take(&mut job.id));
         job.name = fields.job_name.or(job.name.take());
@@ -154,7 +177,7 @@ impl History {
                 job.finish_ms.max(fields.finish_time.or(fields.start_time).unwrap_or(0));
         }
         for (key, text) in [("execution", fields.workflow_id), ("workflow", fields.workflow_name)] {
-            if let Some(Text::Bare(text) | Text::Wrapped { string: text }) = text {
+            if let Some(AvroText::Bare(text) | AvroText::Wrapped { string: text }) = text {
                 job.note(key, &text);
             }
         }
@@ -191,7 +214,7 @@ impl History {
         }
     }
 
-    fn into_job(mut self, conf: &BTreeMap<String, String>) -> Result<Job, String> {
+    fn into_job(mut self, conf: &BTreeMap<String, String>) -> Result<Job, SkippedLine> {
         // Hadoop 3 writes -1 for a size that it derives.
         let setting =
             |key: &str| conf.get(key)?.parse::<u32>().ok().filter(|n| *n > 0).map(u64::from);
@@ -239,7 +262,7 @@ impl History {
             self.job.note(key, conf.get(setting).map_or("", String::as_str));
         }
         let job = Job {
-            source: Source::Jhist,
+            source: FORMAT.source(),
             attempts: if self.ended { self.job.status() } else { Status::Incomplete }.into(),
             finish_ms: finish.max(self.job.submit_ms),
             input_bytes: ["BYTES_READ", "HDFS_BYTES_READ"]
@@ -247,6 +270,6 @@ impl History {
                 .find_map(|name| self.counters.get(*name).copied().filter(|bytes| *bytes > 0.0)),
             ..self.job
         };
-        job.holding(spans).map_err(|error| error.to_string())
+        Ok(job.holding(spans)?)
     }
 }

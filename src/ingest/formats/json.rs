@@ -1,18 +1,17 @@
-//! Runs as we print them: one, or a list. A job's `containers` are read.
+//! RunVisitor as we print them: one, or a list. A job's `containers` are read.
 //! Skylines and a run's status are derived from the jobs, so where they are given they must agree.
-
-use std::io::BufRead;
 
 use serde::de::{MapAccess, SeqAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer};
 
-use crate::ingest::Refused;
-use crate::ingest::findings::{Findings, Record};
-use crate::ingest::lines::quoted;
-use crate::model::{self, Job, RunId, Skyline, Status};
+use crate::ingest::collector::Findings;
+use crate::ingest::error::{SkippedLine, UnreadableLog, quoted};
+use crate::ingest::finding::FoundJob;
+use crate::ingest::format::{Exactness, LogFormat, OpenLog, Recognition};
+use crate::model::{Job, Run, RunId, Skyline, Status};
 
 #[derive(Deserialize)]
-struct Run {
+struct ShownRun {
     pipeline: String,
     run: String,
     excluded: Option<bool>,
@@ -28,21 +27,25 @@ struct ShownJob {
     skyline: Option<Skyline>,
 }
 
-impl Run {
-    fn checked(self) -> Result<model::Run, String> {
+impl ShownRun {
+    fn checked(self) -> Result<Run, SkippedLine> {
         let disagrees = |what| {
-            format!(
+            SkippedLine::new(format!(
                 "its {what} is not what its jobs add up to; edit `status` \
                  and `containers` in the jobs, and leave out the rest"
-            )
+            ))
         };
         let check = |ShownJob { job, skyline }| {
-            let job = job.checked().map_err(|error| error.to_string())?;
+            let job = job.checked()?;
             let agrees = skyline.is_none_or(|shown| job.skyline(job.start_ms) == Ok(shown));
             agrees.then_some(job).ok_or_else(|| disagrees("skyline"))
         };
         let jobs = self.jobs.into_iter().map(check).collect::<Result<_, _>>()?;
-        let run = model::Run { id: RunId::new(self.pipeline, self.run)?, excluded: false, jobs };
+        let run = Run {
+            id: RunId::new(self.pipeline, self.run).map_err(SkippedLine::new)?,
+            excluded: false,
+            jobs,
+        };
         if self.status.is_some_and(|shown| shown != run.status()) {
             Err(disagrees("status"))
         } else if self.skyline.is_some_and(|shown| run.skyline() != Ok(shown)) {
@@ -53,21 +56,30 @@ impl Run {
     }
 }
 
-pub(super) fn read(stream: &mut dyn BufRead, findings: &mut Findings) -> Result<(), Refused> {
-    let mut json = serde_json::Deserializer::from_reader(stream);
-    let outcome = json.deserialize_any(Runs(findings)).and_then(|()| json.end());
-    outcome.map_err(|error| Refused::Because(error.to_string()))
+pub(super) const FORMAT: LogFormat = LogFormat::new(
+    "json",
+    "a JSON list of runs",
+    Recognition::Signature(r#"\A \s* \[? \s* \{ \s* "(pipeline|run|jobs|status|excluded)" \s* :"#),
+    Exactness::UNKNOWN,
+    read,
+);
+
+fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
+    let mut json = serde_json::Deserializer::from_reader(log.stream);
+    let outcome = json.deserialize_any(RunVisitor(findings)).and_then(|()| json.end());
+    outcome.map_err(UnreadableLog::new)
 }
 
 /// Takes each run as it is parsed, so that a long list is never held whole.
-struct Runs<'a, 'b>(&'a mut Findings<'b>);
+struct RunVisitor<'a, 'b>(&'a mut Findings<'b>);
 
-impl Runs<'_, '_> {
-    fn take(&mut self, run: Run) {
+impl RunVisitor<'_, '_> {
+    fn take(&mut self, run: ShownRun) {
         let (name, excluded) = (quoted(&run.run), run.excluded);
-        let taken = run.checked().and_then(|model::Run { id, jobs, .. }| {
-            jobs.into_iter()
-                .try_for_each(|job| self.0.record(Record { run: Some(id.clone()), excluded, job }))
+        let taken = run.checked().and_then(|Run { id, jobs, .. }| {
+            jobs.into_iter().try_for_each(|job| {
+                self.0.record(FoundJob { run: Some(id.clone()), excluded, job })
+            })
         });
         if let Err(reason) = taken {
             self.0.skip(format!("run {name}: {reason}"));
@@ -75,7 +87,7 @@ impl Runs<'_, '_> {
     }
 }
 
-impl<'de> Visitor<'de> for Runs<'_, '_> {
+impl<'de> Visitor<'de> for RunVisitor<'_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -90,6 +102,6 @@ impl<'de> Visitor<'de> for Runs<'_, '_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, run: A) -> Result<(), A::Error> {
-        Run::deserialize(MapAccessDeserializer::new(run)).map(|run| self.take(run))
+        ShownRun::deserialize(MapAccessDeserializer::new(run)).map(|run| self.take(run))
     }
 }

@@ -7,23 +7,27 @@
 //! A series is `value:second|value:second|...`, in seconds since the submission. Each value lasts
 //! one interval, and a container is 1024 MB and one vcore.
 
-use std::io::BufRead;
-
-use crate::ingest::Refused;
-use crate::ingest::findings::Findings;
-use crate::ingest::lines::{self, quoted};
+use crate::ingest::collector::Findings;
+use crate::ingest::error::{SkippedLine, UnreadableLog, quoted};
+use crate::ingest::format::{Exactness, LogFormat, OpenLog, Recognition};
+use crate::ingest::lines;
 use crate::model::time::{Duration, SECOND};
-use crate::model::{Job, Millis, Resources, RunId, Source, Span};
+use crate::model::{Job, Millis, Resources, RunId, Span};
 
-pub(super) fn read(
-    stream: &mut dyn BufRead,
-    interval: Millis,
-    findings: &mut Findings,
-) -> Result<(), Refused> {
-    lines::each(stream, findings, |line, findings| {
+pub(super) const FORMAT: LogFormat = LogFormat::new(
+    "native",
+    "a native log of Hadoop's estimator",
+    Recognition::Signature(r"^[\ \t]* \S+ ([\ \t]+\d+){4} [\ \t]+ \S+ [\ \t]+ \d+:\d+"),
+    Exactness::UNKNOWN,
+    read,
+);
+
+fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
+    let interval = log.native_interval;
+    lines::each(log.stream, findings, |line, findings| {
         let fields: Vec<_> = lines::text(line)?.split_whitespace().collect();
         let [pipeline, _, submit, launch, finish, run, _, series] = fields[..] else {
-            return Err(format!("the line has {} fields; expected 8", fields.len()));
+            return Err(format!("the line has {} fields; expected 8", fields.len()).into());
         };
         let time = |name, field: &str| {
             field.parse::<Millis>().map_err(|_| {
@@ -33,7 +37,7 @@ pub(super) fn read(
         let submit_ms = time("submission", submit)?;
         let job = Job {
             id: run.into(),
-            source: Source::Native,
+            source: FORMAT.source(),
             submit_ms,
             finish_ms: time("end", finish)?,
             details: [("launch_ms".into(), time("start", launch)?.to_string())].into(),
@@ -56,21 +60,20 @@ pub(super) fn read(
             let when = submit_ms.saturating_add(from)..submit_ms.saturating_add(to);
             Span { when, size: Resources::new(1024, 1000), count }
         });
-        findings.placed(
-            RunId::new(pipeline, run)?,
-            job.holding(spans).map_err(|error| error.to_string())?,
-        )
+        findings
+            .job_in_run(RunId::new(pipeline, run).map_err(SkippedLine::new)?, job.holding(spans)?)
     })
 }
 
 /// Milliseconds since the submission, and containers.
-fn sample(text: &str) -> Result<(Millis, u64), String> {
+fn sample(text: &str) -> Result<(Millis, u64), SkippedLine> {
     let parsed = text.split_once(':').and_then(|(count, second)| {
         Some((
             Millis::from(second.parse::<u32>().ok()?) * SECOND,
             count.parse::<u32>().ok()?.into(),
         ))
     });
-    parsed
-        .ok_or_else(|| format!("the container series has {}; expected count:second", quoted(text)))
+    parsed.ok_or_else(|| {
+        format!("the container series has {}; expected count:second", quoted(text)).into()
+    })
 }

@@ -1,18 +1,27 @@
 //! The Standard Workload Format: `;` header lines, then 18 numbers a job, with -1 for unknown.
 
-use std::io::BufRead;
-
-use crate::ingest::Refused;
-use crate::ingest::findings::Findings;
-use crate::ingest::lines::{self, quoted};
-use crate::model::{Job, Millis, Resources, Source, Span, Status};
+use crate::ingest::collector::Findings;
+use crate::ingest::error::{SkippedLine, UnreadableLog, quoted};
+use crate::ingest::format::{Exactness, LogFormat, OpenLog, Recognition};
+use crate::ingest::lines;
+use crate::model::{Job, Millis, Resources, Span, Status};
 
 /// For a log that records no memory.
 const DEFAULT_MB_PER_PROCESSOR: u64 = 1024;
 
-pub(super) fn read(stream: &mut dyn BufRead, findings: &mut Findings) -> Result<(), Refused> {
+pub(super) const FORMAT: LogFormat = LogFormat::new(
+    "swf",
+    "an SWF workload",
+    Recognition::Signature(
+        r"^;\ *(UnixStartTime|MaxProcs|MaxJobs): | ^[\ \t]* \d+ ([\ \t]+-?[\d.]+){17} [\ \t\r]*$",
+    ),
+    Exactness::SUMMARY,
+    read,
+);
+
+fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
     let mut origin = 0.0;
-    lines::each(stream, findings, |line, findings| {
+    lines::each(log.stream, findings, |line, findings| {
         let line = String::from_utf8_lossy(line);
         if let Some(header) = line.trim_start().strip_prefix(';') {
             if let Some(seconds) = header.trim().strip_prefix("UnixStartTime:") {
@@ -42,7 +51,7 @@ pub(super) fn read(stream: &mut dyn BufRead, findings: &mut Findings) -> Result<
             _,
         ] = fields[..]
         else {
-            return Err(format!("the line has {} fields; expected 18", fields.len()));
+            return Err(format!("the line has {} fields; expected 18", fields.len()).into());
         };
         let status = match status.map(|status| status as u8) {
             Some(0) => Status::Failed,
@@ -79,7 +88,7 @@ pub(super) fn read(stream: &mut dyn BufRead, findings: &mut Findings) -> Result<
             name: Some(name.into_iter().flatten().collect::<Vec<_>>().join("-")),
             user: label('u', user),
             queue: label('q', queue),
-            source: Source::Swf,
+            source: FORMAT.source(),
             attempts: status.into(),
             submit_ms: millis(0.0),
             finish_ms: when.end,
@@ -87,12 +96,12 @@ pub(super) fn read(stream: &mut dyn BufRead, findings: &mut Findings) -> Result<
             ..Job::default()
         };
         let span = Span { when, size: Resources::new(memory_mb, 1000), count: processors as u64 };
-        let job = job.holding([span]).map_err(|error| error.to_string())?;
+        let job = job.holding([span])?;
         findings.job(&format!("{id}@{}", job.submit_ms), job)
     })
 }
 
-fn number(field: &str) -> Result<Option<f64>, String> {
+fn number(field: &str) -> Result<Option<f64>, SkippedLine> {
     let number = field.parse::<f64>().ok().filter(|number| number.is_finite());
     let number = number.ok_or_else(|| format!("{} is not a number", quoted(field)))?;
     Ok((number >= 0.0).then_some(number))

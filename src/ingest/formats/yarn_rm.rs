@@ -5,25 +5,51 @@
 //! versions, and `Assigned container` can lag by seconds. A wrapped log has only the audit lines.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::BufRead;
 use std::sync::LazyLock;
 
 use chrono::NaiveDate;
 use memchr::memmem::Finder;
 use regex::bytes::Regex;
 
-use super::yarn_application::{Application, Container, ContainerKey, Summary, earliest};
-use crate::ingest::findings::{Findings, Fragment};
-use crate::ingest::{ReadOptions, Refused, lines};
+use crate::ingest::collector::Findings;
+use crate::ingest::error::{SkippedLine, UnreadableLog};
+use crate::ingest::format::{Exactness, LogFormat, OpenLog, Recognition};
+use crate::ingest::fragment::Fragment;
+use crate::ingest::fragment::yarn::{
+    ApplicationSummary, LoggedContainer, YarnApplication, YarnContainerKey, earliest,
+};
+use crate::ingest::lines;
 use crate::model::time::{INSTANTS, MINUTE, Zone};
-use crate::model::{Millis, Resource, Resources, Source, Status};
+use crate::model::{Millis, Resource, Resources, Status};
+
+pub(super) const STOCK: LogFormat = LogFormat::new(
+    "yarn-rm",
+    "a ResourceManager log",
+    Recognition::Signature(
+        r"^.{0,100} \d\d[-/]\d\d[-/]\d\d . \d\d: .*
+          ( (resourcemanager|rmapp|rmcontainer)\. | Container\ Transitioned
+          | Assigned\ container\  | appId=application_ )",
+    ),
+    Exactness::CONTAINERS,
+    |log, findings| read(log, false, findings),
+);
+
+pub(super) const WRAPPED: LogFormat = LogFormat::new(
+    "wrapped-rm",
+    "a wrapped ResourceManager log",
+    Recognition::Signature(
+        r"^[^,\n]*, \d\d/\d\d/\d{4}\ \d\d:\d\d:\d\d, .* (resourcemanager|application_\d)",
+    ),
+    Exactness::CONTAINER_TIMES,
+    |log, findings| read(log, true, findings),
+);
 
 const TRANSITION: &str = " Container Transitioned from ";
 const ASSIGNED: &str = "Assigned container container_";
 const SUMMARY: &str = "appId=application_";
 const STORING: &str = "Storing application with id ";
 const ACCEPTED: &str = "Accepted application application_";
-const SUBMIT: &str = "=Submit Application Request";
+const SUBMIT: &str = "=Submit YarnApplication Request";
 const ALLOCATED: &str = "=AM Allocated Container";
 const RELEASED: &str = "=AM Released Container";
 const MASTER: &str = "MasterContainer: Container: ";
@@ -32,46 +58,41 @@ fn any_of(messages: &[&str]) -> Regex {
     pattern!(&messages.join("|"))
 }
 
-static STOCK: LazyLock<Regex> = LazyLock::new(|| {
+static STOCK_MESSAGES: LazyLock<Regex> = LazyLock::new(|| {
     any_of(&[TRANSITION, ASSIGNED, SUMMARY, STORING, ACCEPTED, SUBMIT, ALLOCATED])
 });
-static WRAPPED: LazyLock<Regex> =
+static WRAPPED_MESSAGES: LazyLock<Regex> =
     LazyLock::new(|| any_of(&[SUMMARY, SUBMIT, ALLOCATED, RELEASED, MASTER]));
 
 /// The time at which its ResourceManager started, and its number since.
 type ApplicationKey = (u64, u64);
 
-struct Reader<'a> {
-    source: Source,
+struct ResourceManagerReader<'a> {
+    wrapped: bool,
     zone: Option<&'a Zone>,
     /// The time of the last line that mattered.
     now: Millis,
     offset: Option<Millis>,
     /// The log has `Assigned container` lines, so its audit lines add nothing.
     assigns: bool,
-    open: BTreeMap<ApplicationKey, Application>,
+    open: BTreeMap<ApplicationKey, YarnApplication>,
     /// Applications whose summary came before their beginning, as when the newest file is piped in
     /// first. Any later line may be theirs.
     reversed: BTreeSet<ApplicationKey>,
 }
 
-pub(super) fn read(
-    stream: &mut dyn BufRead,
-    source: Source,
-    options: &ReadOptions,
-    findings: &mut Findings,
-) -> Result<(), Refused> {
-    let messages = if source == Source::YarnRm { STOCK.clone() } else { WRAPPED.clone() };
-    let mut reader = Reader {
-        source,
-        zone: options.timezone.as_ref(),
+fn read(log: OpenLog, wrapped: bool, findings: &mut Findings) -> Result<(), UnreadableLog> {
+    let messages = if wrapped { WRAPPED_MESSAGES.clone() } else { STOCK_MESSAGES.clone() };
+    let mut reader = ResourceManagerReader {
+        wrapped,
+        zone: log.settings.timezone.as_ref(),
         now: 0,
         offset: None,
         assigns: false,
         open: BTreeMap::new(),
         reversed: BTreeSet::new(),
     };
-    lines::each(stream, findings, |line, findings| {
+    lines::each(log.stream, findings, |line, findings| {
         let Some(found) = messages.find(line) else { return Ok(()) };
         let message = str::from_utf8(found.as_bytes()).unwrap_or_default();
         reader.line(message, &line[..found.start()], &line[found.start()..], findings)
@@ -85,7 +106,7 @@ pub(super) fn read(
     Ok(())
 }
 
-impl Reader<'_> {
+impl ResourceManagerReader<'_> {
     /// `rest` begins with `message`, and `prefix` is what comes before it.
     fn line(
         &mut self,
@@ -93,8 +114,8 @@ impl Reader<'_> {
         prefix: &[u8],
         rest: &[u8],
         findings: &mut Findings,
-    ) -> Result<(), String> {
-        let wrapped = self.source == Source::WrappedRm;
+    ) -> Result<(), SkippedLine> {
+        let wrapped = self.wrapped;
         let state = if message == TRANSITION {
             rest.trim_ascii_end().rsplit(|b| *b == b' ').next()
         } else {
@@ -169,18 +190,22 @@ impl Reader<'_> {
         if settled { self.close(key, findings) } else { Ok(()) }
     }
 
-    fn application(&mut self, key: ApplicationKey) -> &mut Application {
-        let application = self.open.entry(key).or_insert_with(|| Application {
+    fn application(&mut self, key: ApplicationKey) -> &mut YarnApplication {
+        let application = self.open.entry(key).or_insert_with(|| YarnApplication {
             id: format!("application_{}_{:04}", key.0, key.1),
-            source: self.source,
-            ..Application::default()
+            source: if self.wrapped { WRAPPED.source() } else { STOCK.source() },
+            wrapped: self.wrapped,
+            ..YarnApplication::default()
         });
         application.last_seen = application.last_seen.max(self.now);
         application
     }
 
     /// Finds the first container that `text` names: `container_[eEPOCH_]START_APP_ATTEMPT_N`.
-    fn container(&mut self, text: &[u8]) -> Result<(ApplicationKey, &mut Container), String> {
+    fn container(
+        &mut self,
+        text: &[u8],
+    ) -> Result<(ApplicationKey, &mut LoggedContainer), SkippedLine> {
         static PREFIX: LazyLock<Finder> = LazyLock::new(|| Finder::new("container_"));
         let id = PREFIX.find(text).map(|at| &text[at + PREFIX.needle().len()..]);
         let parsed = id.and_then(|id| match id.strip_prefix(b"e") {
@@ -192,11 +217,14 @@ impl Reader<'_> {
         let [epoch, start, app, attempt, number] =
             parsed.ok_or("the container's id cannot be read")?;
         let containers = &mut self.application((start, app)).containers;
-        Ok(((start, app), containers.entry(ContainerKey::new(attempt, epoch, number)).or_default()))
+        Ok((
+            (start, app),
+            containers.entry(YarnContainerKey::new(attempt, epoch, number)).or_default(),
+        ))
     }
 
     /// Hands an application over: whole if it is, and otherwise for other files to complete.
-    fn close(&mut self, key: ApplicationKey, findings: &mut Findings) -> Result<(), String> {
+    fn close(&mut self, key: ApplicationKey, findings: &mut Findings) -> Result<(), SkippedLine> {
         let Some(mut application) = self.open.remove(&key) else { return Ok(()) };
         let [by_start, by_end] = application.offsets();
         self.offset = by_start.or(self.offset);
@@ -210,7 +238,7 @@ impl Reader<'_> {
                 "the clock changed while {id} ran; import again with --timezone to correct it"
             ));
         }
-        if application.lacks_sizes() && self.source == Source::YarnRm {
+        if application.lacks_sizes() && !self.wrapped {
             findings.warn(
                 "some containers have no `Assigned container` line, and count as \
                  1024 MB and 1 vcore",
@@ -299,7 +327,7 @@ fn word_after<'a>(text: &'a str, label: &str) -> Option<&'a str> {
     text.split_once(label)?.1.split([',', ' ', '\t', '"']).next().filter(|word| !word.is_empty())
 }
 
-fn note_submission(application: &mut Application, line: &str) {
+fn note_submission(application: &mut YarnApplication, line: &str) {
     let word = |label| word_after(line, label).map(String::from);
     application.user = application.user.take().or_else(|| word("from user: "));
     application.queue = application.queue.take().or_else(|| word("in queue: "));
@@ -307,7 +335,11 @@ fn note_submission(application: &mut Application, line: &str) {
         application.execution.take().or_else(|| word("CALLERCONTEXT=HIVE_QUERY_ID:"));
 }
 
-fn summarise(application: &mut Application, line: &str, logged: Millis) -> Result<(), String> {
+fn summarise(
+    application: &mut YarnApplication,
+    line: &str,
+    logged: Millis,
+) -> Result<(), SkippedLine> {
     let fields = summary_fields(line);
     let field = |key| fields.iter().find(|(other, _)| *other == key).map(|(_, value)| *value);
     let text = |key| field(key).map(unescape).filter(|text| !text.is_empty());
@@ -321,7 +353,7 @@ fn summarise(application: &mut Application, line: &str, logged: Millis) -> Resul
     };
     application.user = text("user").or(application.user.take());
     application.queue = text("queue").or(application.queue.take());
-    application.summary.get_or_insert(Summary {
+    application.summary.get_or_insert(ApplicationSummary {
         logged,
         name: text("name"),
         status,

@@ -1,5 +1,5 @@
 use super::*;
-use crate::ingest::options::DateOrder;
+use crate::ingest::settings::DateOrder;
 use crate::model::Status;
 use crate::testing::at;
 
@@ -135,7 +135,7 @@ fn a_doubtful_reading_is_never_silent() {
             "a quote is not closed",
         ),
     ] {
-        let Outcome { skipped, warnings, refused, .. } = read_one(&file);
+        let ReadOutcome { skipped, warnings, refused, .. } = read_one(&file);
         assert!([skipped, warnings, refused].concat().concat().contains(sign), "{file}");
     }
 }

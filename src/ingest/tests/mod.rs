@@ -27,7 +27,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 #[derive(Debug, Default)]
-struct Outcome {
+struct ReadOutcome {
     /// With the fragments of each job put together.
     jobs: Vec<Job>,
     /// `line: reason`
@@ -36,7 +36,7 @@ struct Outcome {
     refused: Vec<String>,
 }
 
-impl Outcome {
+impl ReadOutcome {
     /// Its jobs, if nothing at all was left out.
     #[track_caller]
     fn clean(self) -> Vec<Job> {
@@ -45,15 +45,15 @@ impl Outcome {
     }
 }
 
-fn read_files(files: &[(&str, &[u8])], options: &ReadOptions) -> Outcome {
+fn read_files(files: &[(&str, &[u8])], options: &ReadOptions) -> ReadOutcome {
     let folder = tempfile::tempdir().unwrap();
     for (name, bytes) in files {
         std::fs::write(folder.path().join(name), bytes).unwrap();
     }
     let inputs = files.iter().map(|(name, _)| Input::file(*name, folder.path().join(name)));
     let (spool, context) =
-        (Spool::default(), Context { options, native_interval: 5 * SECOND, progress: &|_| {} });
-    let mut outcome = Outcome::default();
+        (Spool::default(), ReadContext { options, native_interval: 5 * SECOND, progress: &|_| {} });
+    let mut outcome = ReadOutcome::default();
     let mut fragments = std::collections::BTreeMap::<String, Fragment>::new();
     for log in read(inputs.collect(), context, &spool) {
         for finding in spool.findings(&log).flat_map(Result::unwrap) {
@@ -81,7 +81,7 @@ fn read_files(files: &[(&str, &[u8])], options: &ReadOptions) -> Outcome {
     outcome
 }
 
-fn read_one(bytes: impl AsRef<[u8]>) -> Outcome {
+fn read_one(bytes: impl AsRef<[u8]>) -> ReadOutcome {
     read_files(&[("log", bytes.as_ref())], &ReadOptions::default())
 }
 

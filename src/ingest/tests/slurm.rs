@@ -1,7 +1,7 @@
 use super::*;
 use crate::model::Status;
 
-fn with_columns(log: &str, columns: &str) -> Outcome {
+fn with_columns(log: &str, columns: &str) -> ReadOutcome {
     read_files(
         &[("log", log.as_bytes())],
         &ReadOptions { columns: Some(columns.into()), ..ReadOptions::default() },

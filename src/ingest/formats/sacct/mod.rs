@@ -2,16 +2,18 @@
 //!
 //! Steps (`.batch`, `.extern`, `.0`) repeat their job's allocation, so only job rows count.
 
+mod layout;
+
 use csv::StringRecord;
 
-use super::Opened;
-use super::sacct_layout::{COMMAND, Layout};
+use self::layout::{COMMAND, SacctLayout};
 use crate::ingest::cells::{CellError, Cells, MB, RowReader};
-use crate::ingest::findings::Findings;
-use crate::ingest::lines::{self, quoted};
-use crate::ingest::{ReadOptions, Refused};
+use crate::ingest::collector::Findings;
+use crate::ingest::error::{SkippedLine, UnreadableLog, quoted};
+use crate::ingest::format::{Exactness, LogFormat, OpenLog, Recognition};
+use crate::ingest::lines;
 use crate::model::time::{DAY, SECOND, Zone};
-use crate::model::{Job, Millis, Resource, Resources, Source, Span, Status};
+use crate::model::{Job, Millis, Resource, Resources, Span, Status};
 
 const ID: &[&str] = &["JobID", "JobIDRaw"];
 const CPUS: &[&str] = &["AllocCPUS", "NCPUS", "ReqCPUS"];
@@ -20,18 +22,24 @@ const NODES: &[&str] = &["AllocNodes", "NNodes", "ReqNodes"];
 /// Old versions print a limit per CPU as this flag plus the MB, and label it per node.
 const PER_CPU_FLAG: f64 = (1u64 << 31) as f64;
 
-struct Table {
-    layout: Layout,
+struct SacctReader {
+    layout: SacctLayout,
     zone: Zone,
     last_job: String,
 }
 
-pub(super) fn read(
-    log: Opened,
-    options: &ReadOptions,
-    findings: &mut Findings,
-) -> Result<(), Refused> {
-    let layout = Layout::find(log.head, options.columns.as_deref())?;
+pub(super) const FORMAT: LogFormat = LogFormat::new(
+    "sacct",
+    "sacct output",
+    Recognition::Resemblance(|head, settings| {
+        settings.columns.is_some() || layout::resembles(head)
+    }),
+    Exactness::ACCOUNTING,
+    read,
+);
+
+fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
+    let layout = SacctLayout::find(log.head, log.settings.columns.as_deref())?;
     let lacks = |names: &[&str]| layout.column(names).is_none();
     let needs = [
         ("JobID", lacks(ID)),
@@ -42,21 +50,20 @@ pub(super) fn read(
     let missing: Vec<_> =
         needs.iter().filter(|(_, missing)| *missing).map(|(name, _)| *name).collect();
     if !missing.is_empty() {
-        return Err(format!(
+        return Err(UnreadableLog::new(format!(
             "this sacct output lacks {}; get them with: {COMMAND}",
             missing.join(", ")
-        )
-        .into());
+        )));
     }
     if lacks(&["Start"]) {
         findings
             .warn("there is no Start column, so each job is taken to start when it was submitted");
     }
 
-    let mut cells = Cells::new(options, layout.delimiter());
-    let mut table = Table {
+    let mut cells = Cells::new(log.settings, layout.delimiter());
+    let mut table = SacctReader {
         layout,
-        zone: options.timezone.clone().unwrap_or(Zone::UTC),
+        zone: log.settings.timezone.clone().unwrap_or(Zone::UTC),
         last_job: String::new(),
     };
     lines::each(log.stream, findings, |line, findings| {
@@ -69,12 +76,12 @@ pub(super) fn read(
     cells.finish(&mut table, findings)
 }
 
-struct Row<'a> {
-    layout: &'a Layout,
+struct SacctRow<'a> {
+    layout: &'a SacctLayout,
     cells: &'a StringRecord,
 }
 
-impl<'a> Row<'a> {
+impl<'a> SacctRow<'a> {
     /// The first of some alternative columns that has a value.
     fn get(&self, names: &[&str]) -> Option<&'a str> {
         let values = names.iter().filter_map(|name| self.cells.get(self.layout.column(&[name])?));
@@ -162,24 +169,25 @@ impl<'a> Row<'a> {
             },
         };
         let size = Resources::new(
-            Resource::Memory.amount_of(memory_mb / nodes)?,
-            Resource::Vcores.amount_of(cpus.ok_or_else(cut)? / nodes)?,
+            Resource::Memory.amount_of(memory_mb / nodes).map_err(SkippedLine::new)?,
+            Resource::Vcores.amount_of(cpus.ok_or_else(cut)? / nodes).map_err(SkippedLine::new)?,
         );
         let gpu = Resource::from_key("gpu");
-        let (gpus, nodes) = (gpu.amount_of(self.gpus(nodes))?, nodes as u64);
+        let (gpus, nodes) =
+            (gpu.amount_of(self.gpus(nodes)).map_err(SkippedLine::new)?, nodes as u64);
         let with = |more: u64| size.clone().with(&gpu, gpus / nodes + more);
         Ok([(nodes - gpus % nodes, with(0)), (gpus % nodes, with(1))])
     }
 }
 
-impl RowReader for Table {
+impl RowReader for SacctReader {
     fn row(
         &mut self,
         row: &StringRecord,
         cells: &mut Cells,
         findings: &mut Findings,
     ) -> Result<(), CellError> {
-        let row = Row { layout: &self.layout, cells: row };
+        let row = SacctRow { layout: &self.layout, cells: row };
         let id = row.get(ID).ok_or_else(|| "JobID is empty".to_owned())?;
         if row.is_step(id, &self.last_job) {
             return Ok(());
@@ -238,7 +246,7 @@ impl RowReader for Table {
             name: text("JobName"),
             user: text("User"),
             queue: text("Partition"),
-            source: Source::Sacct,
+            source: FORMAT.source(),
             attempts: if unfinished { Status::Incomplete } else { status(&state)? }.into(),
             submit_ms: submit.unwrap_or(start),
             finish_ms,
@@ -259,7 +267,7 @@ impl RowReader for Table {
             );
             job.note("execution", row.get(&["JobName"]).unwrap_or_default());
         }
-        let job = job.holding(spans).map_err(|error| error.to_string())?;
+        let job = job.holding(spans)?;
         // Ids are reused. The time is taken as printed, so that correcting the zone adds no copy.
         let key =
             format!("{}@{}", first_task.as_deref().unwrap_or(id), self.zone.wall(job.submit_ms));
@@ -268,17 +276,19 @@ impl RowReader for Table {
 }
 
 /// `[days-][[hours:]minutes:]seconds`
-fn elapsed(text: &str) -> Result<Millis, String> {
+fn elapsed(text: &str) -> Result<Millis, SkippedLine> {
     let (days, clock) = text.split_once('-').unwrap_or(("0", text));
     let whole = |digits: &str| digits.parse::<u32>().ok().map(Millis::from);
     let clock = clock.split('.').next().unwrap_or(clock);
     let seconds = clock.splitn(3, ':').try_fold(0, |total, part| Some(total * 60 + whole(part)?));
     let millis = whole(days).zip(seconds).map(|(days, seconds)| days * DAY + seconds * SECOND);
-    millis.ok_or_else(|| format!("Elapsed is {}; expected a time like 1-02:03:04", quoted(text)))
+    millis.ok_or_else(|| {
+        format!("Elapsed is {}; expected a time like 1-02:03:04", quoted(text)).into()
+    })
 }
 
 /// Nine letters are enough, and are all that fixed width leaves.
-fn status(state: &str) -> Result<Status, String> {
+fn status(state: &str) -> Result<Status, SkippedLine> {
     let word = state.split([' ', '+']).next().unwrap_or_default();
     Ok(match word.get(..9).unwrap_or(word) {
         "" | "COMPLETED" => Status::Succeeded,
@@ -290,6 +300,6 @@ fn status(state: &str) -> Result<Status, String> {
         "RUNNING" | "SUSPENDED" | "COMPLETIN" | "CONFIGURI" | "STOPPED" | "STAGE_OUT" => {
             Status::Incomplete
         }
-        _ => return Err(format!("State is {}, which is not one of Slurm's", quoted(state))),
+        _ => return Err(format!("State is {}, which is not one of Slurm's", quoted(state)).into()),
     })
 }

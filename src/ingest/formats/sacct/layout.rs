@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use csv::StringRecord;
 
-use super::{DELIMITERS, first_lines, split};
+use crate::ingest::error::{SkippedLine, UnreadableLog};
+use crate::ingest::table::{DELIMITERS, first_lines, split};
 
 /// Gives everything that we use.
 pub(super) const COMMAND: &str = "sacct --allusers --allocations --parsable2 --starttime now-30days \
@@ -18,7 +19,7 @@ enum Cut {
     Blanks,
 }
 
-pub(super) struct Layout {
+pub(super) struct SacctLayout {
     /// In lower case.
     names: Vec<String>,
     cut: Cut,
@@ -30,22 +31,22 @@ pub(super) fn resembles(head: &[u8]) -> bool {
     let headless = |(_, line): (usize, &[u8])| {
         line.first().is_some_and(u8::is_ascii_digit) && memchr::memchr_iter(b'|', line).count() >= 3
     };
-    Layout::from_header(head).is_some() || first_lines(head).take(1).any(headless)
+    SacctLayout::from_header(head).is_some() || first_lines(head).take(1).any(headless)
 }
 
 fn is_id(name: &str) -> bool {
     name.eq_ignore_ascii_case("jobid") || name.eq_ignore_ascii_case("jobidraw")
 }
 
-impl Layout {
-    pub fn find(head: &[u8], columns: Option<&str>) -> Result<Self, String> {
+impl SacctLayout {
+    pub fn find(head: &[u8], columns: Option<&str>) -> Result<Self, UnreadableLog> {
         if let Some(layout) = Self::from_header(head) {
             return Ok(layout);
         }
-        let columns = columns.ok_or(
+        let columns = columns.ok_or(UnreadableLog::new(
             "it looks like sacct output without a header; name its columns with --columns, as they \
              were given to sacct --format",
-        )?;
+        ))?;
         let names: Vec<_> = columns
             .split(',')
             .map(|name| name.split('%').next().unwrap_or(name).trim().to_lowercase())
@@ -132,7 +133,7 @@ impl Layout {
     }
 
     /// A line's cells, or `None` for a line that only frames the table.
-    pub fn cells(&self, line: &str) -> Result<Option<StringRecord>, String> {
+    pub fn cells(&self, line: &str) -> Result<Option<StringRecord>, SkippedLine> {
         let mut cells: Vec<String> = match &self.cut {
             Cut::Delimiter(delimiter) if *delimiter != b'|' || line.starts_with('"') => {
                 split(line.as_bytes(), *delimiter)
@@ -166,8 +167,9 @@ impl Layout {
             _ if is_step => Ok(None),
             count if self.is_fixed_width() => Err(format!(
                 "the line has {count} words for {expected} columns; run sacct with --parsable2"
-            )),
-            count => Err(format!("the line has {count} cells for {expected} columns")),
+            )
+            .into()),
+            count => Err(format!("the line has {count} cells for {expected} columns").into()),
         }
     }
 }

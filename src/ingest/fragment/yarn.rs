@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use crate::model::time::{HOUR, MINUTE};
 use crate::model::{Job, JobError, Millis, Resource, Resources, Source, Span, Status};
 
@@ -11,10 +9,10 @@ use crate::model::{Job, JobError, Millis, Resource, Resources, Source, Span, Sta
 const DEFAULT_SIZE: Resources = Resources::new(1024, 1000);
 
 /// Orders containers by attempt, and then as they were allocated.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct ContainerKey(u64);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct YarnContainerKey(pub u64);
 
-impl ContainerKey {
+impl YarnContainerKey {
     /// Numbers start again in each epoch, which is each restart of the ResourceManager.
     pub fn new(attempt: u64, epoch: u64, number: u64) -> Self {
         Self((attempt & 0xfff) << 52 | (epoch & 0xf_ffff) << 32 | number & 0xffff_ffff)
@@ -30,16 +28,16 @@ impl ContainerKey {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Container {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct LoggedContainer {
     pub start: Option<Millis>,
     pub end: Option<Millis>,
     pub size: Option<Resources>,
 }
 
 /// The `ApplicationSummary` line.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Summary {
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ApplicationSummary {
     /// The time of the line. A restart writes the line again.
     pub logged: Millis,
     pub name: Option<String>,
@@ -50,30 +48,32 @@ pub(crate) struct Summary {
 }
 
 /// Times are those of log lines, in an unknown zone, unless they are called epochs.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Application {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct YarnApplication {
     pub id: String,
     pub source: Source,
+    /// Its log is in the wrapping that Hadoop's estimator reads, which has only the audit lines.
+    pub wrapped: bool,
     pub user: Option<String>,
     pub queue: Option<String>,
     /// The Hive query or Oozie workflow that submitted it.
     pub execution: Option<String>,
     pub submitted: Option<Millis>,
     pub last_seen: Millis,
-    pub summary: Option<Summary>,
+    pub summary: Option<ApplicationSummary>,
     /// The zone's offset as other applications in the same file showed it.
     pub nearby_offset: Option<Millis>,
     /// For containers that have no size of their own.
     pub default_size: Option<Resources>,
-    pub containers: BTreeMap<ContainerKey, Container>,
+    pub containers: BTreeMap<YarnContainerKey, LoggedContainer>,
 }
 
 /// The earlier of two times, where either may be unknown.
-pub(super) fn earliest(a: Option<Millis>, b: Option<Millis>) -> Option<Millis> {
+pub(in crate::ingest) fn earliest(a: Option<Millis>, b: Option<Millis>) -> Option<Millis> {
     a.into_iter().chain(b).min()
 }
 
-impl Application {
+impl YarnApplication {
     pub fn absorb(&mut self, other: Self) {
         self.user = self.user.take().or(other.user);
         self.queue = self.queue.take().or(other.queue);
@@ -118,7 +118,7 @@ impl Application {
     }
 
     /// The containers that were allocated, as opposed to those that only held room on a node.
-    fn allocated(&self) -> impl Iterator<Item = (ContainerKey, Millis, &Container)> {
+    fn allocated(&self) -> impl Iterator<Item = (YarnContainerKey, Millis, &LoggedContainer)> {
         self.containers
             .iter()
             .filter_map(|(key, container)| Some((*key, container.start?, container)))
@@ -163,17 +163,19 @@ impl Application {
         let spans: Vec<_> = spans.collect();
 
         // Hadoop's estimator takes its times from the lines, and its users compare ours with them.
-        let epochs = self.summary.as_ref().filter(|_| self.source == Source::YarnRm);
+        let epochs = self.summary.as_ref().filter(|_| !self.wrapped);
         let first_line =
             earliest(self.submitted, attempt_starts.values().next().copied()).unwrap_or(ended);
-        let summary =
-            self.summary.as_ref().filter(|_| self.has_beginning() && !self.has_a_gap(&spans));
+        let summary = self
+            .summary
+            .as_ref()
+            .filter(|_| self.has_beginning() && !self.is_missing_lines(&spans));
         let job = Job {
             id: self.id.clone(),
             name: self.summary.as_ref().and_then(|summary| summary.name.clone()),
             user: self.user.clone(),
             queue: self.queue.clone(),
-            source: self.source,
+            source: self.source.clone(),
             attempts: summary.map_or(Status::Incomplete, |summary| summary.status).into(),
             submit_ms: epochs
                 .and_then(|summary| summary.submit_epoch)
@@ -187,8 +189,8 @@ impl Application {
 
     /// Whether a file from the middle of its life is missing, by the summary's own total. Before
     /// Hadoop 2.7 there is none, and the only sign is a container of the last attempt with no end.
-    fn has_a_gap(&self, spans: &[Span]) -> bool {
-        if self.source != Source::YarnRm {
+    fn is_missing_lines(&self, spans: &[Span]) -> bool {
+        if self.wrapped {
             return false;
         }
         let stated = self.summary.as_ref().and_then(|summary| summary.memory_seconds);

@@ -1,15 +1,15 @@
 //! Finds the CSV's header, and what each column means.
 
-use super::{DELIMITERS, first_lines, split};
 use crate::ingest::cells::{MB, size_unit};
-use crate::ingest::lines::quoted;
+use crate::ingest::error::{UnreadableLog, quoted};
+use crate::ingest::table::{DELIMITERS, first_lines, split};
 
 pub(super) const REQUIRED: [&str; 6] = ["pipeline", "run", "start", "end", "memory_mb", "vcores"];
 const OPTIONAL: [&str; 9] =
     ["job", "submit", "containers", "status", "gang", "input_bytes", "name", "user", "queue"];
 
 #[derive(Debug)]
-pub(super) struct Header {
+pub(super) struct CsvHeader {
     /// Where its line begins.
     pub offset: usize,
     pub delimiter: u8,
@@ -28,25 +28,31 @@ pub(super) fn resembles(head: &[u8]) -> bool {
     })
 }
 
-fn closest(head: &[u8]) -> Option<Header> {
+fn closest(head: &[u8]) -> Option<CsvHeader> {
     let headers = first_lines(head).flat_map(|(offset, line)| {
-        DELIMITERS.map(|delimiter| Header::new(offset, delimiter, split(line, delimiter)))
+        DELIMITERS.map(|delimiter| CsvHeader::new(offset, delimiter, split(line, delimiter)))
     });
     headers.filter(|header| header.missing().len() <= 4).min_by_key(|header| header.missing().len())
 }
 
-impl Header {
-    pub fn find(head: &[u8]) -> Result<Self, String> {
-        let header =
-            closest(head).ok_or_else(|| format!("it has no header with {}", REQUIRED.join(",")))?;
+impl CsvHeader {
+    pub fn find(head: &[u8]) -> Result<Self, UnreadableLog> {
+        let header = closest(head).ok_or_else(|| {
+            UnreadableLog::new(format!("it has no header with {}", REQUIRED.join(",")))
+        })?;
         if !header.missing().is_empty() {
-            return Err(format!("the header lacks {}", header.missing().join(", ")));
+            return Err(UnreadableLog::new(format!(
+                "the header lacks {}",
+                header.missing().join(", ")
+            )));
         }
         let repeats = |(index, name): &(usize, &String)| {
             !name.is_empty() && header.column(name) != Some(*index)
         };
         match header.names.iter().enumerate().find(repeats) {
-            Some((_, name)) => Err(format!("the header has two columns for {}", quoted(name))),
+            Some((_, name)) => {
+                Err(UnreadableLog::new(format!("the header has two columns for {}", quoted(name))))
+            }
             None => Ok(header),
         }
     }

@@ -1,37 +1,43 @@
 //! Our CSV: one row for each group of equal containers.
 //!
-//! Rows with the same pipeline, run and job form one job, wherever in the file they are.
+//! JobRows with the same pipeline, run and job form one job, wherever in the file they are.
+
+mod header;
+mod position;
 
 use std::collections::HashMap;
 use std::io::{self, Read};
 
 use csv::{ByteRecord, StringRecord};
 
-use super::Opened;
-use super::csv_header::Header;
-use super::csv_position::LineCounter;
+use self::header::CsvHeader;
+use self::position::LineCounter;
 use crate::ingest::cells::{CellError, Cells, MB, RowReader};
-use crate::ingest::findings::Findings;
-use crate::ingest::lines::quoted;
-use crate::ingest::{ReadOptions, Refused};
+use crate::ingest::collector::Findings;
+use crate::ingest::error::{SkippedLine, UnreadableLog, quoted};
+use crate::ingest::format::{Exactness, LogFormat, OpenLog, Recognition};
 use crate::model::time::DAY;
-use crate::model::{Job, Millis, Resource, Resources, RunId, Source, Span, Status};
+use crate::model::{Job, Millis, Resource, Resources, RunId, Span, Status};
 
 const MAX_CONTAINERS: f64 = 1e7;
 
 /// A spreadsheet's day numbers for the years 1982 to 2064, as they look when read as seconds.
 const DAY_NUMBERS: std::ops::Range<Millis> = 30_000_000..60_000_000;
 
-pub(super) fn read(
-    log: Opened,
-    options: &ReadOptions,
-    findings: &mut Findings,
-) -> Result<(), Refused> {
-    let header = Header::find(log.head)?;
+pub(super) const FORMAT: LogFormat = LogFormat::new(
+    "csv",
+    "a CSV",
+    Recognition::Resemblance(|head, _| header::resembles(head)),
+    Exactness::UNKNOWN,
+    read,
+);
+
+fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
+    let header = CsvHeader::find(log.head)?;
     let title = &log.head[..header.offset];
     io::copy(&mut log.stream.take(title.len() as u64), &mut io::sink())?;
-    let mut cells = Cells::new(options, header.delimiter);
-    let mut table = Table::new(header);
+    let mut cells = Cells::new(log.settings, header.delimiter);
+    let mut table = CsvReader::new(header);
     let mut lines_before = memchr::memchr_iter(b'\n', title).count() as u64;
     let mut swallowed = table.read_rows(log.stream, &mut lines_before, &mut cells, findings)?;
     while let Some(rest) = swallowed {
@@ -41,10 +47,10 @@ pub(super) fn read(
 
     let mut jobs: Vec<_> = table.jobs.into_iter().collect();
     jobs.sort_unstable_by_key(|(_, rows)| rows.line);
-    for ((run, id), Rows { line, facts, spans }) in jobs {
+    for ((run, id), JobRows { line, facts, spans }) in jobs {
         findings.line = line;
-        let job = facts.into_job(id).holding(spans).map_err(|error| error.to_string());
-        if let Err(reason) = job.and_then(|job| findings.placed(run, job)) {
+        let job = facts.into_job(id).holding(spans).map_err(SkippedLine::new);
+        if let Err(reason) = job.and_then(|job| findings.job_in_run(run, job)) {
             findings.skip(reason);
         }
     }
@@ -52,7 +58,7 @@ pub(super) fn read(
 }
 
 /// What a row says of its job, besides containers.
-struct Facts {
+struct JobFacts {
     submit_ms: Millis,
     finish_ms: Millis,
     status: Status,
@@ -62,7 +68,7 @@ struct Facts {
     labels: Option<Box<[Option<String>; 3]>>,
 }
 
-impl Facts {
+impl JobFacts {
     fn absorb(&mut self, other: Self) {
         self.submit_ms = self.submit_ms.min(other.submit_ms);
         self.finish_ms = self.finish_ms.max(other.finish_ms);
@@ -75,7 +81,7 @@ impl Facts {
     fn into_job(self, id: String) -> Job {
         let Self { submit_ms, finish_ms, status, gang, input_bytes, labels } = self;
         let [name, user, queue] = *labels.unwrap_or_default();
-        let source = Source::Csv;
+        let source = FORMAT.source();
         Job {
             id,
             name,
@@ -92,22 +98,22 @@ impl Facts {
     }
 }
 
-struct Rows {
+struct JobRows {
     /// The first of them.
     line: u64,
-    facts: Facts,
+    facts: JobFacts,
     spans: Vec<Span>,
 }
 
-struct Table {
-    header: Header,
+struct CsvReader {
+    header: CsvHeader,
     /// Further columns, and whether each holds a resource. Its first value decides.
     others: Vec<(usize, Resource, Option<bool>)>,
-    jobs: HashMap<(RunId, String), Rows>,
+    jobs: HashMap<(RunId, String), JobRows>,
 }
 
-impl Table {
-    fn new(header: Header) -> Self {
+impl CsvReader {
+    fn new(header: CsvHeader) -> Self {
         let other =
             |(column, name)| (column, Resource::from_key(name), (name == "gpu").then_some(true));
         let others = header.others().take(Resources::MAX_KINDS - 2).map(other).collect();
@@ -122,7 +128,7 @@ impl Table {
         lines_before: &mut u64,
         cells: &mut Cells,
         findings: &mut Findings,
-    ) -> Result<Option<Vec<u8>>, Refused> {
+    ) -> Result<Option<Vec<u8>>, UnreadableLog> {
         let mut reader = (csv::ReaderBuilder::new().delimiter(self.header.delimiter))
             .terminator(csv::Terminator::CRLF)
             .has_headers(false)
@@ -144,7 +150,7 @@ impl Table {
                     - inner_breaks;
             let last = record.iter().next_back().unwrap_or_default();
             if let Some(line_end) = memchr::memchr(b'\n', last).filter(|_| unclosed) {
-                findings.skip("a quote is never closed".into());
+                findings.skip("a quote is never closed");
                 *lines_before = findings.line;
                 return Ok(Some(last[line_end + 1..].to_vec()));
             }
@@ -189,8 +195,8 @@ impl Table {
             );
         }
         let mut size = Resources::new(
-            Resource::Memory.amount_of(memory_mb)?,
-            Resource::Vcores.amount_of(vcores)?,
+            Resource::Memory.amount_of(memory_mb).map_err(SkippedLine::new)?,
+            Resource::Vcores.amount_of(vcores).map_err(SkippedLine::new)?,
         );
         for (column, resource, counted) in &mut self.others {
             let Some(value) = row.get(*column).and_then(filled) else { continue };
@@ -208,7 +214,10 @@ impl Table {
                 whole
             });
             if is_resource {
-                size = size.with(resource, resource.amount_of(cells.number(name, value)?)?);
+                size = size.with(
+                    resource,
+                    resource.amount_of(cells.number(name, value)?).map_err(SkippedLine::new)?,
+                );
             }
         }
         if size == Resources::default() {
@@ -218,7 +227,7 @@ impl Table {
     }
 }
 
-impl RowReader for Table {
+impl RowReader for CsvReader {
     fn row(
         &mut self,
         row: &StringRecord,
@@ -231,11 +240,8 @@ impl RowReader for Table {
             return Ok(());
         }
         // A row may stop short only of columns that can be left out without changing its meaning.
-        let needed = self
-            .header
-            .names
-            .iter()
-            .rposition(|name| super::csv_header::REQUIRED.contains(&name.as_str()));
+        let needed =
+            self.header.names.iter().rposition(|name| header::REQUIRED.contains(&name.as_str()));
         if Some(row.len()) <= needed || written().skip(expected).any(|cell| !cell.is_empty()) {
             return Err(
                 format!("the row has {} cells, and the header has {expected}", row.len()).into()
@@ -251,7 +257,7 @@ impl RowReader for Table {
         let name = |name| {
             self.header.column(name).and_then(|column| row.get(column)).unwrap_or_default().trim()
         };
-        let run = RunId::new(name("pipeline"), name("run"))?;
+        let run = RunId::new(name("pipeline"), name("run")).map_err(SkippedLine::new)?;
 
         // Every time is read before any failure counts, since one may settle how to read another.
         let start = cells.time("start", required("start")?, 0);
@@ -285,7 +291,7 @@ impl RowReader for Table {
             .into());
         }
         let labels = ["name", "user", "queue"].map(|name| cell(name).map(String::from));
-        let facts = Facts {
+        let facts = JobFacts {
             submit_ms: submit.unwrap_or(start),
             finish_ms: end,
             status: cell("status").map_or(Ok(Status::Succeeded), status)?,
@@ -302,13 +308,15 @@ impl RowReader for Table {
                 rows.get_mut().facts.absorb(facts);
                 rows.get_mut().spans.push(span);
             }
-            vacant => _ = vacant.or_insert(Rows { line: findings.line, facts, spans: vec![span] }),
+            vacant => {
+                _ = vacant.or_insert(JobRows { line: findings.line, facts, spans: vec![span] })
+            }
         }
         Ok(())
     }
 }
 
-fn cell<'a>(header: &Header, row: &'a StringRecord, name: &str) -> Option<&'a str> {
+fn cell<'a>(header: &CsvHeader, row: &'a StringRecord, name: &str) -> Option<&'a str> {
     filled(row.get(header.column(name)?)?)
 }
 
@@ -328,7 +336,7 @@ fn filled(cell: &str) -> Option<&str> {
     (!blanks.iter().any(|blank| cell.eq_ignore_ascii_case(blank))).then_some(cell)
 }
 
-fn status(cell: &str) -> Result<Status, String> {
+fn status(cell: &str) -> Result<Status, SkippedLine> {
     Ok(match cell.to_lowercase().as_str() {
         "succeeded" | "success" | "successful" | "completed" | "finished" | "ok" => {
             Status::Succeeded
@@ -340,15 +348,16 @@ fn status(cell: &str) -> Result<Status, String> {
             return Err(format!(
                 "status is {}; expected succeeded, failed, killed or incomplete",
                 quoted(cell)
-            ));
+            )
+            .into());
         }
     })
 }
 
-fn flag(cell: &str) -> Result<bool, String> {
+fn flag(cell: &str) -> Result<bool, SkippedLine> {
     match cell.to_lowercase().as_str() {
         "true" | "yes" | "y" | "t" | "1" => Ok(true),
         "false" | "no" | "n" | "f" | "0" => Ok(false),
-        _ => Err(format!("gang is {}; expected true or false", quoted(cell))),
+        _ => Err(format!("gang is {}; expected true or false", quoted(cell)).into()),
     }
 }

@@ -3,20 +3,26 @@
 //! Nearly all of a log is task events, which say nothing about containers. A line is parsed only
 //! when its event's name is one of the few that matter.
 
+mod sizes;
+
 use std::collections::{BTreeMap, HashMap};
-use std::io::BufRead;
+use std::sync::LazyLock;
 
 use memchr::memmem::{self, Finder};
+use regex::Regex;
 use serde::Deserialize;
 
-use super::spark_sizes::{ExecutorInfo, Profile, Settings};
-use crate::ingest::findings::{Findings, Fragment};
-use crate::ingest::{Refused, lines};
-use crate::model::{Job, JobError, Millis, Source, Span, Status, check_name};
+use self::sizes::{ExecutorInfo, ResourceProfile, SparkProperties};
+use crate::ingest::collector::Findings;
+use crate::ingest::error::{SkippedLine, UnreadableLog};
+use crate::ingest::format::{Exactness, LogFormat, OpenLog, Recognition, RolledPart};
+use crate::ingest::fragment::Fragment;
+use crate::ingest::lines;
+use crate::model::{Job, Millis, Span, Status, check_name};
 
 /// The fields that we use, from all kinds of event.
 #[derive(Deserialize)]
-struct Event {
+struct SparkEvent {
     #[serde(rename = "Timestamp")]
     time: Option<Millis>,
     #[serde(rename = "App ID")]
@@ -30,17 +36,17 @@ struct Event {
     #[serde(rename = "ExitCode")]
     exit_code: Option<i64>,
     #[serde(rename = "Spark Properties")]
-    settings: Option<Settings>,
+    settings: Option<SparkProperties>,
     #[serde(rename = "Executor ID")]
     executor: Option<String>,
     #[serde(rename = "Executor Info")]
     info: Option<ExecutorInfo>,
     #[serde(rename = "Block Manager ID")]
-    block_manager: Option<Box<Event>>,
+    block_manager: Option<Box<SparkEvent>>,
     #[serde(rename = "Resource Profile Id")]
     profile_id: Option<i64>,
     #[serde(rename = "Executor Resource Requests")]
-    profile: Option<Profile>,
+    profile: Option<ResourceProfile>,
 }
 
 struct Executor {
@@ -50,23 +56,52 @@ struct Executor {
 }
 
 #[derive(Default)]
-struct Attempt {
-    start: Option<Event>,
+struct SparkAttempt {
+    start: Option<SparkEvent>,
     end: Option<(Millis, Option<i64>)>,
     last_seen: Millis,
     last_job_failed: bool,
     input_bytes: f64,
-    settings: Settings,
-    profiles: HashMap<i64, Profile>,
+    settings: SparkProperties,
+    profiles: HashMap<i64, ResourceProfile>,
     executors: BTreeMap<String, Executor>,
     /// Before Spark 1.3, these are the only sign of executors.
     block_managers: BTreeMap<String, Executor>,
 }
 
-pub(super) fn read(stream: &mut dyn BufRead, findings: &mut Findings) -> Result<(), Refused> {
-    let (mut attempt, mut mixed) = (Attempt::default(), false);
+pub(super) const FORMAT: LogFormat = LogFormat {
+    rolled_part,
+    ..LogFormat::new(
+        "spark",
+        "a Spark event log",
+        Recognition::Signature(
+            r#"^\{ .{0,400} "Event" \ ?:\ ? "(SparkListener|org\.apache|DBCEvent)"#,
+        ),
+        Exactness::APPLICATION,
+        read,
+    )
+};
+
+/// Spark numbers the parts of a rolled log. Databricks dates them, and leaves the newest bare.
+fn rolled_part(name: &str) -> Option<RolledPart> {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        pattern!(
+            r"(?x) ^(?<folder>.*[/\\])?
+              ( events_ (?<number>\d+) _ (?<app>[^/\\.]+) [^/\\]*
+              | eventlog (?<date>-\d{4}-[^/\\]*)? (\.gz)? )$"
+        )
+    });
+    let part = NAME.captures(name)?;
+    let text = |group| part.name(group).map_or("", |found| found.as_str());
+    let number = text("number").parse().unwrap_or(u64::from(text("date").is_empty()));
+    let log = format!("{}{}", text("folder"), text("app"));
+    Some(RolledPart { log, position: (number, text("date").into()) })
+}
+
+fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
+    let (mut attempt, mut mixed) = (SparkAttempt::default(), false);
     let (event, task_end) = (Finder::new("\"Event\""), Finder::new("\"Finish Time\""));
-    lines::each(stream, findings, |line, findings| {
+    lines::each(log.stream, findings, |line, findings| {
         const DAMAGED: &str = "the event is cut off or damaged";
         let kind = value_after(line, &event)
             .filter(|_| line.trim_ascii_end().ends_with(b"}"))
@@ -95,10 +130,10 @@ pub(super) fn read(stream: &mut dyn BufRead, findings: &mut Findings) -> Result<
             | "BlockManagerAdded"
             | "BlockManagerRemoved" => {
                 // The parser's own message could quote a password.
-                let event: Event = serde_json::from_slice(line).map_err(|_| DAMAGED)?;
+                let event: SparkEvent = serde_json::from_slice(line).map_err(|_| DAMAGED)?;
                 seen = event.time;
                 let is_another =
-                    |start: &Event| (&start.id, &start.attempt) != (&event.id, &event.attempt);
+                    |start: &SparkEvent| (&start.id, &start.attempt) != (&event.id, &event.attempt);
                 mixed |=
                     kind == "ApplicationStart" && attempt.start.as_ref().is_some_and(is_another);
                 attempt.note(kind, event);
@@ -110,11 +145,11 @@ pub(super) fn read(stream: &mut dyn BufRead, findings: &mut Findings) -> Result<
     })?;
 
     if mixed {
-        return Err(Refused::Because(
-            "it mixes the events of two applications; import each one's files apart".into(),
+        return Err(UnreadableLog::new(
+            "it mixes the events of two applications; import each one's files apart",
         ));
     }
-    Ok(attempt.hand_over(findings)?)
+    attempt.hand_over(findings).map_err(UnreadableLog::new)
 }
 
 /// The plain string or number that follows a key.
@@ -129,8 +164,8 @@ fn input_bytes(stage: &[u8]) -> Option<f64> {
     value_after(metric, &Finder::new("\"Value\""))?.parse::<u64>().ok().map(|bytes| bytes as f64)
 }
 
-impl Attempt {
-    fn note(&mut self, kind: &str, event: Event) {
+impl SparkAttempt {
+    fn note(&mut self, kind: &str, event: SparkEvent) {
         let (executors, id) = match event.block_manager.as_ref() {
             Some(manager) => (&mut self.block_managers, manager.executor.clone()),
             None => (&mut self.executors, event.executor.clone()),
@@ -155,22 +190,22 @@ impl Attempt {
         }
     }
 
-    fn hand_over(mut self, findings: &mut Findings) -> Result<(), String> {
+    fn hand_over(mut self, findings: &mut Findings) -> Result<(), SkippedLine> {
         let number = self.start.as_mut().and_then(|start| start.attempt.take());
         let job = self.into_job()?;
         let id = job.id.clone();
         match number {
-            Some(number) => findings.fragment(&id, Fragment::SparkAttempts([(number, job)].into())),
+            Some(number) => findings.fragment(&id, Fragment::Attempts([(number, job)].into())),
             None => findings.job(&id, job)?,
         }
         Ok(())
     }
 
-    fn into_job(self) -> Result<Job, String> {
+    fn into_job(self) -> Result<Job, SkippedLine> {
         let (start, started) = (self.start.and_then(|start| start.time.map(|time| (start, time))))
             .ok_or("it has no ApplicationStart event; for a rolled log, import the whole folder")?;
         let id = start.id.unwrap_or_else(|| format!("spark-{started}"));
-        check_name("the application's id", &id)?;
+        check_name("the application's id", &id).map_err(SkippedLine::new)?;
         let ended = self.end.map_or(self.last_seen, |(time, _)| time).max(started);
         let manager = self.settings.manager(&id);
         let span = |from: Millis, to: Option<Millis>, size| Span {
@@ -207,7 +242,7 @@ impl Attempt {
             id,
             name: start.name,
             user: start.user,
-            source: Source::Spark,
+            source: FORMAT.source(),
             attempts: status.into(),
             submit_ms: started,
             finish_ms: ended,
@@ -215,24 +250,6 @@ impl Attempt {
             ..Job::default()
         };
         self.settings.describe(&mut job);
-        job.holding(spans).map_err(|error| error.to_string())
+        Ok(job.holding(spans)?)
     }
-}
-
-/// Adds attempts. Of two logs of one attempt, the one that goes further is kept.
-pub(in crate::ingest) fn absorb(attempts: &mut BTreeMap<String, Job>, more: BTreeMap<String, Job>) {
-    let reach = |job: &Job| (job.status() != Status::Incomplete, job.finish_ms);
-    for (number, attempt) in more {
-        if attempts.get(&number).is_none_or(|known| reach(&attempt) > reach(known)) {
-            attempts.insert(number, attempt);
-        }
-    }
-}
-
-/// The attempts as one job, with the last one's status.
-pub(in crate::ingest) fn sum(attempts: &BTreeMap<String, Job>) -> Result<Job, JobError> {
-    let last =
-        attempts.values().max_by_key(|attempt| attempt.submit_ms).cloned().unwrap_or_default();
-    let submit_ms = attempts.values().map(|attempt| attempt.submit_ms).min().unwrap_or(0);
-    Job { submit_ms, ..last }.holding(attempts.values().flat_map(Job::spans))
 }

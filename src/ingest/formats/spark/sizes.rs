@@ -12,14 +12,14 @@ use crate::ingest::cells::{MB, size_unit};
 use crate::model::{Job, Resource, Resources};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Manager {
+pub(super) enum ClusterManager {
     Local,
     Yarn,
     Kubernetes,
     Other,
 }
 
-impl Manager {
+impl ClusterManager {
     pub fn is_local(self) -> bool {
         self == Self::Local
     }
@@ -40,19 +40,19 @@ struct Devices {
     addresses: Vec<IgnoredAny>,
 }
 
-pub(super) type Profile = HashMap<String, Requested>;
+pub(super) type ResourceProfile = HashMap<String, ProfileAmount>;
 
 #[derive(Deserialize)]
-pub(super) struct Requested {
+pub(super) struct ProfileAmount {
     #[serde(rename = "Amount")]
     amount: u32,
 }
 
 /// An application's Spark properties. They hold passwords, so none leaves this type but by name.
 #[derive(Default, Deserialize)]
-pub(super) struct Settings(HashMap<String, serde_json::Value>);
+pub(super) struct SparkProperties(HashMap<String, serde_json::Value>);
 
-impl Settings {
+impl SparkProperties {
     fn text(&self, key: &str) -> Option<&str> {
         self.0.get(&format!("spark.{key}"))?.as_str().map(str::trim)
     }
@@ -70,30 +70,32 @@ impl Settings {
     }
 
     /// `spark.master` can be missing or redacted, and then the id's form tells.
-    pub fn manager(&self, id: &str) -> Manager {
+    pub fn manager(&self, id: &str) -> ClusterManager {
         match self.text("master").unwrap_or_default() {
-            master if master.starts_with("yarn") || id.starts_with("application_") => Manager::Yarn,
+            master if master.starts_with("yarn") || id.starts_with("application_") => {
+                ClusterManager::Yarn
+            }
             master
                 if master.starts_with("k8s") || id.starts_with("spark-") && master.is_empty() =>
             {
-                Manager::Kubernetes
+                ClusterManager::Kubernetes
             }
             master
                 if master == "local"
                     || master.starts_with("local[")
                     || id.starts_with("local-") =>
             {
-                Manager::Local
+                ClusterManager::Local
             }
-            _ => Manager::Other,
+            _ => ClusterManager::Other,
         }
     }
 
-    fn overhead(&self, manager: Manager, role: &str, heap: u64) -> u64 {
+    fn overhead(&self, manager: ClusterManager, role: &str, heap: u64) -> u64 {
         let explicit = [format!("{role}.memoryOverhead"), format!("yarn.{role}.memoryOverhead")];
         let kubernetes = || {
             self.number("kubernetes.memoryOverheadFactor")
-                .filter(|_| manager == Manager::Kubernetes)
+                .filter(|_| manager == ClusterManager::Kubernetes)
         };
         let factor =
             self.number(&format!("{role}.memoryOverheadFactor")).or_else(kubernetes).unwrap_or(0.1);
@@ -106,13 +108,13 @@ impl Settings {
 
     pub fn executor_size(
         &self,
-        manager: Manager,
+        manager: ClusterManager,
         info: &ExecutorInfo,
-        profile: Option<&Profile>,
+        profile: Option<&ResourceProfile>,
     ) -> Resources {
         let requested = |name| Some(u64::from(profile?.get(name)?.amount));
         let heap = requested("memory").or(self.size("executor.memory", MB)).unwrap_or(1024);
-        if !matches!(manager, Manager::Yarn | Manager::Kubernetes) {
+        if !matches!(manager, ClusterManager::Yarn | ClusterManager::Kubernetes) {
             return self.with_cores(heap, info);
         }
         let overhead =
@@ -136,18 +138,18 @@ impl Settings {
     }
 
     /// The container that runs beside the executors: the driver in cluster mode, or YARN's master.
-    pub fn master_size(&self, manager: Manager) -> Option<Resources> {
+    pub fn master_size(&self, manager: ClusterManager) -> Option<Resources> {
         let in_cluster = self.text("submit.deployMode") == Some("cluster")
             || self.text("master") == Some("yarn-cluster");
         let (role, default_heap) = match manager {
-            Manager::Local => return None,
+            ClusterManager::Local => return None,
             _ if in_cluster => ("driver", 1024),
-            Manager::Yarn => ("yarn.am", 512),
+            ClusterManager::Yarn => ("yarn.am", 512),
             _ => return None,
         };
         let heap = self.size(&format!("{role}.memory"), MB).unwrap_or(default_heap);
         let overhead =
-            if manager == Manager::Other { 0 } else { self.overhead(manager, role, heap) };
+            if manager == ClusterManager::Other { 0 } else { self.overhead(manager, role, heap) };
         let cores = self.number(&format!("{role}.cores")).unwrap_or(1.0);
         Some(Resources::new(heap + overhead, (cores * 1000.0) as u64))
     }
