@@ -27,6 +27,29 @@ FROM jobs
 WHERE source = 'scheduler' AND json_array_length(containers) = 1
     AND CAST(details ->> 'peak_memory_mb' AS INTEGER) > 0;
 
+-- The jobs whose pipeline is worked out from their names. Only jobs of one family are compared.
+CREATE TABLE grouped_jobs (
+    job_id INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
+    family TEXT NOT NULL,
+    -- Why it is in its pipeline. NULL until its family is first grouped.
+    reason TEXT
+) STRICT;
+CREATE INDEX grouped_jobs_by_family ON grouped_jobs (family);
+
+-- The build that worked the families out. Any other works them out again before it groups.
+ALTER TABLE state ADD COLUMN families_code_version TEXT;
+
+-- Its jobs were grouped one at a time, by format 1. They stay in it until a user regroups them.
+ALTER TABLE pipelines ADD COLUMN grouped_by_format_1 INTEGER NOT NULL DEFAULT 0;
+UPDATE pipelines SET grouped_by_format_1 = 1;
+
+-- The names of pipelines that regrouping has emptied, and where most of their jobs went.
+CREATE TABLE former_names (
+    name     TEXT PRIMARY KEY,
+    pipeline TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX former_names_by_pipeline ON former_names (pipeline);
+
 -- The plan --------------------------------------------------------------------------------------
 
 -- A reservation now keeps all the options of its estimate. Format 1 kept only those in the request,

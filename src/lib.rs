@@ -27,6 +27,7 @@ mod console;
 mod engine;
 mod estimate;
 mod export;
+mod grouping;
 mod http;
 mod ingest;
 mod machine;

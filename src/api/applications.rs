@@ -14,7 +14,7 @@ use crate::model::{ApplicationId, ContainerId, Millis, ReservationId, Resources,
 use crate::scheduler::{
     Application, ApplicationState, Container, Exit, Failure, Outcome, Request, Submission, Waiting,
 };
-use crate::service::{Caller, Result, Rights, Service};
+use crate::service::{Caller, Result, Rights, Service, names};
 use crate::store::{ApplicationFilter, Chunk, ContainerRow, Store, Tx};
 
 pub(super) const USE_CASES: &[&dyn Endpoint] = &[
@@ -165,9 +165,10 @@ pub(crate) const SUBMIT: UseCase<Json<Submission>, ApplicationView> = UseCase {
             It gets containers as room allows. An agent runs a request's `command`, which needs \
             a token. Without one, the caller starts its own work in them.",
     reply: Success::Created { about: "Accepted", otherwise: None, id: |new| Some(new.id.0) },
-    run: |service, by, Json(submission)| {
+    run: |service, by, Json(mut submission)| {
         require_token_for_commands(by, &submission.requests)?;
         service.check_clock()?;
+        submission.pipeline = names::resolve_any(&service.store, submission.pipeline)?;
         let user = by.user_or(submission.user);
         let submission = Submission { user, own_bookings_only: !by.is_admin(), ..submission };
         change(service, by, Command::Submit(submission))

@@ -8,7 +8,7 @@ use super::use_case::Method::Get;
 use super::use_case::{Endpoint, Route, Success, UseCase};
 use crate::estimate::backtest::{self, Scores};
 use crate::estimate::{Calibration, Model, Options, Settings};
-use crate::service::{Error, Result, Rights, Service};
+use crate::service::{Error, Result, Rights, Service, names};
 
 pub(super) const USE_CASES: &[&dyn Endpoint] = &[&BACKTEST];
 
@@ -48,7 +48,10 @@ pub(crate) const BACKTEST: UseCase<(Query<BacktestOptions>, Query<Options>), Bac
             Predicts past runs from those that had ended before each was submitted, beside \
             simple rules.",
     reply: Success::Ok("How each rule would have done"),
-    run: |service, _, (Query(which), Query(options))| backtest(service, &which, &options),
+    run: |service, _, (Query(mut which), Query(options))| {
+        which.pipeline = names::resolve_any(&service.store, which.pipeline)?;
+        backtest(service, &which, &options)
+    },
 };
 
 fn backtest(

@@ -13,12 +13,14 @@ use super::use_case::{Endpoint, Route, Success, UseCase};
 use crate::engine::{Command, Reply};
 use crate::estimate::Options;
 use crate::model::time::{Duration, Timestamp, Zone};
-use crate::model::{Clock, Cron, Pattern, Recurrence, ReservationId, Resources, Skyline, Window};
+use crate::model::{
+    Cron, Pattern, Recurrence, ReservationId, Resources, Skyline, TimeOfDay, Window,
+};
 use crate::plan::{
     Accepted, Definition, Demand, Denial, IdempotencyKey, Interpreter, Need, Placement,
     Reservation, Sizing, Stage, Timing,
 };
-use crate::service::{Caller, Error, Result, Rights, Service};
+use crate::service::{Caller, Error, Result, Rights, Service, names};
 use crate::service::{following, schedules};
 use crate::store::BookingRow;
 
@@ -75,12 +77,12 @@ pub(crate) struct Repeat {
     /// Arrive at this fixed period, like 6h, counted from the first arrival
     #[arg(long, value_name = "DURATION")]
     pub every: Option<Duration>,
-    /// The zone of the clock times, like Europe/London (default: UTC)
+    /// The zone of the clock times, like Europe/London (default: UTC, or a detected schedule's own)
     #[arg(long, value_name = "ZONE")]
     pub timezone: Option<Zone>,
     /// Each is due at this time of day, like 06:00 (default: when the next arrives)
     #[arg(long, value_name = "HH:MM", conflicts_with = "within")]
-    pub by: Option<Clock>,
+    pub by: Option<TimeOfDay>,
     /// Each is due this long after it arrives
     #[arg(long, value_name = "DURATION")]
     pub within: Option<Duration>,
@@ -211,7 +213,8 @@ fn define(
 ) -> Result<Definition> {
     request.check()?;
     let names_no_need = request.pipeline.is_none() && !request.gives_its_need();
-    request.pipeline = request.pipeline.or(old.and_then(|old| old.pipeline.clone()));
+    request.pipeline = names::resolve_any(&service.store, request.pipeline)?
+        .or(old.and_then(|old| old.pipeline.clone()));
     let timing = timing(service, &request, old.and_then(Definition::recurrence))?;
     let (need, sizing) = match old {
         Some(old) if names_no_need && old.sizing.is_none() => {
@@ -275,28 +278,21 @@ fn timing(
         };
         return Ok(Timing::Once { arrival_ms: arrival.0, deadline_ms: deadline.0 });
     };
-    let timezone = repeat.timezone.unwrap_or(Zone::UTC);
-    let (pattern, from) = match (repeat.cron, repeat.every, &request.pipeline) {
-        (Some(cron), None, _) => (Pattern::Cron(cron), arrival),
-        (None, Some(period), _) => (Pattern::Every(period), arrival),
+    let zone = repeat.timezone;
+    let ((pattern, from), timezone) = match (repeat.cron, repeat.every, &request.pipeline) {
+        (Some(cron), None, _) => ((Pattern::Cron(cron), arrival), zone.unwrap_or(Zone::UTC)),
+        (None, Some(period), _) => ((Pattern::Every(period), arrival), zone.unwrap_or(Zone::UTC)),
         (None, None, Some(pipeline)) => {
             let schedule = service.store.read(|tx| {
                 tx.revision(pipeline)?.ok_or_else(|| Error::UnknownPipeline(pipeline.clone()))?;
-                schedules::detect(tx, pipeline, Some(&timezone), now)
+                schedules::detect(tx, pipeline, zone.as_ref(), now)
             });
             let Some(schedule) = schedule? else {
                 return invalid(format!(
                     "{pipeline:?} has no schedule to go by; give cron or every"
                 ));
             };
-            match schedule.pattern(&timezone) {
-                (Pattern::Every(period), due) => {
-                    let later =
-                        (arrival.0 - due).max(0).unsigned_abs().div_ceil(period.0.unsigned_abs());
-                    (Pattern::Every(period), Timestamp(due + later as i64 * period.0))
-                }
-                (cron, _) => (cron, arrival),
-            }
+            (schedule.pattern(arrival.0), schedule.timezone)
         }
         _ => return invalid("to repeat, it needs either cron or every"),
     };

@@ -9,7 +9,7 @@ use super::use_case::Method::{Delete, Get, Put};
 use super::use_case::{Endpoint, Route, Success, UseCase};
 use crate::estimate::{Estimate, Options};
 use crate::model::Skyline;
-use crate::service::{Caller, Error, Result, Rights, Service};
+use crate::service::{Caller, Error, Result, Rights, Service, names};
 use crate::store::PipelineRow;
 
 pub(super) const USE_CASES: &[&dyn Endpoint] = &[&GET_ESTIMATE, &LIST_ESTIMATES, &PIN, &UNPIN];
@@ -41,7 +41,8 @@ pub(crate) const GET_ESTIMATE: UseCase<(Path<String>, Query<Options>), EstimateV
     about: "Get a pipeline's estimate\n\n\
             It is stored, and made again only when the history or the options change.",
     reply: Success::Ok("The skyline predicted for its next run"),
-    run: |Service { estimator, .. }, _, (Path(pipeline), Query(options))| {
+    run: |Service { estimator, store, .. }, _, (Path(pipeline), Query(options))| {
+        let pipeline = names::resolve(store, pipeline)?;
         let estimate = estimator.estimate(&pipeline, &estimator.settings(&options)?)?;
         Ok(EstimateView { pipeline, estimate })
     },
@@ -74,6 +75,7 @@ pub(crate) const PIN: UseCase<(Path<String>, Query<Options>), EstimateView> = Us
             the history or the options, unless the bare LP is asked for.",
     reply: Success::Ok("The pinned estimate"),
     run: |service, by, (Path(pipeline), Query(options))| {
+        let pipeline = names::resolve(&service.store, pipeline)?;
         let settings = service.estimator.settings(&options)?;
         let estimate =
             Estimate { pinned: true, ..service.estimator.unpinned(&pipeline, &settings)? };
@@ -88,7 +90,9 @@ pub(crate) const UNPIN: UseCase<Path<String>, ()> = UseCase {
     rights: Rights::WRITE,
     about: "Unpin a pipeline's estimate",
     reply: Success::NoContent("It follows the history again"),
-    run: |service, by, Path(pipeline)| set_pinned(service, by, &pipeline, None),
+    run: |service, by, Path(pipeline)| {
+        set_pinned(service, by, &names::resolve(&service.store, pipeline)?, None)
+    },
 };
 
 fn entry(pipeline: String, estimate: Result<Estimate>) -> Result<EstimateEntry> {

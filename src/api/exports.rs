@@ -14,7 +14,7 @@ use crate::export::{Circumstances, Export, Slot, Subject, Target, plain};
 use crate::model::time::{SECOND, Timestamp};
 use crate::model::{BookingId, Millis, ReservationId, Run, check_name};
 use crate::plan::{Booking, BookingStatus, Definition, Denial};
-use crate::service::{Error, Result, Rights, Service};
+use crate::service::{Error, Result, Rights, Service, names};
 use crate::store::{Delivery, Tx};
 use crate::words::count;
 
@@ -93,7 +93,10 @@ pub(crate) const EXPORT: UseCase<(Query<WhatToExport>, Query<Options>), Export> 
     rights: Rights::READ,
     about: "Export an estimate or a booking",
     reply: Success::Ok("It in the target's terms"),
-    run: |service, _, (Query(what), Query(options))| export(service, what, &options),
+    run: |service, _, (Query(mut what), Query(options))| {
+        what.pipeline = names::resolve_any(&service.store, what.pipeline)?;
+        export(service, what, &options)
+    },
 };
 
 pub(crate) const GET_DELIVERIES: UseCase<Query<WhichDeliveries>, Deliveries> = UseCase {

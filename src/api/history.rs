@@ -7,10 +7,11 @@ use super::page::{Page, PageQuery};
 use super::request::{Json, Path, Query};
 use super::use_case::Method::{Delete, Get, Patch};
 use super::use_case::{Endpoint, Route, Success, UseCase};
+use crate::grouping::GroupingReason;
 use crate::model::time::Zone;
 use crate::model::{Job, Millis, Run, RunId, Schedule, Skyline, Status};
-use crate::service::schedules;
 use crate::service::{Error, Result, Rights};
+use crate::service::{names, schedules};
 use crate::store::{PipelineRow, RunCursor, Store, Tx};
 
 pub(super) const USE_CASES: &[&dyn Endpoint] = &[
@@ -35,7 +36,8 @@ pub(crate) struct PipelineView {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams, clap::Args)]
 pub(crate) struct ScheduleOptions {
-    /// The zone in which schedules are looked for, like Europe/London (default: UTC)
+    /// The zone in which schedules are looked for, like Europe/London (default: the zone that the
+    /// logs were read in, or UTC)
     #[arg(long, value_name = "ZONE")]
     #[param(inline)]
     pub timezone: Option<Zone>,
@@ -76,6 +78,9 @@ pub(crate) struct JobView {
     pub skyline: Skyline,
     /// The most that any one container was measured to use. Null if none was measured.
     pub peak_memory_mb: Option<u64>,
+    /// Why it is in this pipeline. Null if its file named the pipeline, or if it was stored in
+    /// format 1 and its family has not been grouped since.
+    pub grouped_by: Option<GroupingReason>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -85,15 +90,21 @@ pub(crate) struct RunChange {
     pub excluded: bool,
 }
 
-impl TryFrom<Run> for RunView {
-    type Error = Error;
-
-    fn try_from(run: Run) -> Result<Self> {
+impl RunView {
+    fn new(tx: &Tx, run: Run) -> Result<Self> {
+        let reasons = match run.jobs.iter().any(|job| job.identity.is_some()) {
+            true => tx.grouping_reasons(&run.id)?,
+            false => Default::default(),
+        };
         let unusable = |error| Error::Invalid(format!("{}: {error}", run.id));
         let job = |job: &Job| {
             Ok(JobView {
                 skyline: job.skyline(job.start_ms).map_err(unusable)?,
                 peak_memory_mb: job.attempts.peak_memory_mb(),
+                grouped_by: job
+                    .identity
+                    .as_ref()
+                    .and_then(|identity| reasons.get(identity).copied()),
                 job: job.clone(),
             })
         };
@@ -149,6 +160,7 @@ pub(crate) const GET_PIPELINE: UseCase<(Path<String>, Query<ScheduleOptions>), P
         about: "Get a pipeline",
         reply: Success::Ok("The pipeline and its schedule"),
         run: |service, _, (Path(name), Query(options))| {
+            let name = names::resolve(&service.store, name)?;
             service.store.read(|tx| {
                 let row = tx.pipeline(&name)?.ok_or(Error::UnknownPipeline(name))?;
                 describe(tx, row, &options, service.clock.now())
@@ -171,7 +183,9 @@ pub(crate) const LIST_RUNS: UseCase<(Path<String>, Query<PageQuery>), Page<RunVi
     rights: Rights::READ,
     about: "List a pipeline's runs",
     reply: Success::Ok("Oldest first"),
-    run: |service, _, (Path(name), Query(page))| runs(&service.store, Some(&name), &page),
+    run: |service, _, (Path(name), Query(page))| {
+        runs(&service.store, Some(&names::resolve(&service.store, name)?), &page)
+    },
 };
 
 pub(crate) const GET_RUN: UseCase<(Path<String>, Path<String>), RunView> = UseCase {
@@ -181,6 +195,7 @@ pub(crate) const GET_RUN: UseCase<(Path<String>, Path<String>), RunView> = UseCa
     about: "Get a run",
     reply: Success::Ok("The run and its jobs"),
     run: |service, _, (Path(pipeline), Path(run))| {
+        let pipeline = names::resolve(&service.store, pipeline)?;
         service.store.read(|tx| view(tx, &RunId { pipeline, run }))
     },
 };
@@ -193,6 +208,7 @@ pub(crate) const CHANGE_RUN: UseCase<(Path<String>, Path<String>, Json<RunChange
         about: "Exclude a run from estimates, or include it again",
         reply: Success::Ok("The run afterwards"),
         run: |service, by, (Path(pipeline), Path(run), Json(RunChange { excluded }))| {
+            let pipeline = names::resolve(&service.store, pipeline)?;
             let (id, action) =
                 (RunId { pipeline, run }, if excluded { "exclude" } else { "include" });
             service.store.write(|tx| {
@@ -210,6 +226,7 @@ pub(crate) const DELETE_RUN: UseCase<(Path<String>, Path<String>), ()> = UseCase
     about: "Delete a run",
     reply: Success::NoContent("Deleted, with its jobs"),
     run: |service, by, (Path(pipeline), Path(run))| {
+        let pipeline = names::resolve(&service.store, pipeline)?;
         let id = RunId { pipeline, run };
         service.store.write(|tx| match tx.edit_history(|history| history.clear_run(&id))? {
             true => Ok(tx.audit(service.clock.now(), &by.did("delete-run", id.to_string()))?),
@@ -224,19 +241,20 @@ pub(crate) fn runs(
     pipeline: Option<&str>,
     page: &PageQuery,
 ) -> Result<Page<RunView>> {
-    let runs = store.read(|tx| {
+    store.read(|tx| {
         if let Some(name) = pipeline {
             tx.revision(name)?.ok_or_else(|| Error::UnknownPipeline(name.into()))?;
         }
         let fetch = |from, limit| Ok(tx.runs(pipeline, &from, limit)?);
-        page.fetch(|run: &Run| RunCursor::from(run), fetch)
-    });
-    runs?.try_map(RunView::try_from)
+        page.fetch(|run: &Run| RunCursor::from(run), fetch)?.try_map(|run| RunView::new(tx, run))
+    })
 }
 
 /// Newest first.
 pub(crate) fn newest_runs(store: &Store, pipeline: &str, limit: usize) -> Result<Vec<RunView>> {
-    store.read(|tx| tx.newest_runs(pipeline, limit))?.into_iter().map(RunView::try_from).collect()
+    store.read(|tx| {
+        tx.newest_runs(pipeline, limit)?.into_iter().map(|run| RunView::new(tx, run)).collect()
+    })
 }
 
 fn describe(
@@ -251,5 +269,5 @@ fn describe(
 }
 
 fn view(tx: &Tx, id: &RunId) -> Result<RunView> {
-    tx.run(id)?.ok_or_else(|| Error::UnknownRun(id.clone()))?.try_into()
+    RunView::new(tx, tx.run(id)?.ok_or_else(|| Error::UnknownRun(id.clone()))?)
 }

@@ -14,7 +14,7 @@ use super::use_case::{Endpoint, Route, Success, UseCase};
 use crate::ingest::{Input, ReadOptions};
 use crate::model::RunId;
 use crate::service::importer::{ImportOptions, ImportReport, RegroupReport};
-use crate::service::{Caller, Error, Result, Rights, Service};
+use crate::service::{Caller, Error, Result, Rights, Service, names};
 
 pub(super) const USE_CASES: &[&dyn Endpoint] = &[&IMPORT_LOGS, &REPLACE_RUN, &LIST_RULES, &REGROUP];
 
@@ -61,7 +61,8 @@ pub(crate) const REPLACE_RUN: UseCase<(Path<String>, Path<String>, Logs), Import
             JSON. If any of it cannot be read, nothing changes.",
     reply: Success::Ok("The jobs that it now has"),
     run: |service, by, (Path(pipeline), Path(run), logs)| {
-        let run = RunId::new(pipeline, run).map_err(Error::invalid)?;
+        let run =
+            RunId::new(names::resolve(&service.store, pipeline)?, run).map_err(Error::invalid)?;
         logs.import(service, by, Vec::new(), Some(run))
     },
 };
@@ -80,7 +81,8 @@ pub(crate) const REGROUP: UseCase<(DryRun, Json<Regroup>), RegroupReport> = UseC
     route: Route(Post, "/regroup"),
     rights: Rights::ADMIN,
     about: "Regroup the history\n\n\
-            Puts every job whose log named no pipeline where the rules now place it.",
+            Puts every job whose log named no pipeline where the rules and the rest of \
+            the history now place it. Only a rule moves jobs out of a booked or pinned pipeline.",
     reply: Success::Ok("What moved"),
     run: |service, by, (DryRun(dry_run), Json(Regroup { rules }))| {
         service.importer.regroup(by, rules, dry_run)

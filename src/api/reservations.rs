@@ -12,7 +12,7 @@ use crate::engine::{Command, Refusal};
 use crate::model::time::Timestamp;
 use crate::model::{BookingId, Millis, Recurrence, ReservationId};
 use crate::plan::{Demand, Denial, Interpreter, Placement, Reservation, Stage};
-use crate::service::{Caller, Error, Result, Rights, Service};
+use crate::service::{Caller, Error, Result, Rights, Service, names};
 use crate::store::{BookingRow, ReservationFilter, Store, Tx};
 
 pub(super) const USE_CASES: &[&dyn Endpoint] =
@@ -130,6 +130,7 @@ pub(crate) const LIST_RESERVATIONS: UseCase<
     reply: Success::Ok("In order of id"),
     run: |service, _, (Query(WhichReservations { all, pipeline, queue }), Query(page))| {
         service.engine.catch_up()?;
+        let pipeline = names::resolve_any(&service.store, pipeline)?;
         let (filter, now) =
             (ReservationFilter { open: !all, pipeline, queue }, service.clock.now());
         service.store.read(|tx| {

@@ -46,7 +46,7 @@ pub(super) fn run(
     let (inputs, spool) = (Input::find(&paths)?, Spool::default());
     let bar = progress_bar(&inputs)?;
     let context =
-        ingest::Context { options: &read, native_interval, progress: &|bytes| bar.inc(bytes) };
+        ingest::ReadContext { options: &read, native_interval, progress: &|bytes| bar.inc(bytes) };
     let logs = ingest::read(inputs, context, &spool);
     drop(bar);
     let problems: Vec<_> = logs.iter().flat_map(LogReport::problems).collect();

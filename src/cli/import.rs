@@ -10,7 +10,7 @@ use super::output::progress_bar;
 use crate::api::Path;
 use crate::api::logs::{IMPORT_LOGS, Logs, NewRules, REPLACE_RUN};
 use crate::api::request::Upload;
-use crate::ingest::{Flaw, Input, ReadOptions};
+use crate::ingest::{Input, LogProblem, ReadOptions};
 use crate::model::RunId;
 use crate::service::importer::ImportReport;
 
@@ -46,13 +46,13 @@ pub(super) fn replace_run(
     backend.call(&REPLACE_RUN, (Path(pipeline), Path(run), Logs { upload, read, dry_run: false }))
 }
 
-fn find(paths: &[PathBuf]) -> Result<(Upload, Vec<Flaw>)> {
+fn find(paths: &[PathBuf]) -> Result<(Upload, Vec<LogProblem>)> {
     let (mut files, mut unopened) = (Vec::new(), Vec::new());
     for file in Input::find(paths)? {
         match check(&file) {
             Ok(()) => files.push(file),
             Err(error) => {
-                unopened.push(Flaw { file: file.name, line: None, reason: error.to_string() })
+                unopened.push(LogProblem { file: file.name, line: None, reason: error.to_string() })
             }
         }
     }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::api::{Page, PageQuery, Query};
 use crate::console;
 use crate::export::Export;
-use crate::ingest::{Flaw, Input};
+use crate::ingest::{Input, LogProblem};
 use crate::model::Millis;
 use crate::model::time::{SECOND, Timestamp};
 
@@ -114,7 +114,7 @@ pub(super) fn progress_bar(inputs: &[Input]) -> Result<ProgressBar> {
         .with_finish(ProgressFinish::AndClear))
 }
 
-pub(super) fn warn_of(skipped: &[Flaw], warnings: &[Flaw]) {
+pub(super) fn warn_of(skipped: &[LogProblem], warnings: &[LogProblem]) {
     for (kind, problems) in [("skipped", skipped), ("warning", warnings)] {
         for problem in problems.iter().take(SHOWN) {
             say!("{kind}: {}", printable(&problem.to_string()));

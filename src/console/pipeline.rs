@@ -56,7 +56,12 @@ pub(crate) fn page(view: &View, reserve: Markup, zone: &Zone) -> Page {
         p.lead {
             (count(pipeline.runs as usize, "run")) " · "
             @if let Some(schedule) = &pipeline.schedule {
-                (schedule.description) " · next due " (time(schedule.upcoming.0, zone))
+                (schedule.description)
+                @match schedule.not_seen_since {
+                    Some(last) => { " · not seen since " (time(last.0, zone)) }
+                    None => { " · next due " (time(schedule.upcoming.0, zone)) }
+                }
+                @if let Some(doubt) = &schedule.doubt { " · unsure: " (doubt) }
             } @else { "no schedule found" }
         }
         @match estimate {

@@ -135,6 +135,8 @@ fn row(summary: &Summary, zone: &Zone) -> Markup {
             td.wide {
                 @if let Some(schedule) = &summary.schedule {
                     (schedule.description)
+                    @if schedule.not_seen_since.is_some() { small { "not seen since its last run" } }
+                    @else if let Some(doubt) = &schedule.doubt { small title=(doubt) { "unsure" } }
                 } @else {
                     span.muted { "–" }
                 }

@@ -20,7 +20,7 @@ use crate::api::{self, Page, PageQuery};
 use crate::ingest::Input;
 use crate::model::time::SECOND;
 use crate::model::{Millis, Resource, Resources, RunId, Skyline};
-use crate::service::{self, Caller, Error, Service};
+use crate::service::{self, Caller, Error, Service, names};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config.service((translate, get_history, delete_history, estimate, stored_estimate));
@@ -108,7 +108,13 @@ async fn delete_history(
 
 #[get("/estimator/{pipeline}")]
 async fn estimate(state: Shared, pipeline: Path<String>) -> Result<Json<Value>, Problem> {
-    let estimate = state.run(move |service| service.estimator.hadoop_estimate(&pipeline)).await?;
+    let estimate = state
+        .run(move |service| {
+            service
+                .estimator
+                .hadoop_estimate(&names::resolve(&service.store, pipeline.into_inner())?)
+        })
+        .await?;
     Ok(Json(allocation(&estimate.skyline, 0)))
 }
 
@@ -117,8 +123,13 @@ async fn stored_estimate(
     state: Shared,
     pipeline: Path<String>,
 ) -> Result<Json<Option<Value>>, Problem> {
-    let stored =
-        state.run(move |service| service.estimator.stored_hadoop_estimate(&pipeline)).await?;
+    let stored = state
+        .run(move |service| {
+            service
+                .estimator
+                .stored_hadoop_estimate(&names::resolve(&service.store, pipeline.into_inner())?)
+        })
+        .await?;
     Ok(Json(stored.map(|stored| allocation(&stored.skyline, 0))))
 }
 

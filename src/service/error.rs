@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 
 use crate::engine::Refusal;
 use crate::estimate::EstimateError;
+use crate::ingest::UnreadableFragment;
 use crate::model::{Millis, RunId, TokenId};
 use crate::plan::Denial;
 use crate::store::StoreError;
@@ -80,6 +81,12 @@ impl From<StoreError> for Error {
             _ => Self::Storage,
         };
         kind(format!("the database: {error}"))
+    }
+}
+
+impl From<UnreadableFragment> for Error {
+    fn from(error: UnreadableFragment) -> Self {
+        Self::Storage(format!("the database: {error}"))
     }
 }
 

@@ -117,7 +117,7 @@ fn job(
         name: Some(application.name.clone()),
         user: application.user.clone(),
         queue: Some(application.queue.clone()),
-        source: Source::Scheduler,
+        source: Source::SCHEDULER,
         attempts: attempt(tx, application)?.into(),
         submit_ms: application.submit_ms,
         finish_ms: application.finish.unwrap_or_default().0,

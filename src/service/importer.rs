@@ -12,11 +12,13 @@ use utoipa::ToSchema;
 
 use super::bulk_work::{BulkWork, thread_pool};
 use super::merge::{Effect, Merged, Merger};
+use super::regrouping::{JobsMoved, Occasion, Regrouped, Regrouper};
 use super::{Caller, Config, Error, Result};
 use crate::clock::Clock;
-use crate::ingest::{self, Context, Flaw, Input, LogReport, ReadOptions, Rules, Spool};
+use crate::grouping::Rules;
+use crate::ingest::{self, Input, LogProblem, LogReport, ReadContext, ReadOptions, Spool};
 use crate::model::{Millis, RunId};
-use crate::store::{HistoryEdit, Store, StoredJob};
+use crate::store::{HistoryEdit, Store};
 
 /// The most entries in each list of a report. Its counts cover everything.
 const LISTED: usize = 1000;
@@ -43,10 +45,16 @@ pub(crate) struct ImportReport {
     /// Lines that could not be read, and files with nothing readable.
     pub skipped: u64,
     /// Why they were skipped.
-    pub reasons: Vec<Flaw>,
-    pub warnings: Vec<Flaw>,
+    pub reasons: Vec<LogProblem>,
+    pub warnings: Vec<LogProblem>,
     /// Where the jobs went, those with the most runs first.
     pub pipelines: Vec<PipelineCount>,
+    /// Jobs of earlier imports that belong elsewhere, in the light of these.
+    #[serde(default)]
+    pub regrouped: usize,
+    /// Where those went, the most first.
+    #[serde(default)]
+    pub moves: Vec<JobsMoved>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -66,6 +74,12 @@ pub(crate) struct RegroupReport {
     pub moved: usize,
     /// Where they went.
     pub pipelines: Vec<PipelineCount>,
+    /// The same with where they came from and why, the most first.
+    #[serde(default)]
+    pub moves: Vec<JobsMoved>,
+    /// Jobs that would have moved, but whose pipeline is booked or pinned.
+    #[serde(default)]
+    pub kept: usize,
 }
 
 pub(crate) struct Importer {
@@ -109,7 +123,7 @@ impl Importer {
             return Err(unreadable(&logs));
         }
         // Replacing destroys the old run, so it takes nothing less than a clean read.
-        let refuse = |flaw: Option<&Flaw>| match flaw.filter(|_| options.replace.is_some()) {
+        let refuse = |flaw: Option<&LogProblem>| match flaw.filter(|_| options.replace.is_some()) {
             Some(flaw) => {
                 Err(Error::Unreadable(format!("the run is unchanged, because of {flaw}")))
             }
@@ -122,32 +136,41 @@ impl Importer {
             patterns.retain(|pattern| !options.rules.contains(pattern));
             patterns.splice(..0, options.rules.iter().cloned());
             let rules = Rules::new(&patterns).map_err(Error::invalid)?;
-            tx.edit_history(|history| {
-                if !options.rules.is_empty() {
+            let occasion =
+                if options.rules.is_empty() { Occasion::Import } else { Occasion::ImportWithRules };
+            let (report, mut regrouped) = tx.edit_history(|history| {
+                if occasion == Occasion::ImportWithRules {
                     history.set_rules(&patterns)?;
-                    regroup(history, &rules)?;
                     tx.audit(self.clock.now(), &by.did("regroup", format!("rules {patterns:?}")))?;
                 }
                 if let Some(run) = &options.replace {
                     history.clear_run(run)?;
                 }
-                let report = merge_all(
-                    Merger::new(history, &rules, options.replace.as_ref()),
+                merge_all(
+                    history,
+                    Regrouper::new(&rules, occasion),
+                    options.replace.as_ref(),
                     &logs,
                     &spool,
-                )?;
-                refuse(report.reasons.first())?;
-                tx.audit(
-                    self.clock.now(),
-                    &match &options.replace {
-                        Some(run) => by.did("replace-run", run.to_string()),
-                        None => by.did(
-                            "import",
-                            format!("{files}: {} added, {} updated", report.added, report.updated),
-                        ),
-                    },
-                )?;
-                Ok(ImportReport { dry_run: options.dry_run, ..report })
+                )
+            })?;
+            refuse(report.reasons.first())?;
+            regrouped.keep_former_names(tx)?;
+            let change = match &options.replace {
+                Some(run) => by.did("replace-run", run.to_string()),
+                None => by.did(
+                    "import",
+                    format!("{files}: {} added, {} updated", report.added, report.updated),
+                ),
+            };
+            tx.audit(self.clock.now(), &change)?;
+            let moved = regrouped.moved();
+            regrouped.moves.truncate(LISTED);
+            Ok(ImportReport {
+                dry_run: options.dry_run,
+                regrouped: moved,
+                moves: regrouped.moves,
+                ..report
             })
         })
     }
@@ -162,16 +185,24 @@ impl Importer {
         self.store.write_unless(dry_run, |tx| {
             let patterns = rules.map_or_else(|| tx.rules(), Ok)?;
             let rules = Rules::new(&patterns).map_err(Error::invalid)?;
-            let tally = tx.edit_history(|history| {
+            let mut tally = PipelineTally::default();
+            let mut regrouped = tx.edit_history(|history| {
                 history.set_rules(&patterns)?;
-                regroup(history, &rules)
+                let regrouper = Regrouper::new(&rules, Occasion::Request);
+                regrouper.finish(history, &mut |row, run, name| tally.count(row, run, name))
             })?;
+            regrouped.keep_former_names(tx)?;
             tx.audit(self.clock.now(), &by.did("regroup", format!("rules {patterns:?}")))?;
+            let moved = regrouped.moved();
+            regrouped.moves.truncate(LISTED);
+            let Regrouped { moves, kept } = regrouped;
             Ok(RegroupReport {
                 dry_run,
                 rules: patterns,
-                moved: tally.jobs.len(),
+                moved,
                 pipelines: tally.largest(),
+                moves,
+                kept,
             })
         })
     }
@@ -191,8 +222,15 @@ fn unreadable(logs: &[LogReport]) -> Error {
     })
 }
 
-fn merge_all(mut merger: Merger, logs: &[LogReport], spool: &Spool) -> Result<ImportReport> {
-    let (mut report, mut tally) = (ImportReport::default(), Tally::default());
+fn merge_all(
+    history: &mut HistoryEdit,
+    mut regrouper: Regrouper,
+    replace: Option<&RunId>,
+    logs: &[LogReport],
+    spool: &Spool,
+) -> Result<(ImportReport, Regrouped)> {
+    let mut merger = Merger::new(history, &mut regrouper, replace);
+    let (mut report, mut tally) = (ImportReport::default(), PipelineTally::default());
     for log in logs {
         report.skipped += log.all_skipped();
         report.reasons.extend(log.problems());
@@ -209,34 +247,25 @@ fn merge_all(mut merger: Merger, logs: &[LogReport], spool: &Spool) -> Result<Im
             }
             report.reasons.truncate(LISTED);
         }
+        report.warnings.extend(merger.take_warnings().map(|warning| log.about(warning)));
     }
     report.reasons.truncate(LISTED);
     report.warnings.truncate(LISTED);
-    let count = |wanted| merger.effects.values().filter(|effect| **effect == wanted).count();
+    let effects = merger.effects;
+    let regrouped = regrouper.finish(history, &mut |row, run, name| tally.count(row, run, name))?;
+    tally.jobs.retain(|row, _| effects.contains_key(row));
+    let count = |wanted| effects.values().filter(|effect| **effect == wanted).count();
     let [added, updated, unchanged] =
         [Effect::Added, Effect::Updated, Effect::Unchanged].map(count);
-    Ok(ImportReport { added, updated, unchanged, pipelines: tally.largest(), ..report })
-}
-
-fn regroup(history: &mut HistoryEdit, rules: &Rules) -> Result<Tally> {
-    let (mut tally, mut after) = (Tally::default(), 0);
-    loop {
-        let jobs = history.unplaced_jobs(after)?;
-        let Some(last) = jobs.last().and_then(|last| last.row) else { return Ok(tally) };
-        after = last;
-        for stored in jobs {
-            let run = rules.place(&stored.job);
-            if run != stored.run {
-                let moved = StoredJob { run, ..stored };
-                tally.count(history.put(&moved)?, moved.run, moved.job.name);
-            }
-        }
-    }
+    Ok((
+        ImportReport { added, updated, unchanged, pipelines: tally.largest(), ..report },
+        regrouped,
+    ))
 }
 
 /// Counts jobs and runs by pipeline, in a few bytes a job.
 #[derive(Default)]
-struct Tally {
+struct PipelineTally {
     /// Each pipeline's number, and the name of one of its jobs.
     pipelines: HashMap<String, (u32, Option<String>)>,
     /// For each job's row, its pipeline's number and a hash of its run. A job that is pieced
@@ -245,7 +274,7 @@ struct Tally {
     hasher: RandomState,
 }
 
-impl Tally {
+impl PipelineTally {
     fn count(&mut self, row: i64, run: RunId, name: Option<String>) {
         let (hash, next) = (self.hasher.hash_one(&run), self.pipelines.len() as u32);
         let (pipeline, _) = self.pipelines.entry(run.pipeline).or_insert((next, name));

@@ -5,7 +5,8 @@ use crate::model::time::Zone;
 use crate::model::{Millis, Schedule};
 use crate::store::Tx;
 
-/// `None` if its runs follow none, or if there is no such pipeline.
+/// `None` if its runs follow none, or if there is no such pipeline. Without a `zone`, it is the one
+/// that the pipeline's logs were read in, or else UTC.
 pub(crate) fn detect(
     tx: &Tx,
     pipeline: &str,
@@ -13,5 +14,6 @@ pub(crate) fn detect(
     now: Millis,
 ) -> Result<Option<Schedule>> {
     let submissions = tx.submissions(pipeline, Schedule::RUNS)?;
-    Ok(Schedule::detect(&submissions, zone.unwrap_or(&Zone::UTC), now))
+    let zone = zone.cloned().map_or_else(|| tx.timezone(pipeline), |zone| Ok(Some(zone)))?;
+    Ok(Schedule::detect(&submissions, &zone.unwrap_or(Zone::UTC), now))
 }

@@ -2,12 +2,10 @@
 
 use rusqlite::params;
 
+use super::format::CODE_VERSION;
 use super::records::{Cached, Json};
 use super::{Result, Tx};
 use crate::estimate::{Calibration, Estimate, Settings};
-
-/// Cached rows of any other build are never read. `build.rs` sets it.
-const CODE_VERSION: &str = env!("SKYLINE_CODE_VERSION");
 
 /// How many different settings keep their estimates, in each pipeline, and their calibrations.
 const KEPT_SETTINGS: i64 = 16;

@@ -3,9 +3,10 @@
 use rusqlite::{Params, params};
 use serde::{Deserialize, Serialize};
 
+use super::records::Word;
 use super::{Result, Tx};
 use crate::estimate::HOURLY_FORTNIGHT;
-use crate::model::time::DAY;
+use crate::model::time::{DAY, Zone};
 use crate::model::{Millis, Run, RunId};
 
 /// It is 15 days, so that wherever it begins it has two whole weekends in it.
@@ -79,6 +80,19 @@ impl Tx<'_> {
         )?;
         times.reverse();
         Ok(times)
+    }
+
+    /// The zone that the logs of a pipeline's newest runs were read in, if the user named one.
+    pub fn timezone(&self, pipeline: &str) -> Result<Option<Zone>> {
+        self.first(
+            "SELECT timezone FROM (
+                 SELECT runs.id, submit_ms FROM pipelines CROSS JOIN runs ON pipeline_id = pipelines.id
+                 WHERE pipelines.name = ? ORDER BY submit_ms DESC LIMIT 30) AS newest
+             CROSS JOIN jobs ON run_id = newest.id CROSS JOIN job_extras ON job_id = jobs.id
+             WHERE timezone IS NOT NULL ORDER BY newest.submit_ms DESC LIMIT 1",
+            [pipeline],
+            |row| Ok(row.get::<_, Word<_>>(0)?.0),
+        )
     }
 
     pub fn run(&self, id: &RunId) -> Result<Option<Run>> {

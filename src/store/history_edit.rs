@@ -4,16 +4,14 @@
 //! that changed has a new revision, which is what makes its estimates stale.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::LazyLock;
 
-use rusqlite::{Params, params};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use rusqlite::{Params, Row, params};
 
 use super::jobs::{MORE, job_from, select_jobs};
-use super::records::{Cached, Word};
 use super::{Result, StoreError, Tx};
-use crate::model::{Job, Run, RunId, Source};
+use crate::model::{Job, Millis, Run, RunId, Source};
 
 /// A job with its place in the history.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +25,7 @@ pub(crate) struct StoredJob {
 }
 
 pub(crate) struct HistoryEdit<'a> {
-    tx: &'a Tx<'a>,
+    pub tx: &'a Tx<'a>,
     /// Runs whose summary may be out of date.
     stale_runs: BTreeSet<i64>,
     changed_pipelines: BTreeSet<i64>,
@@ -51,7 +49,7 @@ impl Tx<'_> {
     }
 }
 
-fn select_stored_jobs(condition: &str) -> String {
+pub(super) fn select_stored_jobs(condition: &str) -> String {
     select_jobs(
         ", jobs.id, placed, pipelines.name, runs.name",
         &format!(
@@ -59,6 +57,28 @@ fn select_stored_jobs(condition: &str) -> String {
              WHERE {condition}"
         ),
     )
+}
+
+pub(super) fn stored_job_from(row: &Row) -> rusqlite::Result<StoredJob> {
+    Ok(StoredJob {
+        job: job_from(row)?,
+        row: row.get(MORE)?,
+        placed: row.get(MORE + 1)?,
+        run: RunId { pipeline: row.get(MORE + 2)?, run: row.get(MORE + 3)? },
+    })
+}
+
+/// The columns of `runs` that follow from a run's jobs.
+#[derive(Clone, Copy)]
+pub(crate) struct RunSummary {
+    pub submit_ms: Millis,
+    whole: bool,
+}
+
+impl From<&Job> for RunSummary {
+    fn from(only: &Job) -> Self {
+        Self { submit_ms: only.submit_ms, whole: Run::would_be_whole(std::slice::from_ref(only)) }
+    }
 }
 
 impl HistoryEdit<'_> {
@@ -74,36 +94,51 @@ impl HistoryEdit<'_> {
         Ok(self.jobs(&SQL, [&run.pipeline, &run.run, job])?.pop())
     }
 
-    /// A batch of the jobs whose run is derived from their name, in order of row.
-    pub fn unplaced_jobs(&self, after_row: i64) -> Result<Vec<StoredJob>> {
-        self.jobs(
-            &select_stored_jobs("jobs.id > ? AND NOT placed ORDER BY jobs.id LIMIT 1000"),
-            [after_row],
-        )
+    /// Of the jobs whose identity is in a range: the last up to `identity`, and the first after it.
+    pub fn jobs_around(&self, identity: &str, within: Range<&String>) -> Result<Vec<StoredJob>> {
+        static SQL: LazyLock<[String; 2]> = LazyLock::new(|| {
+            [
+                "identity >= ? AND identity <= ? ORDER BY identity DESC",
+                "identity < ? AND identity > ? ORDER BY identity",
+            ]
+            .map(|condition| select_stored_jobs(&format!("{condition} LIMIT 1")))
+        });
+        let mut around = self.jobs(&SQL[0], [within.start, identity])?;
+        around.extend(self.jobs(&SQL[1], [within.end, identity])?);
+        Ok(around)
     }
 
     fn jobs(&self, sql: &str, params: impl Params) -> Result<Vec<StoredJob>> {
-        self.tx.all(sql, params, |row| {
-            Ok(StoredJob {
-                job: job_from(row)?,
-                row: row.get(MORE)?,
-                placed: row.get(MORE + 1)?,
-                run: RunId { pipeline: row.get(MORE + 2)?, run: row.get(MORE + 3)? },
-            })
-        })
+        self.tx.all(sql, params, stored_job_from)
     }
 
     /// Adds a job, or replaces and perhaps moves the one in its row. Returns the row.
     pub fn put(&mut self, stored: &StoredJob) -> Result<i64> {
         let StoredJob { row, run, placed, job } = stored;
-        let mut excluded = false;
-        if let Some(row) = row {
-            let old_run: i64 = self.tx.value("SELECT run_id FROM jobs WHERE id = ?", [row])?;
-            excluded = self.tx.value("SELECT excluded FROM runs WHERE id = ?", [old_run])?;
-            self.stale_runs.insert(old_run);
-        }
-        let run = self.run_for(run, job, excluded)?;
+        let excluded = row.map_or(Ok(false), |row| self.leave_run(row))?;
+        let run = self.run_for(run, job.into(), excluded)?;
         self.tx.save_job(*row, run, *placed, job)
+    }
+
+    /// `summary` is of that job alone.
+    pub fn move_job(&mut self, row: i64, to: &RunId, summary: RunSummary) -> Result<()> {
+        let excluded = self.leave_run(row)?;
+        let run = self.run_for(to, summary, excluded)?;
+        self.tx.execute("UPDATE jobs SET run_id = ? WHERE id = ?", [run, row]).map(drop)
+    }
+
+    pub fn remove_job(&mut self, row: i64) -> Result<()> {
+        self.leave_run(row)?;
+        self.tx.execute("DELETE FROM jobs WHERE id = ?", [row]).map(drop)
+    }
+
+    /// Notes that a job's run is about to change, and returns whether that run is excluded.
+    fn leave_run(&mut self, job: i64) -> Result<bool> {
+        let sql =
+            "SELECT run_id, excluded FROM jobs JOIN runs ON runs.id = run_id WHERE jobs.id = ?";
+        let (run, excluded) = self.tx.first(sql, [job], |row| row.try_into())?.unzip();
+        self.stale_runs.extend::<Option<i64>>(run);
+        Ok(excluded.unwrap_or(false))
     }
 
     /// Removes a run's jobs, and the run too unless it gets others. False if there is no such run.
@@ -130,39 +165,30 @@ impl HistoryEdit<'_> {
         Ok(())
     }
 
-    pub fn fragment<T: DeserializeOwned>(
-        &self,
-        identity: &str,
-        source: Source,
-    ) -> Result<Option<T>> {
-        self.tx.first(
-            "SELECT body FROM fragments WHERE identity = ? AND source = ?",
-            params![identity, Word(source)],
-            |row| Ok(row.get::<_, Cached<T>>(0)?.0),
-        )
+    /// What is known of a job whose log comes in pieces, in the form that `ingest` gave it.
+    pub fn fragment(&self, identity: &str, source: &Source) -> Result<Option<String>> {
+        let sql = "SELECT body FROM fragments WHERE identity = ? AND source = ?";
+        self.tx.first(sql, [identity, source.as_str()], |row| row.get(0))
     }
 
     /// Stores or drops a fragment of a job that is already stored.
-    pub fn set_fragment(
-        &self,
-        identity: &str,
-        source: Source,
-        body: Option<&impl Serialize>,
-    ) -> Result<()> {
+    pub fn set_fragment(&self, identity: &str, source: &Source, body: Option<&str>) -> Result<()> {
         match body {
             Some(body) => self.tx.execute(
                 "INSERT OR REPLACE INTO fragments (identity, source, body) VALUES (?, ?, ?)",
-                params![identity, Word(source), Cached(body)],
+                [identity, source.as_str(), body],
             ),
             None => self.tx.execute(
                 "DELETE FROM fragments WHERE identity = ? AND source = ?",
-                params![identity, Word(source)],
+                [identity, source.as_str()],
             ),
         }
         .map(drop)
     }
 
     pub fn set_rules(&self, patterns: &[String]) -> Result<()> {
+        // A job's family depends on the rules.
+        self.tx.execute("UPDATE state SET families_code_version = NULL", [])?;
         self.tx.execute("DELETE FROM rules", [])?;
         let add = |pattern| {
             self.tx.execute("INSERT INTO rules (pattern) VALUES (?)", [pattern]).map(drop)
@@ -182,8 +208,8 @@ impl HistoryEdit<'_> {
         Ok(run)
     }
 
-    /// The row of a run that is about to get `job`. A new run is summarised from that job at once.
-    fn run_for(&mut self, id: &RunId, job: &Job, excluded: bool) -> Result<i64> {
+    /// The row of a run that is about to get a job. A new run is summarised as that job is.
+    fn run_for(&mut self, id: &RunId, summary: RunSummary, excluded: bool) -> Result<i64> {
         if let Some(run) = self.touch(id)? {
             return Ok(run);
         }
@@ -200,11 +226,10 @@ impl HistoryEdit<'_> {
             };
         self.changed_pipelines.insert(pipeline);
         self.new_runs += 1;
-        let whole = Run::would_be_whole(std::slice::from_ref(job));
         tx.execute(
             "INSERT INTO runs (pipeline_id, name, excluded, submit_ms, whole)
              VALUES (?, ?, ?, ?, ?)",
-            params![pipeline, id.run, excluded, job.submit_ms, whole],
+            params![pipeline, id.run, excluded, summary.submit_ms, summary.whole],
         )?;
         Ok(tx.last_row())
     }

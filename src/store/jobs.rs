@@ -10,7 +10,7 @@ use crate::model::{Attempt, Attempts, Job, Status};
 
 /// What [`job_from`] reads, at the start of a row. It reads by position, since a million jobs may
 /// be read at once.
-const COLUMNS: [&str; 20] = [
+const COLUMNS: [&str; 21] = [
     "job",
     "identity",
     "cluster",
@@ -31,6 +31,7 @@ const COLUMNS: [&str; 20] = [
     "step",
     "attempts",
     "launch",
+    "timezone",
 ];
 
 /// The position of the first of the `more` columns of [`select_jobs`].
@@ -55,7 +56,7 @@ pub(super) fn job_from(row: &Row) -> rusqlite::Result<Job> {
         name: row.get(3)?,
         user: row.get(4)?,
         queue: row.get(5)?,
-        source: row.get::<_, Word<_>>(6)?.0,
+        source: row.get::<_, String>(6)?.into(),
         submit_ms: row.get(8)?,
         start_ms: row.get(9)?,
         finish_ms: row.get(10)?,
@@ -65,6 +66,7 @@ pub(super) fn job_from(row: &Row) -> rusqlite::Result<Job> {
         details: row.get::<_, Json<_>>(14)?.0,
         containers: row.get::<_, Json<_>>(15)?.0,
         wanted: row.get::<_, Json<_>>(16)?.0,
+        timezone: row.get::<_, Option<Word<_>>>(20)?.map(|zone| zone.0),
         step: row.get(17)?,
         attempts: Attempts { earlier, last },
         launch: row.get::<_, Option<Json<_>>>(19)?.map(|launch| launch.0).unwrap_or_default(),
@@ -106,6 +108,7 @@ impl Tx<'_> {
             throttled,
             details,
             launch,
+            timezone,
             containers,
             wanted,
         } = job;
@@ -139,7 +142,7 @@ impl Tx<'_> {
                 name,
                 user,
                 queue,
-                Word(*source),
+                source.as_str(),
                 Word(job.status()),
                 submit_ms,
                 start_ms,
@@ -153,15 +156,20 @@ impl Tx<'_> {
             ],
         )?;
         let saved = row.unwrap_or_else(|| self.last_row());
-        if step.is_some() || !launch.is_empty() || *attempts != job.status().into() {
+        if step.is_some()
+            || timezone.is_some()
+            || !launch.is_empty()
+            || *attempts != job.status().into()
+        {
             self.execute(
-                "INSERT OR REPLACE INTO job_extras (job_id, step, attempts, launch)
-                 VALUES (:job, :step, :attempts, :launch)",
+                "INSERT OR REPLACE INTO job_extras (job_id, step, attempts, launch, timezone)
+                 VALUES (:job, :step, :attempts, :launch, :timezone)",
                 named_params! {
                     ":job": saved,
                     ":step": step,
                     ":attempts": Json(&attempts.iter().cloned().collect::<Vec<_>>()),
                     ":launch": Json(launch),
+                    ":timezone": timezone.clone().map(Word),
                 },
             )?;
         } else if row.is_some() {

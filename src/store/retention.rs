@@ -67,7 +67,7 @@ impl Aged {
 }
 
 /// Of a row of `reservations`.
-const OPEN: &str = "(next_arrival_ms IS NOT NULL
+pub(super) const OPEN: &str = "(next_arrival_ms IS NOT NULL
     OR EXISTS (SELECT 1 FROM bookings WHERE reservation_id = id AND NOT closed))";
 
 impl Tx<'_> {

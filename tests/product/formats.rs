@@ -64,6 +64,18 @@ fn an_upgrade_recovers_the_confidence_that_a_reservation_had_from_its_config() {
 }
 
 #[test]
+fn an_upgrade_keeps_the_dates_of_cron_lines_and_zones_that_are_now_read_differently() {
+    let site = site_of_format_1();
+    let as_typed = "UPDATE reservations SET definition = json_replace(definition,
+                        '$.timing.repeats.cron', '0 2 */2 * 1', '$.timing.repeats.timezone', 'UTC1')";
+    site.sqlite().execute_batch(as_typed).unwrap();
+    site.json(&["rules"]);
+    let respelled = "SELECT count(*) FROM reservations
+                     WHERE definition ->> '$.timing.repeats.cron' = '0 2 1-31/2 * 1'";
+    assert!(number(&site, respelled) > 0);
+}
+
+#[test]
 fn a_database_of_format_1_answers_as_it_did_and_goes_on() {
     let site = site_of_format_1();
     let saved: Value = serde_json::from_reader(open("json")).unwrap();

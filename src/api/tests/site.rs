@@ -6,13 +6,14 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::api::logs::{IMPORT_LOGS, NewRules};
+use crate::api::logs::{IMPORT_LOGS, Logs, NewRules};
 use crate::api::request::{Message, Part};
 use crate::api::{Method, Route, UseCase, endpoints};
 use crate::clock::Clock;
-use crate::ingest::Input;
+use crate::ingest::{Input, ReadOptions};
 use crate::model::Millis;
 use crate::model::time::{DAY, SECOND};
+use crate::service::importer::ImportReport;
 use crate::service::{Caller, Config, Result, Service, following};
 use crate::testing::at;
 
@@ -102,11 +103,17 @@ impl Site {
             let start = (first + day * DAY) / SECOND;
             format!("etl,{day},{start},{},2,1024,1\n", start + seconds)
         });
-        let path = self.folder.path().join("runs.csv");
         let header = "pipeline,run,start,end,containers,memory_mb,vcores\n";
-        std::fs::write(&path, header.to_owned() + &rows.collect::<String>()).unwrap();
-        self.call(&IMPORT_LOGS, (vec![Input::file("runs.csv", path)].into(), NewRules(Vec::new())));
+        self.import(&(header.to_owned() + &rows.collect::<String>()), ReadOptions::default());
+    }
+
+    pub fn import(&self, log: &str, read: ReadOptions) -> ImportReport {
+        let path = self.folder.path().join("log");
+        std::fs::write(&path, log).unwrap();
+        let logs = Logs { read, ..vec![Input::file("log", path)].into() };
+        let report = self.call(&IMPORT_LOGS, (logs, NewRules(Vec::new())));
         following::follow_estimates(&self.service).unwrap();
+        report
     }
 
     /// A request for one slot for a minute, in the first hour of 2030.

@@ -21,7 +21,7 @@ use crate::export::Target;
 use crate::http::state::Shared;
 use crate::model::time::Zone;
 use crate::plan::Denial;
-use crate::service::{Caller, Error, Result, Service};
+use crate::service::{Caller, Error, Result, Service, names};
 
 const MAX_RUNS: usize = 500;
 
@@ -126,7 +126,8 @@ fn page(
     Ok(pipeline::page(&view, form.draw(&view, &queues, outcome, zone, now), zone))
 }
 
-fn gather(service: &Service, by: &Caller, query: pipeline::Query) -> Result<pipeline::View> {
+fn gather(service: &Service, by: &Caller, mut query: pipeline::Query) -> Result<pipeline::View> {
+    query.name = names::resolve(&service.store, query.name)?;
     let name = &query.name;
     let pipeline =
         GET_PIPELINE.call(service, by, (Path(name.clone()), Query(ScheduleOptions::default())))?;

@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Stored, stored_as};
-use crate::model::{Attempt, Cause, Containers, MeasuredUse, Resources, Source, Status, Steps};
+use crate::grouping::GroupingReason;
+use crate::model::{Attempt, Cause, Containers, MeasuredUse, Resources, Status, Steps};
 
 stored_as! {
     Status => StatusRecord,
-    Source => SourceRecord,
+    GroupingReason => GroupingReasonRecord,
     Cause => CauseRecord,
     Attempt => AttemptRecord,
     MeasuredUse => MeasuredUseRecord,
@@ -24,17 +25,24 @@ enum StatusRecord {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "Source", rename_all = "kebab-case")]
-enum SourceRecord {
-    Csv,
-    Native,
-    Swf,
-    Sacct,
-    Spark,
-    Jhist,
-    WrappedRm,
-    YarnRm,
-    Scheduler,
+#[serde(remote = "GroupingReason", rename_all = "snake_case")]
+enum GroupingReasonRecord {
+    Rule,
+    Workflow,
+    GeneratedName,
+    Query,
+    Name,
+    RunIdRemoved,
+    RecurringPart,
+    TooLittleHistory,
+    User,
+    Script,
+    Size,
+    TimeOfDay,
+    Interactive,
+    Unnamed,
+    LeftAlone,
+    Kept,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -24,6 +24,7 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRe
 use serde::de::value::{Error as ValueError, StrDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::model::time::Zone;
 use crate::model::{Resources, Sums};
 
 /// A type that has a stored form. In a record, such a field is marked `#[serde(with = "Stored")]`.
@@ -57,6 +58,7 @@ impl Plain for String {}
 impl Plain for BTreeSet<String> {}
 impl Plain for Resources {}
 impl Plain for Sums {}
+impl Plain for Zone {}
 
 impl<T: Plain> Stored for T {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
@@ -137,7 +139,7 @@ impl<T: Stored> FromSql for Json<T> {
     }
 }
 
-/// A column that holds an enum as one word.
+/// A column that holds an enum, or a zone, as one word.
 pub(super) struct Word<T>(pub T);
 
 impl<T: Stored> ToSql for Word<T> {

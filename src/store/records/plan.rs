@@ -1,6 +1,7 @@
 //! Records of reservations, their bookings and events, and maintenance windows.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU16;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use super::{Stored, stored_as};
 use crate::estimate::Options;
 use crate::model::time::{Duration, Timestamp, Zone};
 use crate::model::{
-    Clock, Containers, Cron, Millis, Pattern, Recurrence, Resources, Skyline, Window,
+    Containers, Cron, Millis, Pattern, Recurrence, Resources, Skyline, TimeOfDay, Window,
 };
 use crate::plan::{
     BookingStatus, Definition, Demand, IdempotencyKey, Interpreter, Maintenance, Need, NoticeKind,
@@ -107,13 +108,15 @@ struct RecurrenceRecord {
 enum PatternRecord {
     Every(Duration),
     Cron(Cron),
+    Crons(Vec<Cron>),
+    EveryDays(NonZeroU16),
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Window", rename_all = "snake_case")]
 enum WindowRecord {
     Within(Duration),
-    By(Clock),
+    By(TimeOfDay),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,0 +1,122 @@
+//! Jobs are regrouped as the history grows, except out of the pipelines that people rely on.
+
+use std::ops::Range;
+
+use serde_json::{Value, json};
+
+use super::site::{Site, with};
+use crate::ingest::ReadOptions;
+use crate::model::time::{DAY, HOUR, SECOND, Timestamp};
+use crate::testing::at;
+
+/// A job at 02:00 on each of some days of December 2029, named after its day.
+fn nightly(days: Range<i64>, name: impl Fn(i64) -> String) -> String {
+    let row = |day| {
+        let start = at("2029-12-01T02:00:00Z") + day * DAY;
+        let [start, end] =
+            [start, start + HOUR].map(|time| Timestamp(time).to_string().replace('Z', ""));
+        format!(
+            "{}|{}|ana|COMPLETED|{start}|{start}|{end}|cpu=2,mem=2G,node=1\n",
+            100 + day,
+            name(day)
+        )
+    };
+    format!(
+        "JobID|JobName|User|State|Submit|Start|End|AllocTRES\n{}",
+        days.map(row).collect::<String>()
+    )
+}
+
+/// Only a few nights show that the number is a run's id.
+fn numbered(days: Range<i64>) -> String {
+    nightly(days, |day| format!("load_{}", 17 + day))
+}
+
+fn pipelines(site: &Site) -> Vec<(String, i64)> {
+    let all = site.get("/pipelines")["items"].take();
+    let counted =
+        |one: &Value| (one["pipeline"].as_str().unwrap().into(), one["runs"].as_i64().unwrap());
+    all.as_array().unwrap().iter().map(counted).collect()
+}
+
+fn import(site: &Site, log: &str) -> usize {
+    site.import(log, ReadOptions::default()).regrouped
+}
+
+#[test]
+fn a_later_import_regroups_earlier_jobs_and_their_old_name_still_answers() {
+    let site = Site::new("");
+    import(&site, &numbered(0..1));
+    assert_eq!(pipelines(&site), [("load_17".into(), 1)]);
+
+    assert_eq!(import(&site, &numbered(1..12)), 1);
+    assert_eq!(pipelines(&site), [("load".into(), 12)]);
+    assert_eq!(site.get("/pipelines/load_17/estimate")["pipeline"], "load");
+    let job = &site.get("/pipelines/load_17/runs")["items"][0]["jobs"][0];
+    assert_eq!(job["grouped_by"], "run_id_removed");
+}
+
+#[test]
+fn the_order_of_imports_makes_no_difference() {
+    let runs_after = |parts: &[Range<i64>]| {
+        let site = Site::new("");
+        parts.iter().for_each(|days| _ = import(&site, &numbered(days.clone())));
+        site.get("/runs")
+    };
+    assert_eq!(runs_after(&[11..12, 0..1, 1..11]), runs_after(&[0..6, 6..12]));
+}
+
+#[test]
+fn a_booked_pipeline_keeps_its_jobs_and_gets_the_new_ones() {
+    let site = Site::new("");
+    import(&site, &numbered(0..1));
+    site.post("/reservations", with(Site::short_reservation(), json!({"pipeline": "load_17"})));
+    assert_eq!(import(&site, &numbered(1..12)), 0);
+    assert_eq!(pipelines(&site), [("load_17".into(), 12)]);
+    assert_eq!(site.post("/regroup", json!({}))["kept"], 12);
+
+    let moved = site.post("/regroup", json!({"rules": ["^(?<pipeline>lo)ad"]}));
+    assert_eq!(
+        moved["moves"],
+        json!([{"from": "load_17", "to": "lo", "jobs": 12, "reason": "rule"}])
+    );
+}
+
+#[test]
+fn a_pipeline_of_format_1_moves_only_on_request() {
+    let site = Site::new("");
+    import(&site, &numbered(0..1));
+    let as_upgraded = "UPDATE pipelines SET grouped_by_format_1 = 1; DELETE FROM grouped_jobs;
+                       UPDATE state SET families_code_version = NULL";
+    site.sqlite().execute_batch(as_upgraded).unwrap();
+    import(&site, &numbered(1..12));
+    assert_eq!(pipelines(&site), [("load".into(), 11), ("load_17".into(), 1)]);
+
+    assert_eq!(site.post("/regroup", json!({}))["moved"], 1);
+    assert_eq!(pipelines(&site), [("load".into(), 12)]);
+}
+
+#[test]
+fn names_in_a_csv_that_look_the_same_are_one() {
+    let site = Site::new("");
+    let rows = ["caf\u{e9} 1", "cafe\u{301}\u{a0}1", "caf\u{e9} 2"].into_iter().zip(1..);
+    let rows: String =
+        rows.map(|(name, run)| format!("{name},{run},{run}00,{run}50,64,1\n")).collect();
+    import(&site, &format!("pipeline,run,start,end,memory_mb,vcores\n{rows}"));
+    assert_eq!(pipelines(&site), [("caf\u{e9} 1".into(), 2), ("caf\u{e9} 2".into(), 1)]);
+    assert_eq!(site.get("/pipelines/cafe\u{301} 1")["runs"], 2);
+}
+
+#[test]
+fn a_schedule_is_stated_and_booked_in_the_zone_that_its_logs_were_read_in() {
+    let site = Site::new("");
+    let berlin = ReadOptions { timezone: "Europe/Berlin".parse().ok(), ..ReadOptions::default() };
+    site.import(&nightly(0..31, |_| "etl".into()), berlin);
+    let schedule = site.get("/pipelines/etl")["schedule"].take();
+    assert_eq!(schedule["next"], "2030-01-01T01:00:00Z");
+
+    let summer = Timestamp(at("2030-07-01T00:00:00Z") - SECOND);
+    let booked =
+        site.post("/reservations", json!({"pipeline": "etl", "repeat": {}, "arrival": summer}));
+    assert_eq!(booked["arrival"], "2030-07-01T00:00:00Z", "02:00 in Berlin's summer time");
+}
