@@ -117,7 +117,7 @@ impl Importer {
         };
         let spool = Spool::default();
         let context =
-            Context { options: &options.read, native_interval: self.native_interval, progress };
+            ReadContext { options: &options.read, native_interval: self.native_interval, progress };
         let logs = self.parsers.install(|| ingest::read(inputs, context, &spool));
         if logs.iter().all(|log| log.refused.is_some()) {
             return Err(unreadable(&logs));
