@@ -29,15 +29,16 @@ static DATE: LazyLock<Regex> = lazy_regex!(&{
           | {year} [01]\d [0-3]\d \d* | \d\d [-/] \d\d [-/] \d\d
           | {day} {gap}? {MONTH} ,? {gap}? {year} | {MONTH} ({gap} {day} ,?)? {gap}? {year}
           | {year} {gap}? {MONTH} ({gap}? {day})?
-          | \d\d {MONTH} (\d\d)? | \d\d - {MONTH} - \d\d | {MONTH} {gap}? [0-3]\d )
-        | {year} [-_] (0[1-9]|1[0-2]) | {year} [-_]? (W\d\d|Q[1-4]) | (?-i:Q[1-4]) \x20 {year}
+          | \d\d {MONTH} (\d\d)? | \d\d - {MONTH} - \d\d | {MONTH} ({gap}? [0-3]\d | \x20+ {day}) )
+        | {year} \. [0-3]\d\d | {year} [-_] (0[1-9]|1[0-2])
+        | {year} [-_]? (W\d\d|Q[1-4]) | (?-i:Q[1-4]) \x20 {year}
         | {year} (?u:年) \d\d? (?u:月) (\d\d? (?u:日))?
         | \d\d:\d\d(:\d\d)?"
     )
 });
 /// A time that follows a date. Two digits alone may number a shard, so they are left to `words`.
 static TIME: LazyLock<Regex> = lazy_regex!(&format!(
-    r"(?ix-u) ^ ( [T_\x20-] ([01]\d|2[0-3]) ([-_:.h]?[0-5]\d){{1,2}} | T\d\d )
+    r"(?ix-u) ^ ( [T_\x20-] ([01]\d|2[0-3]) ([-_:.h]?[0-5]\d){{1,2}} | T\d\d | [_\x20-]\d\dh )
       ([.,]\d+)? (\x20?[ap]m)? {ZONE}? ($|[\x00-/:-@\[-`{{-\x7f])"
 ));
 
@@ -58,7 +59,11 @@ pub(super) fn replace(text: &str, with: impl Fn(&str, &str) -> &'static str) -> 
         let (start, mut end) = (found.start(), found.end());
         if is_hex_id(found.as_str()) {
             from = end;
-        } else if splits_word(text, start) || splits_word(text, end) || is_in_hash(text, start) {
+        } else if takes_year_of_next_date(found.as_str(), &text[end..])
+            || splits_word(text, start)
+            || splits_word(text, end)
+            || is_in_hash(text, start)
+        {
             from = start + 1;
         } else {
             if let Some(time) = TIME.find(&text[end..]) {
@@ -70,6 +75,12 @@ pub(super) fn replace(text: &str, with: impl Fn(&str, &str) -> &'static str) -> 
         }
     }
     replaced + &text[copied..]
+}
+
+/// In `tile_10_20_2026-01-05`, the date is not `10_20_2026`.
+fn takes_year_of_next_date(found: &str, after: &str) -> bool {
+    let ends_in_year = found.rsplit_once(['_', '.', ' ']).is_some_and(|(_, last)| last.len() == 4);
+    ends_in_year && matches!(after.as_bytes(), [b'-', b'0' | b'1', _, b'-', b'0'..=b'3', ..])
 }
 
 fn is_hex_id(found: &str) -> bool {

@@ -20,6 +20,8 @@ static NEXTFLOW: LazyLock<Regex> = lazy_regex!(r"^(?<pipeline>nf-[^(]+?)[_ ]\(")
 static SNAKEMAKE: LazyLock<Regex> = lazy_regex!(r"^snakejob[._](?<pipeline>.+)[._]\d+(\.sh)?$");
 /// The comment that dbt puts on a query, which names the model, seed or test.
 static DBT: LazyLock<Regex> = lazy_regex!(r#""app":\s*"dbt".*"node_id":\s*"(?<pipeline>[^"]+)""#);
+/// Livy's numbers start again when it restarts, so they can recur and still mean nothing.
+static LIVY: LazyLock<Regex> = lazy_regex!(r"^(?<pipeline>livy-(session|batch))-\d+");
 /// `HOST.DAG.TASK.DATE` follows this, where the host is whichever worker took the task.
 const AIRFLOW_HIVE: &str = "Airflow HiveOperator task for ";
 
@@ -70,6 +72,8 @@ fn by_form(name: &str) -> Naming {
     {
         let task = ParsedName::new(task).without_ids();
         generated(format!("{AIRFLOW_HIVE}{task}"))
+    } else if let Some((kind, _)) = captured(&LIVY, name) {
+        Naming::Open(ParsedName::new(kind))
     } else {
         Naming::Open(sql::parse(name).unwrap_or_else(|| ParsedName::new(name)))
     }

@@ -72,10 +72,9 @@ pub(super) fn remove(mut names: Vec<ParsedName>, runs: &[RunTraits]) -> Vec<Name
 
 /// The name's family, and the stems that are never removed, with their positions.
 fn plain_words(name: &ParsedName) -> (String, Vec<(usize, &str)>) {
-    let plain = name.words.iter().enumerate().filter(|(position, word)| {
-        word.is_readable || (word.hint == Hint::Text && name.word(*position).len() <= 3)
-    });
-    (name.family(), plain.map(|(position, _)| (position, name.stem(position))).collect())
+    let plain =
+        (0..name.words.len()).filter(|at| name.words[*at].is_readable || name.is_plain(*at));
+    (name.family(), plain.map(|at| (at, name.stem(at))).collect())
 }
 
 /// The positions at which something could be removed, with those least like an id first.
@@ -83,9 +82,8 @@ fn positions_in_order(names: &[ParsedName], similar: &[usize]) -> Vec<usize> {
     let similar = || similar.iter().map(|name| &names[*name]);
     let longest = similar().map(|name| name.words.len()).max().unwrap_or(0);
     let rank = |position: usize| {
-        let words = similar().filter_map(|name| name.words.get(position));
-        let hint = words.filter(|word| word.hint != Hint::Text || !word.is_readable);
-        let hint = hint.map(|word| word.hint).max()?;
+        let in_doubt = similar().filter(|name| !name.is_plain(position));
+        let hint = in_doubt.map(|name| name.words[position].hint).max()?;
         let distinct: FxHashSet<_> = similar().map(|name| name.word(position)).collect();
         Some((hint >= Hint::Id, distinct.len(), position))
     };

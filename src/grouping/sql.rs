@@ -20,19 +20,25 @@ static LITERALS: LazyLock<Regex> = lazy_regex!(&{
     format!(r#"{literal}(\s*,\s*{literal})*|(?<compared>[=<>]\s*)"[^"]*("|$)"#)
 });
 static QUOTED: LazyLock<Regex> = lazy_regex!("'[^']*'");
+/// A hash or a long number that ends an identifier, as in the name of a temporary table.
+static TABLE_ID: LazyLock<Regex> = lazy_regex!(r"_[0-9a-f]{8,}(?-u:\b)");
 static TABLE: LazyLock<Regex> =
     lazy_regex!(r"(?i)(^|\s)(into\s+table|table|view|into|from|update)\s+\S+");
 static HIVE_STAGE: LazyLock<Regex> = lazy_regex!(r"\s*\(Stage-\d+\)$");
 
 /// The query with `?` for each literal, or `None` if the name is no query.
 ///
-/// Its quoted words, such as `'GB'`, follow as one id. The history shows whether they recur.
+/// One id follows it, made of its quoted words such as `'GB'` and the ids in its tables' names. The
+/// history shows whether that recurs.
 pub(super) fn parse(name: &str) -> Option<ParsedName> {
     if !SQL.is_match(name) {
         return None;
     }
-    let quoted = QUOTED.find_iter(name).map(|literal| dates::mark(literal.as_str()));
-    let words: String = quoted.filter(|text| text.contains(char::is_alphabetic)).collect();
+    let undated = dates::mark(name);
+    let quoted =
+        QUOTED.find_iter(&undated).filter(|text| text.as_str().contains(char::is_alphabetic));
+    let words: String =
+        quoted.chain(TABLE_ID.find_iter(&undated)).map(|text| text.as_str()).collect();
     let id = (!words.is_empty() && !name.contains("...")).then(|| checksum(&words));
     Some(ParsedName::of_query(template(name), id))
 }
@@ -46,8 +52,10 @@ pub(super) fn is_cut_before_table(template: &str) -> bool {
 fn template(name: &str) -> String {
     let (query, stage) = name.split_at(without_stage(name).len());
     let query = query.split_whitespace().collect::<Vec<_>>().join(" ");
-    let without_literals =
-        |sql: &str| dates::replace(&LITERALS.replace_all(sql, "${compared}?"), |_, _| "?");
+    let without_literals = |sql: &str| {
+        let sql = dates::replace(&LITERALS.replace_all(sql, "${compared}?"), |_, _| "?");
+        TABLE_ID.replace_all(&sql, "_?").into_owned()
+    };
     // Hive keeps a query's start and its last word. Where it cuts depends on the literals' lengths,
     // so only what comes before the first literal, or before the last piece of a word, is stable.
     let Some((start, last_word)) = query.split_once("...") else {

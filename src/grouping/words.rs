@@ -178,6 +178,13 @@ impl ParsedName {
         self.words.get(position).map_or("", |word| &self.text[word.start..word.kept_end])
     }
 
+    /// Whether nothing at `position` could be removed, whatever the history.
+    pub fn is_plain(&self, position: usize) -> bool {
+        self.words.get(position).is_none_or(|word| {
+            word.hint == Hint::Text && (word.is_readable || word.end - word.start <= 3)
+        })
+    }
+
     /// Its readable stems. Failing those, its first stem that does not look random.
     pub fn family(&self) -> String {
         let mut positions = 0..self.words.len();
@@ -242,9 +249,10 @@ impl Surroundings<'_> {
             ("", self.number(word))
         } else if is_hash(word) || self.is_kubernetes_suffix(word, stem) {
             ("", Hint::Id)
-        } else if let Some((whole, _)) = word.split_once('.') {
+        } else if word.contains('.') {
             // Seconds since the epoch may have a fraction. Otherwise it is a version or a decimal.
-            ("", if whole.len() >= 9 { Hint::Id } else { Hint::Label })
+            let has_time = word.split('.').any(|part| part.len() >= 10);
+            ("", if has_time { Hint::Id } else { Hint::Label })
         } else if DAY_OR_MONTH.is_match(word) {
             ("", Hint::DayOrMonth)
         } else if stem.len() == word.len() {

@@ -23,6 +23,7 @@ use crate::model::time::{DAY, HOUR, MINUTE, SECOND, Zone};
 use crate::model::{Job, Millis};
 
 const TUNED: &str = include_str!("families.txt");
+const HELD_OUT: &str = include_str!("held_out.txt");
 static FIELD: LazyLock<Regex> = lazy_regex!(r"\{\{|\}\}|\{([^{}]+)\}");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -148,4 +149,16 @@ fn all_families_are_grouped_right_in_one_history() {
     let history: Vec<_> = families(TUNED, 1).into_iter().flatten().collect();
     let faults = faults(&history);
     assert!(faults.is_empty(), "{faults:#?}");
+}
+
+/// Run it with `--nocapture` to see the families that are wrong.
+#[test]
+fn held_out_families_are_grouped_no_worse_than_measured() {
+    let families = families(HELD_OUT, 1);
+    let count = families.len();
+    let faults = faults(&families.into_iter().flatten().collect::<Vec<_>>());
+    let [split, merged] = [GroupingGrade::Split, GroupingGrade::Merged]
+        .map(|wanted| faults.values().filter(|grade| **grade == wanted).count());
+    println!("{} right, {split} split, {merged} merged: {faults:#?}", count - faults.len());
+    assert!(merged <= 5 && split <= 6);
 }
