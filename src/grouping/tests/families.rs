@@ -1,8 +1,8 @@
 //! Tables of model-written families of job names, each with the pipelines that it should make.
 //!
 //! A line is `RUNS OPTION... | PATTERN`. Each choice in the pattern's `<a,b>` is one pipeline with
-//! that many runs, and each `{field}` is filled anew for every run (see [`field`]). Unless an option
-//! says otherwise, the pipelines of a line start together every night, with one user and one size.
+//! that many runs, and each `{field}` is filled anew for every run (see [`field`]). Without
+//! options, the pipelines of a line start together every night, with one user and one size.
 //!
 //! | Option | Meaning |
 //! |---|---|
