@@ -2,7 +2,7 @@
 
 use super::normalize_name;
 use crate::model::time::{MINUTE, SECOND};
-use crate::model::{self, Job, Millis, Resource, Resources, Status};
+use crate::model::{Job, Millis, Resource, Resources, Status};
 
 /// Runs of one pipeline seldom differ by more than these factors.
 const SIZE_FACTOR: u64 = 3;
@@ -37,7 +37,7 @@ impl From<&Job> for JobTraits {
             name: name.map(|name| normalize_name(name).trim().into()),
             user: job.user.as_deref().map(Into::into),
             footprint: Footprint::of(job),
-            hadoop_naming: model::word(job.source) == "wrapped-rm",
+            hadoop_naming: job.source.as_str() == "wrapped-rm",
             details: details.collect(),
         }
     }
