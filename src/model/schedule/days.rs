@@ -20,7 +20,7 @@ pub(super) const MONDAY_TO_FRIDAY: Weekdays = [true, true, true, true, true, fal
 const WEEKEND: Weekdays = [false, false, false, false, false, true, true];
 
 /// The most days in one month that a monthly schedule may have.
-const MAX_MONTH_DAYS: usize = 4;
+const MAX_MONTH_DAYS: usize = 7;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum DueDays {
@@ -109,7 +109,7 @@ impl DueDays {
     /// months may not tell them apart, as with the fourth and the last Friday.
     pub fn monthly_candidates(ran: &BTreeSet<i64>) -> Vec<Self> {
         let (Some(&start), Some(&end)) = (ran.first(), ran.last()) else { return Vec::new() };
-        if ran.len() as i64 * 5 > end - start {
+        if ran.len() as i64 * 3 > end - start {
             return Vec::new();
         }
         // A name that fewer than two runs share cannot be part of a rule.

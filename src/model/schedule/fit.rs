@@ -20,7 +20,7 @@ use super::period::{self, FixedPeriod};
 use super::timetable::Timetable;
 use super::{quantile, search};
 use crate::model::Millis;
-use crate::model::time::{DAY, SECOND, Zone};
+use crate::model::time::{DAY, MINUTE, SECOND, Zone};
 
 const MIN_RUNS: usize = 5;
 /// The share of runs that must be on time, and of due times that must have a run.
@@ -119,6 +119,17 @@ impl ScheduleFit {
         let last_on_time = runs[runs.len() - 1 - trailing];
         let due = self.due_after(last_on_time + 2 * self.tolerance, zone);
         due.take(trailing).take_while(|due| *due < runs[runs.len() - 1]).count()
+    }
+
+    /// Whether many of the extra runs come at one time of day, as those of another rule would.
+    pub fn extras_recur(&self, runs: &[Millis], zone: &Zone) -> bool {
+        let mut on_time = self.on_time.iter().map(|run| run.index).peekable();
+        let fitted = runs[runs.len() - self.runs..].iter().enumerate();
+        let extras = fitted.filter(|(index, _)| on_time.next_if_eq(index).is_none());
+        let mut times: Vec<_> = extras.map(|(_, run)| zone.wall(*run).rem_euclid(DAY)).collect();
+        times.sort_unstable();
+        let many = 3.max(times.len() / 3);
+        times.windows(many).any(|near| near[many - 1] - near[0] <= 2 * MINUTE)
     }
 
     fn trailing_extras(&self) -> usize {

@@ -124,6 +124,8 @@ fn doubt(fit: &ScheduleFit, runs: &[Millis], zone: &Zone) -> Option<String> {
         Some(format!("the runs also fit \"{}\"", rival.describe(zone)))
     } else if fit.runs_astray(runs, zone) > 0 {
         Some("its newest run came in place of a missed one, so it may have moved".into())
+    } else if fit.extras_recur(runs, zone) {
+        Some("some of its other runs share a time of day, so this may not be all of it".into())
     } else if fit.jitter() > HOUR {
         Some("its runs often stray by more than an hour".into())
     } else if runs[runs.len() - 1] - runs[runs.len() - fit.runs] < WEEK - DAY {

@@ -55,9 +55,13 @@ pub(super) fn fits(walls: &[Millis]) -> Vec<ScheduleFit> {
     dial.sort_unstable();
     let dial = from_longest_pause(&dial);
 
-    let mut fits = Vec::new();
-    let mut tried = 0;
+    let mut fits: Vec<ScheduleFit> = Vec::new();
     for tolerance in TOLERANCES {
+        // A wider tolerance is of use only if it takes in more runs, by over one in a hundred.
+        let explained = fits.iter().map(|fit| fit.on_time.len() * 101 / 100).max().unwrap_or(0);
+        if explained >= walls.len() {
+            break;
+        }
         let all = clusters(&dial, tolerance);
         let busiest = all.iter().map(|cluster| cluster.runs).max().unwrap_or(0);
         let at_least = |runs| all.iter().copied().filter(|c| c.runs >= runs).collect::<Vec<_>>();
@@ -65,20 +69,18 @@ pub(super) fn fits(walls: &[Millis]) -> Vec<ScheduleFit> {
         // A time that comes once a week has a seventh of the runs of a daily one.
         let with_rare = at_least(3.max(busiest / 10));
         let covered = main.iter().map(|cluster| cluster.runs).sum::<usize>();
-        // A wider tolerance is of use only if it takes in more runs.
-        if 2 * covered < walls.len() || covered <= tried + tried / 100 {
+
+        if 2 * covered < walls.len() || covered <= explained {
             continue;
         }
-        let before = fits.len();
-        for times in on_grid(&main).into_iter().chain([as_found(&main)]) {
-            fits.extend(with_shared_days(walls, &times, tolerance));
+        let mut proposals = on_grid(&main);
+        proposals.push(as_found(&main));
+        if with_rare.len() > main.len() {
+            proposals.push(as_found(&with_rare));
         }
-        if span >= 2 * WEEK - DAY && with_rare.len() > 1 {
-            fits.extend(with_own_days(walls, &as_found(&with_rare), tolerance));
-        }
-        if fits.len() > before {
-            tried = covered;
-        }
+        // Times that are on a grid are proposed more than once, and first at the lowest cost.
+        proposals.dedup_by(|a, b| a.times == b.times);
+        fits.extend(proposals.iter().flat_map(|daily| daily.fits(walls, tolerance)));
     }
     fits
 }
@@ -125,6 +127,32 @@ impl DailyTimes {
         Self { times: times.into_iter().collect(), free_times, cost }
     }
 
+    /// A fit for each choice of days that these times could have.
+    fn fits(&self, walls: &[Millis], tolerance: Millis) -> Vec<ScheduleFit> {
+        let Some(near) = self.near_runs(walls, tolerance) else { return Vec::new() };
+        let counts = attendance(&near, self.times.len());
+        let mut timetables = with_shared_days(&self.times, &near, &counts);
+        if walls[walls.len() - 1] - walls[0] >= 2 * WEEK - DAY {
+            timetables.extend(with_own_days(&self.times, &counts));
+        }
+        let fit = |(mut timetable, cost_of_days): (Timetable, f64)| {
+            let on_time = match_runs(&timetable, &near);
+            timetable.0.retain(|(_, days)| days.weekdays().contains(&true));
+            ScheduleFit {
+                cadence: Cadence::Timetable(timetable),
+                runs: walls.len(),
+                on_time,
+                tolerance,
+                errors_are_gaps: false,
+                free_times: self.free_times,
+                range: DAY,
+                cost: self.cost + cost_of_days,
+                rival: None,
+            }
+        };
+        timetables.into_iter().map(fit).filter(ScheduleFit::suffices).collect()
+    }
+
     /// The run nearest to each time on each day. None if too few are near for any choice of days.
     fn near_runs(&self, walls: &[Millis], tolerance: Millis) -> Option<Vec<NearRun>> {
         let times = &self.times;
@@ -160,7 +188,9 @@ impl DailyTimes {
 
 fn as_found(clusters: &[TimeCluster]) -> DailyTimes {
     let times = clusters.iter().map(|cluster| round_time(cluster.centre, cluster.uncertainty));
-    DailyTimes::new(times, clusters.len(), 0.0)
+    // The same times could have been chosen in any order, which makes each list of them likelier.
+    let orders: f64 = (1..=clusters.len()).map(|count| (count as f64).ln()).sum();
+    DailyTimes::new(times, clusters.len(), -orders)
 }
 
 /// The clusters on an even grid: all day long, from the first to the last, and only where they are.
@@ -218,70 +248,64 @@ fn attendance(near: &[NearRun], slots: usize) -> Vec<[(usize, usize); 7]> {
     counts
 }
 
-/// Whether these counts of [`attendance`], taken together, had a run more often than not. So it is
-/// for a day that has not come round yet.
+/// Whether these counts of [`attendance`], taken together, had a run at least half the time. A day
+/// that has not come round yet is taken to be attended.
 fn is_attended(counts: impl Iterator<Item = (usize, usize)>) -> bool {
-    let (runs, chances) = counts.fold((0, 0), |sum, count| (sum.0 + count.0, sum.1 + count.1));
+    let (runs, chances) = total(counts);
     2 * runs >= chances
 }
 
-/// Timetables in which all the times have the same days.
-fn with_shared_days(walls: &[Millis], daily: &DailyTimes, tolerance: Millis) -> Vec<ScheduleFit> {
-    let Some(near) = daily.near_runs(walls, tolerance) else { return Vec::new() };
-    let counts = attendance(&near, daily.times.len());
+fn total(counts: impl Iterator<Item = (usize, usize)>) -> (usize, usize) {
+    counts.fold((0, 0), |sum, count| (sum.0 + count.0, sum.1 + count.1))
+}
+
+/// Timetables in which all the times have the same days, each with the cost of those days.
+fn with_shared_days(
+    times: &[Millis],
+    near: &[NearRun],
+    counts: &[[(usize, usize); 7]],
+) -> Vec<(Timetable, f64)> {
     let attended = std::array::from_fn(|day| is_attended(counts.iter().map(|slot| slot[day])));
     let mut choices = BTreeSet::from([attended, EVERY_DAY].map(DueDays::Weekly));
     if !attended[5] || !attended[6] {
         choices.insert(DueDays::Weekly(MONDAY_TO_FRIDAY));
     }
-    if attended.iter().filter(|runs| **runs).count() <= 2 {
+    let comes_weekly = |day: usize| {
+        let (runs, chances) = total(counts.iter().map(|slot| slot[day]));
+        5 * runs > 4 * chances
+    };
+    if !(0..7).any(comes_weekly) {
         let ran: BTreeSet<_> = near.iter().map(|run| run.day).collect();
         // No choice of days helps if too many of the times were missed on the days that had runs.
-        if ScheduleFit::could_suffice(near.len(), ran.len() * daily.times.len()) {
+        if ScheduleFit::could_suffice(near.len(), ran.len() * times.len()) {
             choices.extend(DueDays::monthly_candidates(&ran));
         }
     }
-    let fit = |days: &DueDays| {
-        let timetable = Timetable::new(daily.times.iter().copied(), days);
-        let fit = match_runs(timetable, &near, walls.len(), tolerance)?;
-        Some(ScheduleFit { free_times: daily.free_times, cost: daily.cost + days.cost(), ..fit })
-    };
-    choices.iter().filter_map(fit).collect()
+    choices.iter().map(|days| (Timetable::new(times.iter().copied(), days), days.cost())).collect()
 }
 
-/// Timetables in which the times have different days, such as a later start at the weekend.
-fn with_own_days(walls: &[Millis], daily: &DailyTimes, tolerance: Millis) -> Vec<ScheduleFit> {
-    let Some(near) = daily.near_runs(walls, tolerance) else { return Vec::new() };
-    let counts = attendance(&near, daily.times.len());
+/// The same for times that have different days, such as a later start at the weekend.
+fn with_own_days(times: &[Millis], counts: &[[(usize, usize); 7]]) -> Vec<(Timetable, f64)> {
     // Days with the same number are judged together, so that a few missed runs decide nothing.
     let groupings = [[0, 0, 0, 0, 0, 1, 1], [0, 0, 0, 0, 0, 1, 2], [0, 1, 2, 3, 4, 5, 6]];
-    let fit = |group: [u8; 7]| {
+    let timetable = |group: [u8; 7]| {
         let days_of = |slot: &[(usize, usize); 7]| {
             let alike = |day: usize| (0..7).filter(move |other| group[*other] == group[day]);
-            std::array::from_fn(|day| is_attended(alike(day).map(|other| slot[other])))
+            DueDays::Weekly(std::array::from_fn(|day| {
+                is_attended(alike(day).map(|other| slot[other]))
+            }))
         };
-        let times = daily.times.iter().zip(&counts);
-        let times: Vec<_> =
-            times.map(|(time, slot)| (*time, DueDays::Weekly(days_of(slot)))).collect();
-        let distinct: BTreeSet<_> = times.iter().map(|(_, days)| days).collect();
-        if distinct.len() < 2 {
-            return None;
-        }
+        let days: Vec<_> = counts.iter().map(days_of).collect();
+        let distinct: BTreeSet<_> = days.iter().collect();
         let cost = distinct.iter().map(|days| 2.0 + days.cost()).sum::<f64>()
             + times.len() as f64 * (distinct.len() as f64).ln();
-        let fit = match_runs(Timetable(times), &near, walls.len(), tolerance)?;
-        Some(ScheduleFit { cost, ..fit })
+        (distinct.len() > 1).then(|| (Timetable(times.iter().copied().zip(days).collect()), cost))
     };
-    groupings.into_iter().filter_map(fit).collect()
+    groupings.into_iter().filter_map(timetable).collect()
 }
 
-/// Walks through the due times to see which had a run. The fit's cost is left to the caller.
-fn match_runs(
-    mut timetable: Timetable,
-    near: &[NearRun],
-    runs: usize,
-    tolerance: Millis,
-) -> Option<ScheduleFit> {
+/// Walks through the due times to see which had a run.
+fn match_runs(timetable: &Timetable, near: &[NearRun]) -> Vec<OnTime> {
     let (mut on_time, mut missed_before) = (Vec::with_capacity(near.len()), 0);
     let mut remaining = near.iter().peekable();
     for day in near[0].day..=near[near.len() - 1].day {
@@ -296,17 +320,5 @@ fn match_runs(
             }
         }
     }
-    timetable.0.retain(|(_, days)| days.weekdays().contains(&true));
-    let fit = ScheduleFit {
-        free_times: timetable.0.len(),
-        cadence: Cadence::Timetable(timetable),
-        runs,
-        on_time,
-        tolerance,
-        errors_are_gaps: false,
-        range: DAY,
-        cost: 0.0,
-        rival: None,
-    };
-    fit.suffices().then_some(fit)
+    on_time
 }

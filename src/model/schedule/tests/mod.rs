@@ -131,6 +131,11 @@ fn a_timetable_is_described_foreseen_and_booked_exactly_across_clock_changes() {
         (&["0 9 * * 5L"], "2026-01-01", "monthly on the last Fri at 09:00 Z"),
         (&["0 4 1,15 * *"], "2026-06-01", "monthly on the 1st and the 15th at 04:00 Z"),
         (&["0 4 15,L * *"], "2026-06-01", "monthly on the 15th and the last day at 04:00 Z"),
+        (
+            &["0 4 1-5 * *"],
+            "2026-05-01",
+            "monthly on the 1st, the 2nd, the 3rd, the 4th and the 5th at 04:00 Z",
+        ),
         (&["0 4 5 1/3 *"], "2025-01-01", "every 3 months on the 5th at 04:00 Z"),
         (&["0 0 * * 1-5"], "2026-10-05", "weekdays at 00:00 Z"),
         (&["30 2 * * *"], "2026-10-01", "daily at 02:30 Z"),
@@ -251,6 +256,21 @@ fn rules_that_the_runs_cannot_tell_apart_give_a_doubt_or_no_answer() {
         "monthly on the 4th Fri at 09:00 and 16:00 UTC"
     );
     assert!(detect(&every(DAY, 5, 0)).unwrap().doubt.unwrap().contains("less than a week"));
+}
+
+#[test]
+fn extra_runs_that_keep_a_time_of_their_own_raise_a_doubt() {
+    let runs = cron_runs(&["0 2 * * *", "0 12 1 * *"], &Zone::UTC, "2025-01-01", "2025-04-20");
+    let schedule = detect(&runs).unwrap();
+    assert_eq!((&*schedule.description, schedule.extra_runs), ("daily at 02:00 UTC", 4));
+    assert!(schedule.doubt.unwrap().contains("share a time of day"));
+}
+
+#[test]
+fn working_hours_may_be_shorter_on_saturdays() {
+    let runs =
+        cron_runs(&["0 9-17 * * 1-5", "0 10,14 * * 6"], &Zone::UTC, "2025-03-03", "2025-03-22");
+    assert_eq!(detect(&runs).unwrap().next.0, at("2025-03-22T10:00:00Z"));
 }
 
 #[test]
