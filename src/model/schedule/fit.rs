@@ -136,8 +136,8 @@ impl ScheduleFit {
         self.on_time.last().map_or(0, |last| self.runs - 1 - last.index)
     }
 
-    /// The best fit to `runs`, which are the newest of `all`. If the schedule changed along the way,
-    /// it is the fit to those since the change.
+    /// The best fit to `runs`, which are the newest of `all`. If the schedule changed along the
+    /// way, it is the fit to those since the change.
     fn latest(runs: &[Millis], all: &[Millis], zone: &Zone) -> Option<Self> {
         let span = |runs: &[Millis]| runs[runs.len() - 1] - runs[0];
         // A few regular hours at the end of a long history may be just one day's working hours.
