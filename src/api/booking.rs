@@ -192,7 +192,8 @@ fn book(
     dry_run: bool,
 ) -> Result<ReservationView> {
     service.check_clock()?;
-    let definition = define(service, request, key, replaces.map(|old| &*old.definition))?.into();
+    let (old, mut warnings) = (replaces.map(|old| &*old.definition), Vec::new());
+    let definition = define(service, request, key, old, &mut warnings)?.into();
     let replaces = replaces.map(|old| old.id);
     let reply = service.engine.execute(by, Command::Reserve { replaces, definition, dry_run })?;
     let Reply::Reservation(accepted) = reply else { unreachable!("Reserve answers with one") };
@@ -201,7 +202,7 @@ fn book(
     let view = ReservationView::new(&reservation, &first, service.clock.now());
     let is_new = replaces.is_none() && !repeated;
     let id = view.id.filter(|_| !(dry_run && is_new));
-    Ok(ReservationView { id, is_new: is_new && !dry_run, ..view })
+    Ok(ReservationView { id, is_new: is_new && !dry_run, warnings, ..view })
 }
 
 /// What the request leaves out comes from the `old` definition, or else is the default.
@@ -210,12 +211,13 @@ fn define(
     mut request: ReservationRequest,
     key: Option<IdempotencyKey>,
     old: Option<&Definition>,
+    warnings: &mut Vec<String>,
 ) -> Result<Definition> {
     request.check()?;
     let names_no_need = request.pipeline.is_none() && !request.gives_its_need();
     request.pipeline = names::resolve_any(&service.store, request.pipeline)?
         .or(old.and_then(|old| old.pipeline.clone()));
-    let timing = timing(service, &request, old.and_then(Definition::recurrence))?;
+    let timing = timing(service, &request, old.and_then(Definition::recurrence), warnings)?;
     let (need, sizing) = match old {
         Some(old) if names_no_need && old.sizing.is_none() => {
             (Need { jobs: request.jobs.unwrap_or(old.need.jobs), ..old.need.clone() }, None)
@@ -269,6 +271,7 @@ fn timing(
     service: &Service,
     request: &ReservationRequest,
     old: Option<&Recurrence>,
+    warnings: &mut Vec<String>,
 ) -> Result<Timing> {
     let now = service.clock.now();
     let arrival = request.arrival.unwrap_or(Timestamp(now));
@@ -292,6 +295,9 @@ fn timing(
                     "{pipeline:?} has no schedule to go by; give cron or every"
                 ));
             };
+            let stopped = schedule.not_seen_since;
+            warnings.extend(stopped.map(|last| format!("{pipeline:?} has not been seen since {last}")));
+            warnings.extend(schedule.doubt.iter().map(|why| format!("the schedule is unsure: {why}")));
             (schedule.pattern(arrival.0), schedule.timezone)
         }
         _ => return invalid("to repeat, it needs either cron or every"),

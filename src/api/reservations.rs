@@ -47,6 +47,9 @@ pub(crate) struct ReservationView {
     /// Only where one reservation is asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub record: Option<ReservationRecord>,
+    /// Only in the reply to booking on a detected schedule: why that schedule may be wrong.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// The request that this answers has just made it.
     #[serde(skip)]
     pub is_new: bool,
@@ -79,7 +82,8 @@ impl ReservationView {
             booked_until: reservation.next_arrival_ms.map(Timestamp),
             current: OccurrenceView::new(current, now),
             record: None,
-            is_new: false,
+            warnings: Vec::new(),
+is_new: false,
         }
     }
 

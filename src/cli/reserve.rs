@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use super::backend::Backend;
 use super::options::time;
-use super::output::Output;
+use super::output::{Output, printable};
 use super::reservations;
 use crate::api::booking::{KeyHeader, RESERVE, Repeat, ReservationRequest, UPDATE_RESERVATION};
 use crate::api::{DryRun, Json, Path};
@@ -99,7 +99,9 @@ pub(super) fn run(backend: &Backend, arguments: Arguments, out: Output) -> Resul
         Some(id) => backend.call(&UPDATE_RESERVATION, (Path(id), DryRun(dry_run), request)),
         None => backend.call(&RESERVE, (DryRun(dry_run), request, KeyHeader::default())),
     };
-    out.one(&booked?, |booked| reservations::reserved(booked, dry_run))
+    let booked = booked?;
+    booked.warnings.iter().for_each(|warning| say!("warning: {}", printable(warning)));
+    out.one(&booked, |booked| reservations::reserved(booked, dry_run))
 }
 
 impl Arguments {

@@ -120,3 +120,11 @@ fn a_schedule_is_stated_and_booked_in_the_zone_that_its_logs_were_read_in() {
         site.post("/reservations", json!({"pipeline": "etl", "repeat": {}, "arrival": summer}));
     assert_eq!(booked["arrival"], "2030-07-01T00:00:00Z", "02:00 in Berlin's summer time");
 }
+
+#[test]
+fn booking_the_schedule_of_a_pipeline_that_has_stopped_says_so() {
+    let site = Site::new("");
+    import(&site, &nightly(0..14, |_| "etl".into()));
+    let booked = site.post("/reservations", json!({"pipeline": "etl", "repeat": {}}));
+    assert_eq!(booked["warnings"], json!([r#""etl" has not been seen since 2029-12-14T02:00:00Z"#]));
+}
