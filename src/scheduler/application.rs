@@ -20,6 +20,34 @@ pub(crate) const MAX_PLACES: usize = 1000;
 /// The most bytes of a command, with its directory and environment.
 const MAX_COMMAND_BYTES: usize = 64 << 10;
 
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum InvalidRequest {
+    #[error("a request needs at least one container, with some resources")]
+    Empty,
+    #[error("duration_ms is {0}; expected 1 to {MAX_DURATION}")]
+    Duration(Millis),
+    #[error("strict locality needs some hosts or racks")]
+    StrictWithoutPlaces,
+    #[error("a request may name {MAX_PLACES} hosts and racks")]
+    TooManyPlaces,
+    #[error("{0}")]
+    PlaceName(String),
+    #[error("directory and env need a command")]
+    MissingCommand,
+    #[error("the command is empty")]
+    EmptyCommand,
+    #[error("a command needs some memory_mb")]
+    CommandWithoutMemory,
+    #[error("a command cannot hold NUL")]
+    NulInCommand,
+    #[error("the name of a variable is empty or has an =")]
+    VariableName,
+    #[error("a command and its environment may be 64 KiB")]
+    CommandTooLong,
+    #[error("an application may ask for {MAX_CONTAINERS} containers, in {MAX_REQUESTS} requests")]
+    TooMuchInAll,
+}
+
 /// Equal containers that an application asks for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -77,54 +105,61 @@ impl Request {
         self.duration_ms.is_some() || self.command.is_some()
     }
 
-    fn check(&self) -> Result<(), String> {
-        if self.containers == 0 || self.resources == Resources::default() {
-            return Err("a request needs at least one container, with some resources".into());
-        }
-        if let Some(ms) = self.duration_ms.filter(|ms| !(1..=MAX_DURATION).contains(ms)) {
-            return Err(format!("duration_ms is {ms}; expected 1 to {MAX_DURATION}"));
-        }
-        if self.relax_locality == Some(false) && !self.has_places() {
-            return Err("strict locality needs some hosts or racks".into());
-        }
-        if self.hosts.len() + self.racks.len() > MAX_PLACES {
-            return Err(format!("a request may name {MAX_PLACES} hosts and racks"));
-        }
-        self.hosts.iter().chain(&self.racks).try_for_each(|name| check_name("a place", name))?;
-        self.check_command()
-    }
-
-    fn check_command(&self) -> Result<(), String> {
-        let variables = self.env.iter().flat_map(|(name, value)| [name, value]);
-        let words = self.command.iter().flatten().chain(&self.directory).chain(variables);
-        let problem = match &self.command {
-            None if words.clone().next().is_some() => "directory and env need a command",
-            None => return Ok(()),
-            Some(command) if command.first().is_none_or(String::is_empty) => "the command is empty",
-            _ if self.resources.get(&Resource::Memory) == 0 => "a command needs some memory_mb",
-            _ if words.clone().any(|word| word.contains('\0')) => "a command cannot hold NUL",
-            _ if self.env.keys().any(|name| name.is_empty() || name.contains('=')) => {
-                "the name of a variable is empty or has an ="
-            }
-            _ if words.map(|word| word.len() + 1).sum::<usize>() > MAX_COMMAND_BYTES => {
-                "a command and its environment may be 64 KiB"
-            }
-            _ => return Ok(()),
-        };
-        Err(problem.into())
-    }
-
     /// Checks requests that would be added to `earlier` ones.
     pub fn check_all(requests: &[Self], earlier: &[Ask]) -> Result<(), String> {
-        requests.iter().try_for_each(Self::check)?;
+        let checked = requests.iter().try_for_each(Self::check);
+        checked
+            .and_then(|()| Self::check_total(requests, earlier))
+            .map_err(|error| error.to_string())
+    }
+
+    fn check_total(requests: &[Self], earlier: &[Ask]) -> Result<(), InvalidRequest> {
         let all = earlier.iter().map(|ask| &*ask.request).chain(requests);
         let total = all.fold(0, |total, request| request.containers.saturating_add(total));
         if total > MAX_CONTAINERS || earlier.len() + requests.len() > MAX_REQUESTS {
-            return Err(format!(
-                "an application may ask for {MAX_CONTAINERS} containers, in {MAX_REQUESTS} requests"
-            ));
+            return Err(InvalidRequest::TooMuchInAll);
         }
         Ok(())
+    }
+
+    fn check(&self) -> Result<(), InvalidRequest> {
+        if self.containers == 0 || self.resources == Resources::default() {
+            return Err(InvalidRequest::Empty);
+        }
+        if let Some(ms) = self.duration_ms.filter(|ms| !(1..=MAX_DURATION).contains(ms)) {
+            return Err(InvalidRequest::Duration(ms));
+        }
+        if self.is_strict() && !self.has_places() {
+            return Err(InvalidRequest::StrictWithoutPlaces);
+        }
+        if self.hosts.len() + self.racks.len() > MAX_PLACES {
+            return Err(InvalidRequest::TooManyPlaces);
+        }
+        for name in self.hosts.iter().chain(&self.racks) {
+            check_name("a place", name).map_err(InvalidRequest::PlaceName)?;
+        }
+        self.check_command()
+    }
+
+    fn check_command(&self) -> Result<(), InvalidRequest> {
+        let variables = self.env.iter().flat_map(|(name, value)| [name, value]);
+        let words = self.command.iter().flatten().chain(&self.directory).chain(variables);
+        let Some(command) = &self.command else {
+            return if words.count() == 0 { Ok(()) } else { Err(InvalidRequest::MissingCommand) };
+        };
+        if command.first().is_none_or(String::is_empty) {
+            Err(InvalidRequest::EmptyCommand)
+        } else if self.resources.get(&Resource::Memory) == 0 {
+            Err(InvalidRequest::CommandWithoutMemory)
+        } else if words.clone().any(|word| word.contains('\0')) {
+            Err(InvalidRequest::NulInCommand)
+        } else if self.env.keys().any(|name| name.is_empty() || name.contains('=')) {
+            Err(InvalidRequest::VariableName)
+        } else if words.map(|word| word.len() + 1).sum::<usize>() > MAX_COMMAND_BYTES {
+            Err(InvalidRequest::CommandTooLong)
+        } else {
+            Ok(())
+        }
     }
 }
 

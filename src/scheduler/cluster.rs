@@ -17,6 +17,52 @@ const MAX_DEPTH: usize = 16;
 pub(crate) const ROOT: &str = "root";
 pub(crate) const DEFAULT_RACK: &str = "/default-rack";
 
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum InvalidCluster {
+    /// A name is empty or too long, or [`NodeSpec::check`] refused a node.
+    #[error("{0}")]
+    Entry(String),
+    #[error("there are {0} nodes; expected 1 to {MAX_NODES}")]
+    NodeCount(u64),
+    #[error("the nodes' resources are too large")]
+    TooLarge,
+    #[error("two nodes are named {0:?}")]
+    DuplicateNode(String),
+    #[error("there are more than {MAX_QUEUES} queues")]
+    TooManyQueues,
+    #[error("no queue may be named {ROOT:?}, which is the whole cluster")]
+    QueueNamedRoot,
+    #[error("queue {0:?}: {1}")]
+    Queue(String, InvalidQueue),
+    #[error(
+        "the capacities under {parent:?}{} add up to {sum}, which is over 100",
+        label.as_ref().map(|label| format!(" for label {label:?}")).unwrap_or_default()
+    )]
+    OverCommitted { parent: String, label: Option<String>, sum: f64 },
+    #[error("node_timeout is {0}; expected 1s or more")]
+    NodeTimeout(Duration),
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum InvalidQueue {
+    #[error("its parent, {0:?}, is not a queue")]
+    UnknownParent(String),
+    #[error("its parents form a loop, or go more than {MAX_DEPTH} deep")]
+    TooDeep,
+    #[error("{0}")]
+    LabelName(String),
+    #[error("{key} is {percent}; expected 0 to 100")]
+    Percent { key: String, percent: f64 },
+    #[error("max_capacity is {0}, which is below its capacity")]
+    MaximumBelowCapacity(f64),
+    #[error("user_limit_factor is {0}; expected a number above 0")]
+    UserLimitFactor(f64),
+    #[error("booking_limits.window may be 35 days at most")]
+    BookingWindow,
+    #[error("only a queue without children has an order, user limits or a plan")]
+    LeafSettingsOnParent,
+}
+
 /// One or more equal nodes. They count as capacity without an agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -68,7 +114,7 @@ impl Queue {
         self.parent.as_deref().unwrap_or(ROOT)
     }
 
-    fn check(&self, has_children: bool) -> Result<(), String> {
+    fn check(&self, has_children: bool) -> Result<(), InvalidQueue> {
         let percents = [
             ("capacity", Some(self.capacity)),
             ("max_capacity", self.max_capacity),
@@ -78,25 +124,25 @@ impl Queue {
         ];
         let labels = self.labels.iter().map(|(label, percent)| (label.as_str(), Some(*percent)));
         for (key, percent) in percents.into_iter().chain(labels) {
-            check_name("a label", key)?;
+            check_name("a label", key).map_err(InvalidQueue::LabelName)?;
             if let Some(percent) = percent.filter(|percent| !(0.0..=100.0).contains(percent)) {
-                return Err(format!("{key} is {percent}; expected 0 to 100"));
+                return Err(InvalidQueue::Percent { key: key.into(), percent });
             }
         }
         if let Some(most) = self.max_capacity.filter(|most| *most < self.capacity) {
-            return Err(format!("max_capacity is {most}, which is below its capacity"));
+            return Err(InvalidQueue::MaximumBelowCapacity(most));
         }
         if let Some(factor) = self.user_limit_factor.filter(|f| !(f.is_finite() && *f > 0.0)) {
-            return Err(format!("user_limit_factor is {factor}; expected a number above 0"));
+            return Err(InvalidQueue::UserLimitFactor(factor));
         }
         if self.booking_limits.window.0 > BookingLimits::MAX_WINDOW {
-            return Err("booking_limits.window may be 35 days at most".into());
+            return Err(InvalidQueue::BookingWindow);
         }
         let for_leaves = self.reservable
             || self.order != QueueOrder::default()
             || self.user_limit_factor.or(self.min_user_percent).is_some();
         if has_children && for_leaves {
-            return Err("only a queue without children has an order, user limits or a plan".into());
+            return Err(InvalidQueue::LeafSettingsOnParent);
         }
         Ok(())
     }
@@ -116,6 +162,15 @@ pub(crate) struct Timing {
     pub rack_delay: Delay,
     /// For a heartbeat, before the node is lost.
     pub node_timeout: Duration,
+}
+
+impl Timing {
+    fn check(&self) -> Result<(), InvalidCluster> {
+        match self.node_timeout {
+            timeout if timeout.0 < SECOND => Err(InvalidCluster::NodeTimeout(timeout)),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl Default for Timing {
@@ -141,16 +196,11 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub fn check(&self) -> Result<(), String> {
-        self.check_nodes()?;
-        self.check_queues()?;
-        match self.timing.node_timeout {
-            timeout if timeout.0 < SECOND => {
-                Err(format!("node_timeout is {timeout}; expected 1s or more"))
-            }
-            _ => Ok(()),
-        }
+        let checked = self.check_nodes().and_then(|()| self.check_queues());
+        checked.and_then(|()| self.timing.check()).map_err(|error| error.to_string())
     }
 
+    /// Every declared node, in the order of the config.
     pub fn expand(&self) -> impl Iterator<Item = NodeSpec> {
         self.nodes.iter().flat_map(|group| {
             (1..=group.count.unwrap_or(1)).map(|number| NodeSpec {
@@ -184,44 +234,45 @@ impl Cluster {
         label.filter(named).map_or(Some(queue.capacity), |label| queue.labels.get(label).copied())
     }
 
-    fn check_nodes(&self) -> Result<(), String> {
+    fn check_nodes(&self) -> Result<(), InvalidCluster> {
         let count: u64 = self.nodes.iter().map(|group| u64::from(group.count.unwrap_or(1))).sum();
         if !(1..=MAX_NODES as u64).contains(&count) {
-            return Err(format!("there are {count} nodes; expected 1 to {MAX_NODES}"));
+            return Err(InvalidCluster::NodeCount(count));
         }
-        self.nodes.iter().try_for_each(|group| check_name("a node's name", &group.name))?;
+        for group in &self.nodes {
+            check_name("a node's name", &group.name).map_err(InvalidCluster::Entry)?;
+        }
         let mut names = BTreeSet::new();
         let mut total = Resources::default();
         for node in self.expand() {
-            node.check()?;
-            total =
-                total.checked_add(&node.capacity).ok_or("the nodes' resources are too large")?;
+            node.check().map_err(InvalidCluster::Entry)?;
+            total = total.checked_add(&node.capacity).ok_or(InvalidCluster::TooLarge)?;
             if let Some(name) = names.replace(node.name) {
-                return Err(format!("two nodes are named {name:?}"));
+                return Err(InvalidCluster::DuplicateNode(name));
             }
         }
         Ok(())
     }
 
-    fn check_queues(&self) -> Result<(), String> {
+    fn check_queues(&self) -> Result<(), InvalidCluster> {
         if self.queues.len() > MAX_QUEUES {
-            return Err(format!("there are more than {MAX_QUEUES} queues"));
+            return Err(InvalidCluster::TooManyQueues);
         } else if self.queues.contains_key(ROOT) {
-            return Err(format!("no queue may be named {ROOT:?}, which is the whole cluster"));
+            return Err(InvalidCluster::QueueNamedRoot);
         }
         let mut sums = BTreeMap::<_, f64>::new();
         for (name, queue) in &self.queues {
-            check_name("a queue's name", name)?;
+            check_name("a queue's name", name).map_err(InvalidCluster::Entry)?;
             let parent = queue.parent();
             let mut lineage = std::iter::successors(Some(queue), |q| self.queues.get(q.parent()));
             let checked = if parent != ROOT && !self.queues.contains_key(parent) {
-                Err(format!("its parent, {parent:?}, is not a queue"))
+                Err(InvalidQueue::UnknownParent(parent.into()))
             } else if lineage.nth(MAX_DEPTH).is_some() {
-                Err(format!("its parents form a loop, or go more than {MAX_DEPTH} deep"))
+                Err(InvalidQueue::TooDeep)
             } else {
                 queue.check(self.children(name).next().is_some())
             };
-            checked.map_err(|error| format!("queue {name:?}: {error}"))?;
+            checked.map_err(|error| InvalidCluster::Queue(name.clone(), error))?;
             *sums.entry((parent, None)).or_default() += queue.capacity;
             for (label, percent) in &queue.labels {
                 *sums.entry((parent, Some(label))).or_default() += percent;
@@ -229,10 +280,11 @@ impl Cluster {
         }
         // Three thirds may be written as 33.33, 33.33 and 33.34.
         match sums.into_iter().find(|(_, sum)| *sum > 100.0 + 1e-9) {
-            Some(((parent, label), sum)) => Err(format!(
-                "the capacities under {parent:?}{} add up to {sum}, which is over 100",
-                label.map(|label| format!(" for label {label:?}")).unwrap_or_default()
-            )),
+            Some(((parent, label), sum)) => Err(InvalidCluster::OverCommitted {
+                parent: parent.into(),
+                label: label.cloned(),
+                sum,
+            }),
             None => Ok(()),
         }
     }
