@@ -8,6 +8,7 @@ mod placement;
 mod queues;
 mod random;
 mod recount;
+mod topology;
 mod world;
 
 use std::collections::BTreeSet;

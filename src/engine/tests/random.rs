@@ -6,16 +6,17 @@ use fastrand::Rng;
 use super::world::cluster;
 use super::*;
 use crate::model::Resource;
-use crate::scheduler::{NodeState, NodeView};
+use crate::scheduler::{NodeSpec, NodeState, NodeView};
 
 const GRACE: Millis = 2 * SECOND;
 
-fn config(batch: u32) -> String {
-    let rest = 100 - batch;
+/// Nodes `n-1` to `n-{count}` have `slots` each.
+fn config(batch: u32, count: u32, slots: u32) -> String {
+    let (rest, memory) = (100 - batch, slots * 1024);
     format!(
         "timing = {{ preemption_grace = '2s', starvation_timeout = '3s', node_timeout = '20s' }}
          nodes = [
-            {{ name = 'n', count = 2, rack = '/1', resources = {{ memory_mb = 4096, vcores = 4 }} }},
+            {{ name = 'n', count = {count}, rack = '/1', resources = {{ memory_mb = {memory}, vcores = {slots} }} }},
             {{ name = 'g', rack = '/2', resources = {{ memory_mb = 6144, vcores = 4, gpu = 2 }} }},
             {{ name = 's', label = 'ssd', resources = {{ memory_mb = 4096, vcores = 4 }} }},
          ]
@@ -49,7 +50,7 @@ fn any_request(random: &mut Rng, mixed: bool) -> Request {
 }
 
 /// Any command may be refused.
-fn act(world: &mut World, random: &mut Rng, mixed: bool) {
+fn act(world: &mut World, promises: &mut Promises, random: &mut Rng, mixed: bool) {
     let second = world.engine.now / SECOND;
     let live = world.applications.values().filter(|live| live.finish.is_none());
     let application =
@@ -82,11 +83,25 @@ fn act(world: &mut World, random: &mut Rng, mixed: bool) {
         }
         (14 | 15, _) if mixed => world.heartbeat(&format!("agent-{}", random.u8(..2)), &[]),
         (16, _) if mixed => _ = world.engine.drain(node, random.u8(..3) == 0),
-        (17, _) if mixed => match random.u8(..4) {
-            0 => world.restart(),
-            1 => _ = world.engine.remove_node(node),
-            _ => world.engine.reconfigure(cluster(&config(random.u32(50..=70)))).unwrap(),
+        (17, _) if mixed => match random.u8(..3) {
+            0 => {
+                // Notices are not stored, so they are given again.
+                world.restart();
+                promises.short.clear();
+            }
+            _ => _ = world.engine.remove_node(node),
         },
+        (18, _) => {
+            let (count, slots) =
+                if mixed { (random.u32(1..=3), random.u32(3..=5)) } else { (2, 4) };
+            world.engine.reconfigure(cluster(&config(random.u32(50..=70), count, slots))).unwrap();
+        }
+        (19, _) if mixed => {
+            let (name, rack) = ("agent-1".into(), "/agents".into());
+            let label = (random.u8(..4) == 0).then(|| "ssd".into());
+            let node = NodeSpec { name, rack, label, capacity: slots(random.u64(2..=5)) };
+            world.engine.heartbeat(node, "agent of agent-1".into(), []).unwrap();
+        }
         _ => {}
     }
     world.settle();
@@ -97,12 +112,14 @@ struct Promises {
     /// Since when each booking has been short, with no container started for it.
     short: BTreeMap<BookingId, (Millis, Option<ContainerId>)>,
     noticed_ms: BTreeMap<ContainerId, Millis>,
+    /// The nodes that had room set aside at the last check.
+    holding: Vec<NodeSpec>,
     /// How often a booking was seen to be short, and a container to be preempted.
     seen: [usize; 2],
 }
 
 impl Promises {
-    fn check(&mut self, world: &World, longest_wait: Millis) {
+    fn check(&mut self, world: &World) {
         let now = world.engine.now;
         for (container, at, _) in world.ended.iter().filter(|(.., exit)| *exit == Exit::Preempted) {
             let noticed = self.noticed_ms.get(&container.id);
@@ -113,6 +130,20 @@ impl Promises {
             self.noticed_ms.entry(container.id).or_insert(now);
         }
 
+        // If room goes while it is being made, other victims are owed a grace period of their own.
+        let nodes = &world.engine.scheduler;
+        let still_there = |before: &NodeSpec| {
+            nodes.node(&before.name).is_some_and(|NodeView { spec, state, .. }| {
+                let as_large = before.capacity.fits_in(&spec.capacity);
+                state == NodeState::Active && spec.label == before.label && as_large
+            })
+        };
+        if !self.holding.iter().all(still_there) {
+            self.short.clear();
+        }
+        let holding = nodes.nodes("").filter(|node| node.held != slots(0));
+        self.holding = holding.map(|node| node.spec).collect();
+
         let before = std::mem::take(&mut self.short);
         for id in world.bookings.keys().copied().filter(|id| is_short(world, *id)) {
             let newest = members(world, id).map(|held| held.id).max();
@@ -121,7 +152,7 @@ impl Promises {
                 .filter(|(_, seen)| newest <= *seen)
                 .unwrap_or(&(now, None))
                 .to_owned();
-            assert!(now - since <= longest_wait, "{id:?} has been short since {since}, at {now}");
+            assert!(now - since <= GRACE, "{id:?} has been short since {since}, at {now}");
             self.short.insert(id, (since, newest));
             self.seen[0] += 1;
         }
@@ -167,21 +198,21 @@ fn is_short(world: &World, id: BookingId) -> bool {
 }
 
 /// `SKYLINE_SEEDS` asks for a longer search.
-fn scenarios(mixed: bool, longest_wait: Millis) {
-    let seeds = std::env::var("SKYLINE_SEEDS").map_or(5, |seeds| seeds.parse().unwrap());
+fn scenarios(mixed: bool) {
+    let seeds = std::env::var("SKYLINE_SEEDS").map_or(8, |seeds| seeds.parse().unwrap());
     let mut seen = [0; 2];
     for seed in 0..seeds {
         println!("seed {seed}");
-        let (mut world, mut random) = (World::with(&config(60)), Rng::with_seed(seed));
+        let (mut world, mut random) = (World::with(&config(60, 2, 4)), Rng::with_seed(seed));
         let mut promises = Promises::default();
         // It begins full, so that room has to be taken back.
         world.submit_to("batch", request(16));
         for tick in 1..240 {
             world.until_ms(tick * 250);
             if random.u8(..3) == 0 {
-                act(&mut world, &mut random, mixed);
+                act(&mut world, &mut promises, &mut random, mixed);
             }
-            promises.check(&world, longest_wait);
+            promises.check(&world);
         }
         seen = [0, 1].map(|kind| seen[kind] + promises.seen[kind]);
     }
@@ -190,11 +221,11 @@ fn scenarios(mixed: bool, longest_wait: Millis) {
 
 #[test]
 fn with_one_size_a_booking_is_served_within_the_grace_period() {
-    scenarios(false, GRACE);
+    scenarios(false);
 }
 
-/// A restart, or a node that goes, makes a grace period begin again.
 #[test]
-fn with_every_feature_at_once_the_books_balance_and_bookings_are_served() {
-    scenarios(true, 4 * GRACE);
+fn with_every_feature_at_once_the_accounts_balance_and_a_booking_is_served_within_the_grace_period()
+{
+    scenarios(true);
 }
