@@ -51,8 +51,9 @@ impl<'a> Findings<'a> {
         self.record(FoundJob { run: Some(run), excluded: None, job })
     }
 
-    pub fn record(&mut self, record: FoundJob) -> Result<(), SkippedLine> {
+    pub fn record(&mut self, mut record: FoundJob) -> Result<(), SkippedLine> {
         check_name("job", &record.job.id).map_err(SkippedLine::new)?;
+        record.job.timezone = record.job.timezone.or_else(|| self.settings.timezone.clone());
         self.push(Finding::Whole(Box::new(record)));
         Ok(())
     }
@@ -65,7 +66,8 @@ impl<'a> Findings<'a> {
         self.record(FoundJob { run: None, excluded: None, job })
     }
 
-    pub fn fragment(&mut self, key: &str, fragment: Fragment) {
+    pub fn fragment(&mut self, key: &str, mut fragment: Fragment) {
+        fragment.set_zone(&self.settings.timezone);
         let cluster = self.settings.cluster.clone().filter(|cluster| cluster != "default");
         self.push(Finding::Part { identity: identity(cluster.as_deref(), key), cluster, fragment });
     }

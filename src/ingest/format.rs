@@ -18,6 +18,8 @@ pub(super) struct LogFormat {
     pub recognition: Recognition,
     pub read: ReadLog,
     pub exactness: Exactness,
+    /// Each attempt of a job has a record of its own, whose key is `ID@SUBMISSION`.
+    pub record_per_attempt: bool,
     /// Given a log's file name, the name of a second file that its reader wants.
     pub companion: fn(&str) -> Option<String>,
     /// Given a file name, its place in a log that is split over several files.
@@ -39,6 +41,7 @@ impl LogFormat {
             recognition,
             read,
             exactness,
+            record_per_attempt: false,
             companion: |_| None,
             rolled_part: |_| None,
         }
@@ -61,23 +64,25 @@ pub(super) enum Recognition {
 /// How closely a format's records show what a job was allocated. Where two formats describe one
 /// job, the record with the higher number is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Exactness(pub(super) u8);
+pub(super) struct Exactness(u8);
 
 impl Exactness {
     /// Written or converted by a user, so nothing is known about how it was measured.
-    pub(super) const UNKNOWN: Self = Self(0);
+    pub const UNKNOWN: Self = Self(0);
     /// Totals or rounded figures, from which a shape has to be guessed.
-    pub(super) const SUMMARY: Self = Self(10);
+    pub const SUMMARY: Self = Self(10);
     /// A batch system's record of each job's size, start and end.
-    pub(super) const ACCOUNTING: Self = Self(20);
+    pub const ACCOUNTING: Self = Self(20);
+    /// The same, with times that need no zone.
+    pub const ACCOUNTING_IN_EPOCHS: Self = Self(25);
     /// An application's own log, which misses the time that containers take to start and stop.
-    pub(super) const APPLICATION: Self = Self(30);
+    pub const APPLICATION: Self = Self(30);
     /// A resource manager's record of each container's life, without each one's size.
-    pub(super) const CONTAINER_TIMES: Self = Self(40);
+    pub const CONTAINER_TIMES: Self = Self(40);
     /// A resource manager's record of each container's life and size.
-    pub(super) const CONTAINERS: Self = Self(50);
+    pub const CONTAINERS: Self = Self(50);
     /// The job ran in our own scheduler.
-    pub(super) const OWN_SCHEDULER: Self = Self(u8::MAX);
+    pub const OWN_SCHEDULER: Self = Self(u8::MAX);
 }
 
 /// One file of a log that was rolled over into several.

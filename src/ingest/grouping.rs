@@ -106,10 +106,12 @@ fn pipeline_of(job: &Job, name: &str) -> String {
 fn own_run(job: &Job) -> String {
     let id = match job.source.as_str() {
         // Ids are reused, which the time tells. But a requeued task gets a new time.
-        "sacct" | "swf" => match job.id.split_once(['_', '+']) {
-            Some((array, _)) => array.into(),
-            None => format!("{}@{}", job.id, job.submit_ms / SECOND),
-        },
+        "sacct" | "sacct-json" | "pbs" | "grid-engine" | "swf" => {
+            match job.id.split_once(['_', '+', '[', '.']) {
+                Some((array, _)) => array.into(),
+                None => format!("{}@{}", job.id, job.submit_ms / SECOND),
+            }
+        }
         _ => {
             job.id.strip_prefix("job_").map_or(job.id.clone(), |rest| format!("application_{rest}"))
         }

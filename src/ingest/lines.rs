@@ -1,6 +1,9 @@
 //! Walks a log line by line, copying only the lines that straddle two reads.
 
 use std::io::BufRead;
+use std::ops::Range;
+
+use regex::bytes::Regex;
 
 use super::collector::Findings;
 use super::error::{SkippedLine, UnreadableLog};
@@ -48,6 +51,60 @@ pub(super) fn each(
         stream.consume(length);
     }
     visit(&carried, findings);
+    Ok(())
+}
+
+/// Like [`each`], but only for the lines that `pattern` is found in, and with where it was found.
+///
+/// Many lines are searched at once, as grep does, so the other lines cost next to nothing.
+pub(super) fn each_matching(
+    stream: &mut dyn BufRead,
+    pattern: &Regex,
+    findings: &mut Findings,
+    mut read: impl FnMut(&[u8], Range<usize>, &mut Findings) -> Result<(), SkippedLine>,
+) -> Result<(), UnreadableLog> {
+    let mut search = |lines: &[u8], line_end: u8, findings: &mut Findings| {
+        let count = |bytes: &[u8]| memchr::memchr_iter(line_end, bytes).count() as u64;
+        let (before, mut at) = (findings.line, 0);
+        while let Some(found) = pattern.find_at(lines, at) {
+            let start = memchr::memrchr2(b'\n', b'\r', &lines[at..found.start()]);
+            let start = start.map_or(at, |end| at + end + 1);
+            let rest = memchr::memchr2(b'\n', b'\r', &lines[found.end()..]);
+            at = rest.map_or(lines.len(), |length| found.end() + length);
+            let within = found.start() - start..found.end() - start;
+            if let Err(reason) = read(&lines[start..at], within, findings) {
+                findings.line = before + count(&lines[..start]) + 1;
+                findings.skip(reason);
+            }
+        }
+        findings.line = before + count(lines);
+    };
+    let (mut carried, mut line_end) = (Vec::new(), b'\r');
+    loop {
+        let chunk = match stream.fill_buf() {
+            Ok([]) => break,
+            Ok(chunk) => chunk,
+            Err(error) => return findings.broke_off(error),
+        };
+        // A carriage return ends a line by itself only in a file that has no line feeds.
+        if line_end == b'\r' && memchr::memchr(b'\n', chunk).is_some() {
+            line_end = b'\n';
+        }
+        let mut rest = chunk;
+        if let Some((first, last)) =
+            memchr::memchr(line_end, chunk).zip(memchr::memrchr(line_end, chunk))
+        {
+            carried.extend_from_slice(&chunk[..=first]);
+            search(&carried, line_end, findings);
+            search(&chunk[first + 1..=last], line_end, findings);
+            carried.clear();
+            rest = &chunk[last + 1..];
+        }
+        carried.extend_from_slice(rest);
+        let length = chunk.len();
+        stream.consume(length);
+    }
+    search(&carried, line_end, findings);
     Ok(())
 }
 

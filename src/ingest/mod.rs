@@ -17,9 +17,12 @@ macro_rules! pattern {
     };
 }
 
+mod batch;
 mod cells;
 mod codec;
 mod collector;
+mod details;
+mod diagnostics;
 mod discovery;
 mod error;
 mod finding;
@@ -29,27 +32,32 @@ mod fragment;
 mod grouping;
 pub(crate) mod hadoop_xml;
 mod input;
+mod json_list;
 mod lines;
 mod names;
 mod options;
+mod precedence;
 mod reading;
 mod records;
 mod report;
+mod requeues;
+mod scratch;
 mod settings;
 mod spool;
 mod table;
 
 pub(crate) use codec::concatenate;
 pub(crate) use finding::{Finding, FoundJob};
-pub(crate) use formats::exactness;
 pub(crate) use formats::extract::write as write_extract;
 pub(crate) use fragment::Fragment;
 pub(crate) use grouping::Rules;
 pub(crate) use input::Input;
 pub(crate) use options::ReadOptions;
+pub(crate) use precedence::{OnTie, filled, reconcile};
 pub(crate) use reading::{ReadContext, read};
 pub(crate) use records::UnreadableFragment;
 pub(crate) use report::{LogProblem, LogReport};
+pub(crate) use requeues::{add_attempt, identities_with_same_id};
 pub(crate) use spool::Spool;
 
 #[cfg(test)]

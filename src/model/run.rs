@@ -64,9 +64,26 @@ impl Run {
         Self::would_be_whole(&self.jobs)
     }
 
-    /// A run of these jobs is whole if it succeeded, and was allocated something.
+    /// A run of these jobs is whole if it was allocated something, and every job succeeded but for
+    /// at most a quarter of an array's tasks. Tasks that never started do not count as a few
+    /// failures, since one record may stand for any number of them.
     pub fn would_be_whole(jobs: &[Job]) -> bool {
-        status_of(jobs) == Status::Succeeded && jobs.iter().any(|job| !job.containers.is_empty())
+        // For each array, how many tasks it has and how many of them did not succeed.
+        let mut arrays = HashMap::<_, (usize, usize)>::new();
+        for job in jobs {
+            let failed = job.status() != Status::Succeeded;
+            let ran = job.status() != Status::Incomplete && !job.containers.is_empty();
+            match job.details.get("array") {
+                Some(array) if ran || !failed => {
+                    let (tasks, failures) = arrays.entry(array).or_default();
+                    (*tasks, *failures) = (*tasks + 1, *failures + usize::from(failed));
+                }
+                _ if failed => return false,
+                _ => {}
+            }
+        }
+        arrays.values().all(|(tasks, failures)| 4 * failures <= *tasks)
+            && jobs.iter().any(|job| !job.containers.is_empty())
     }
 
     /// In the order of their first jobs.

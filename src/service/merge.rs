@@ -1,9 +1,10 @@
 //! Decides what a finding does to the history: it adds a job, improves one, or changes nothing.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 
 use super::Result;
-use crate::ingest::{Finding, FoundJob, Fragment, Rules, exactness};
+use crate::ingest::{self, Finding, FoundJob, Fragment, OnTie, Rules};
 use crate::model::{Job, RunId, Source, Status};
 use crate::store::{HistoryEdit, StoredJob};
 
@@ -29,6 +30,7 @@ pub(super) struct Merger<'a, 'tx> {
     target: Option<&'a RunId>,
     /// For each job's row, the greatest effect that this import has had on it.
     pub effects: HashMap<i64, Effect>,
+    warnings: BTreeSet<&'static str>,
 }
 
 impl<'a, 'tx> Merger<'a, 'tx> {
@@ -37,42 +39,128 @@ impl<'a, 'tx> Merger<'a, 'tx> {
         rules: &'a Rules,
         target: Option<&'a RunId>,
     ) -> Self {
-        Self { history, rules, target, effects: HashMap::new() }
+        Self { history, rules, target, effects: HashMap::new(), warnings: BTreeSet::new() }
     }
 
     pub fn merge(&mut self, finding: Finding) -> Result<Merged> {
         match finding {
-            Finding::Whole(record) => self.whole(*record),
+            Finding::Whole(found) => match ingest::identities_with_same_id(&found.job) {
+                Some(same_id) if found.run.is_none() => self.attempt(found.job, same_id),
+                _ => self.whole(*found),
+            },
             Finding::Part { identity, cluster, fragment } => self.part(identity, cluster, fragment),
         }
     }
 
-    fn whole(&mut self, mut record: FoundJob) -> Result<Merged> {
-        record.run = self.target.cloned().or(record.run);
-        let stored = match (&record.job.identity, &record.run) {
+    /// What the user should know about the findings that were merged since the last call.
+    pub fn take_warnings(&mut self) -> impl Iterator<Item = &'static str> + use<> {
+        std::mem::take(&mut self.warnings).into_iter()
+    }
+
+    fn whole(&mut self, mut found: FoundJob) -> Result<Merged> {
+        found.run = self.target.cloned().or(found.run);
+        let stored = match (&found.job.identity, &found.run) {
             (Some(identity), _) => self.history.job_with_identity(identity)?,
-            (None, Some(run)) => self.history.job_in_run(run, &record.job.id)?,
+            (None, Some(run)) => self.history.job_in_run(run, &found.job.id)?,
             (None, None) => None,
         };
-        let Some(stored) = stored else { return self.save(record, None, true) };
+        let Some(stored) = stored else { return self.save(found, None) };
 
-        let repeated = stored.row.is_some_and(|row| self.effects.contains_key(&row));
-        let order = rank(&record.job).cmp(&rank(&stored.job));
-        if order.is_eq() && repeated && record.job.containers != stored.job.containers {
-            let (id, run) = (&record.job.id, &stored.run.run);
-            return Ok(Merged::Skipped(format!(
-                "job {id:?} of run {run:?} comes twice, and differs; the first is kept"
-            )));
+        let outcome = ingest::reconcile(&stored.job, found.job, self.on_tie(&stored));
+        self.warnings.extend(outcome.warning);
+        if outcome.conflict {
+            return Ok(comes_twice(&stored));
         }
-        if let Some(identity) = record
-            .job
-            .identity
-            .as_ref()
-            .filter(|_| order.is_gt() && record.job.status() != Status::Incomplete)
+        let job = outcome.job;
+        // A complete record makes the pieces of the same log unnecessary.
+        if let Some(identity) = &job.identity
+            && outcome.order.is_gt()
+            && job.status() != Status::Incomplete
         {
-            self.history.set_fragment(identity, &record.job.source, None)?;
+            self.history.set_fragment(identity, &job.source, None)?;
         }
-        self.save(record, Some(stored), order.is_gt() || (order.is_eq() && !repeated))
+        self.save(FoundJob { job, ..found }, Some(stored))
+    }
+
+    /// A later import replaces an earlier one, but within one import the first record stands.
+    fn on_tie(&self, stored: &StoredJob) -> OnTie {
+        let repeated = stored.row.is_some_and(|row| self.effects.contains_key(&row));
+        if repeated { OnTie::KeepStored } else { OnTie::TakeNew }
+    }
+
+    /// One attempt of a batch job. It may start a job, extend one, or join two that it lies between.
+    fn attempt(&mut self, job: Job, same_id: Range<String>) -> Result<Merged> {
+        let identity = job.identity.as_deref().unwrap_or_default();
+        let mut neighbours = self.history.jobs_around(identity, &same_id.start..&same_id.end)?;
+        if neighbours.is_empty() {
+            return self.save(self.found(job), None);
+        }
+        let mut known = Vec::new();
+        for stored in &neighbours {
+            known.extend(self.attempts_of(&stored.job)?);
+        }
+        let twin = neighbours.iter().find(|stored| {
+            stored.job.identity == job.identity && stored.job.attempts.earlier.is_empty()
+        });
+        let on_tie = twin.map_or(OnTie::TakeNew, |twin| self.on_tie(twin));
+        let (chains, outcome) = ingest::add_attempt(known, job, on_tie);
+        self.warnings.extend(outcome.warning);
+        if let Some(twin) = twin.filter(|_| outcome.conflict) {
+            return Ok(comes_twice(twin));
+        }
+        let jobs: Vec<_> = match chains.iter().map(|chain| chain.to_job()).collect() {
+            Ok(jobs) => jobs,
+            Err(error) => return Ok(Merged::Skipped(format!("job {}: {error}", outcome.job.id))),
+        };
+
+        let mut merged = Merged::Skipped(format!("job {} has no attempts", outcome.job.id));
+        for (chain, (job, fragment)) in chains.iter().zip(jobs) {
+            let rows: Vec<_> =
+                neighbours.extract_if(.., |stored| chain.has(&stored.job.identity)).collect();
+            let has_new = chain.has(&outcome.job.identity);
+            if has_new || !matches!(&rows[..], [same] if same.job == job) {
+                let saved = self.save_joined(job, fragment, rows)?;
+                merged = if has_new { saved } else { merged };
+            }
+        }
+        Ok(merged)
+    }
+
+    /// The records that a stored job was joined from.
+    fn attempts_of(&self, job: &Job) -> Result<Vec<Job>> {
+        let joined = job.identity.as_ref().filter(|_| !job.attempts.earlier.is_empty());
+        match joined.map(|identity| self.fragment(identity, &job.source)).transpose()?.flatten() {
+            Some(Fragment::Attempts(attempts)) => Ok(attempts.into_values().collect()),
+            _ => Ok(vec![job.clone()]),
+        }
+    }
+
+    /// Stores a job in the first of the `rows` that held its attempts, and removes the others.
+    fn save_joined(
+        &mut self,
+        job: Job,
+        attempts: Option<Fragment>,
+        rows: Vec<StoredJob>,
+    ) -> Result<Merged> {
+        for old in rows.iter().map(|stored| &stored.job) {
+            if let Some(identity) =
+                old.identity.as_ref().filter(|_| !old.attempts.earlier.is_empty())
+            {
+                self.history.set_fragment(identity, &old.source, None)?;
+            }
+        }
+        let mut rows = rows.into_iter();
+        let kept = rows.next();
+        for row in rows.filter_map(|stored| stored.row) {
+            self.history.remove_job(row)?;
+            self.effects.remove(&row);
+        }
+        let identity = job.identity.clone();
+        let merged = self.save(self.found(job), kept)?;
+        if let Some((identity, attempts)) = identity.zip(attempts) {
+            self.history.set_fragment(&identity, &attempts.source(), Some(&attempts.encode()))?;
+        }
+        Ok(merged)
     }
 
     /// A job that was pieced together keeps its pieces, since more of them may come.
@@ -97,10 +185,12 @@ impl<'a, 'tx> Merger<'a, 'tx> {
             Ok(job) => Job { identity: Some(identity.clone()), cluster, ..job },
             Err(error) => return Ok(Merged::Skipped(format!("{identity}: {error}"))),
         };
-        let record = FoundJob { run: self.target.cloned(), excluded: None, job };
-        let wins =
-            extends || stored.as_ref().is_none_or(|stored| rank(&record.job) > rank(&stored.job));
-        let merged = self.save(record, stored, wins)?;
+        let job = match &stored {
+            None => job,
+            Some(stored) if extends => ingest::filled(job, &stored.job),
+            Some(stored) => ingest::reconcile(&stored.job, job, OnTie::KeepStored).job,
+        };
+        let merged = self.save(self.found(job), stored)?;
         let text = (!redundant).then(|| fragment.encode());
         self.history.set_fragment(&identity, &source, text.as_deref())?;
         Ok(merged)
@@ -111,13 +201,13 @@ impl<'a, 'tx> Merger<'a, 'tx> {
         Ok(text.map(|text| Fragment::decode(source, &text)).transpose()?)
     }
 
-    fn save(&mut self, record: FoundJob, stored: Option<StoredJob>, wins: bool) -> Result<Merged> {
-        let FoundJob { run, excluded, job } = record;
-        let job = match &stored {
-            Some(stored) if !wins => filled(stored.job.clone(), &job),
-            Some(stored) if stored.job.identity.is_some() => filled(job, &stored.job),
-            _ => job,
-        };
+    /// A job whose log does not name its run.
+    fn found(&self, job: Job) -> FoundJob {
+        FoundJob { run: self.target.cloned(), excluded: None, job }
+    }
+
+    fn save(&mut self, found: FoundJob, stored: Option<StoredJob>) -> Result<Merged> {
+        let FoundJob { run, excluded, job } = found;
         let given = run.or_else(|| {
             stored.as_ref().filter(|stored| stored.placed).map(|stored| stored.run.clone())
         });
@@ -143,26 +233,9 @@ impl<'a, 'tx> Merger<'a, 'tx> {
     }
 }
 
-/// Of two records of one job, the higher is kept: complete before incomplete, then the more exact
-/// source, then the incomplete one that goes further.
-fn rank(job: &Job) -> impl Ord + use<> {
-    let complete = job.status() != Status::Incomplete;
-    (
-        complete,
-        job.identity.is_some().then(|| exactness(&job.source)),
-        if complete { 0 } else { job.finish_ms },
-    )
-}
-
-/// One record, with what only the other knows.
-fn filled(mut job: Job, other: &Job) -> Job {
-    job.identity = job.identity.or_else(|| other.identity.clone());
-    job.name = job.name.or_else(|| other.name.clone());
-    job.user = job.user.or_else(|| other.user.clone());
-    job.queue = job.queue.or_else(|| other.queue.clone());
-    job.input_bytes = job.input_bytes.or(other.input_bytes);
-    for (key, value) in &other.details {
-        job.details.entry(key.clone()).or_insert_with(|| value.clone());
-    }
-    job
+fn comes_twice(stored: &StoredJob) -> Merged {
+    let (id, run) = (&stored.job.id, &stored.run.run);
+    Merged::Skipped(format!(
+        "job {id:?} of run {run:?} comes twice, and differs; the first is kept"
+    ))
 }

@@ -4,6 +4,7 @@ use csv::StringRecord;
 
 use crate::ingest::collector::Findings;
 use crate::ingest::error::{SkippedLine, UnreadableLog};
+use crate::ingest::scratch::ScratchWriter;
 use crate::ingest::settings::{DateOrder, Decimal, ReaderSettings};
 use crate::model::time::Zone;
 
@@ -26,8 +27,8 @@ pub(in crate::ingest) struct Cells {
     pub(super) date_order: Option<DateOrder>,
     pub(super) order_given: bool,
     pub(super) decimal: Option<Decimal>,
-    /// Rows with an ambiguous cell, and their lines.
-    waiting: Vec<(u64, StringRecord)>,
+    /// Rows with an ambiguous cell, each with its line, and their offsets.
+    waiting: (ScratchWriter, Vec<u64>),
 }
 
 /// Makes jobs from a table's rows.
@@ -51,7 +52,7 @@ impl Cells {
             decimal: settings
                 .decimal
                 .or(matches!(delimiter, b',' | b'|').then_some(Decimal::Point)),
-            waiting: Vec::new(),
+            waiting: (ScratchWriter::new(), Vec::new()),
         }
     }
 
@@ -65,7 +66,10 @@ impl Cells {
         match reader.row(row, self, findings) {
             Ok(()) => {}
             Err(CellError::Bad(reason)) => return Err(reason),
-            Err(CellError::Ambiguous(_)) => self.waiting.push((findings.line, row.clone())),
+            Err(CellError::Ambiguous(_)) => {
+                let (rows, offsets) = &mut self.waiting;
+                offsets.push(rows.push(&(findings.line, row.iter().collect::<Vec<_>>())));
+            }
         }
         Ok(())
     }
@@ -75,9 +79,13 @@ impl Cells {
         reader: &mut impl RowReader,
         findings: &mut Findings,
     ) -> Result<(), UnreadableLog> {
-        for (line, row) in std::mem::take(&mut self.waiting) {
+        let (rows, offsets) =
+            std::mem::replace(&mut self.waiting, (ScratchWriter::new(), Vec::new()));
+        let mut rows = rows.into_reader()?;
+        for offset in offsets {
+            let (line, row): (u64, Vec<String>) = rows.get(offset)?;
             findings.line = line;
-            match reader.row(&row, &mut self, findings) {
+            match reader.row(&row.into(), &mut self, findings) {
                 Ok(()) => {}
                 Err(CellError::Bad(reason)) => findings.skip(reason),
                 Err(CellError::Ambiguous(reason)) => {

@@ -16,8 +16,19 @@ use crate::ingest::collector::Findings;
 use crate::ingest::error::{SkippedLine, UnreadableLog};
 use crate::ingest::format::{Exactness, LogFormat, OpenLog, Recognition};
 use crate::ingest::input::Input;
-use crate::ingest::{hadoop_xml, lines};
-use crate::model::{Job, Millis, Resource, Resources, Span, Status};
+use crate::ingest::{details, diagnostics, hadoop_xml, lines};
+use crate::model::{Attempt, Attempts, Cause, Job, Millis, Resource, Resources, Span, Status};
+
+/// The settings that say how a job was launched.
+const LAUNCH: [&str; 7] = [
+    "mapreduce.map.memory.mb",
+    "mapreduce.map.cpu.vcores",
+    "mapreduce.reduce.memory.mb",
+    "mapreduce.reduce.cpu.vcores",
+    "mapreduce.job.reduces",
+    "yarn.app.mapreduce.am.resource.mb",
+    "yarn.app.mapreduce.am.resource.cpu-vcores",
+];
 
 /// Caps a schema, a conf, and any one allocation that a length in an Avro event can ask for.
 const MAX_BYTES: usize = 32 << 20;
@@ -44,6 +55,9 @@ struct EventFields {
     start_time: Option<Millis>,
     finish_time: Option<Millis>,
     uberized: bool,
+    /// Why a task or the job failed.
+    error: Option<AvroText>,
+    diagnostics: Option<AvroText>,
     total_counters: Option<Counters>,
 }
 
@@ -77,6 +91,10 @@ struct JobHistory {
     ended: bool,
     uberized: bool,
     master_start: Option<Millis>,
+    /// Each attempt of the job starts a master.
+    masters: usize,
+    /// That of the last failure that named one.
+    cause: Option<Cause>,
     /// By id: whether it is a map, its start, and its first end.
     attempts: HashMap<String, (bool, Millis, Option<Millis>)>,
     counters: HashMap<String, f64>,
@@ -181,6 +199,12 @@ impl JobHistory {
                 job.note(key, &text);
             }
         }
+        for AvroText::Bare(message) | AvroText::Wrapped { string: message } in
+            fields.error.into_iter().chain(fields.diagnostics).filter(|_| kind.ends_with("FAILED"))
+        {
+            self.cause = diagnostics::cause(message.as_bytes()).or(self.cause);
+        }
+        self.masters += usize::from(kind == "AM_STARTED");
         self.uberized |= fields.uberized;
         let counters = fields.total_counters.into_iter().flat_map(|counters| counters.groups);
         self.counters.extend(
@@ -258,12 +282,26 @@ impl JobHistory {
             ("execution", "pig.script.id"),
             ("execution", "oozie.job.id"),
             ("signature", "pig.logical.plan.signature"),
+            (details::SCRIPT, "mapred.mapper.class"),
+            (details::SCRIPT, "mapreduce.job.map.class"),
+            (details::DIRECTORY, "mapreduce.job.working.dir"),
         ] {
             self.job.note(key, conf.get(setting).map_or("", String::as_str));
         }
+        if conf.is_empty() {
+            self.job.note(details::LACKS, "its _conf.xml, so some sizes are Hadoop's defaults");
+        }
+        let status = if self.ended { self.job.status() } else { Status::Incomplete };
+        let cause = self.cause.filter(|_| status == Status::Failed);
+        let failed = Attempt { status: Status::Failed, ..Attempt::default() };
+        let kept = |key: &str| Some((key.to_owned(), conf.get(key)?.clone()));
         let job = Job {
+            launch: LAUNCH.into_iter().filter_map(kept).collect(),
             source: FORMAT.source(),
-            attempts: if self.ended { self.job.status() } else { Status::Incomplete }.into(),
+            attempts: Attempts {
+                earlier: vec![failed; self.masters.saturating_sub(1)],
+                last: Attempt { status, cause, ..Attempt::default() },
+            },
             finish_ms: finish.max(self.job.submit_ms),
             input_bytes: ["BYTES_READ", "HDFS_BYTES_READ"]
                 .iter()

@@ -1,6 +1,9 @@
 //! RunVisitor as we print them: one, or a list. A job's `containers` are read.
 //! Skylines and a run's status are derived from the jobs, so where they are given they must agree.
 
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
 use serde::de::{MapAccess, SeqAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer};
 
@@ -9,6 +12,14 @@ use crate::ingest::error::{SkippedLine, UnreadableLog, quoted};
 use crate::ingest::finding::FoundJob;
 use crate::ingest::format::{Exactness, LogFormat, OpenLog, Recognition};
 use crate::model::{Job, Run, RunId, Skyline, Status};
+
+/// Other programs' JSON can begin with the same keys, so this is no signature.
+fn resembles(head: &[u8]) -> bool {
+    static START: LazyLock<Regex> = LazyLock::new(|| {
+        pattern!(r#"(?x-u) \A \s* \[? \s* \{ \s* "(pipeline|run|jobs|status|excluded)" \s* :"#)
+    });
+    START.is_match(head)
+}
 
 #[derive(Deserialize)]
 struct ShownRun {
@@ -59,7 +70,7 @@ impl ShownRun {
 pub(super) const FORMAT: LogFormat = LogFormat::new(
     "json",
     "a JSON list of runs",
-    Recognition::Signature(r#"\A \s* \[? \s* \{ \s* "(pipeline|run|jobs|status|excluded)" \s* :"#),
+    Recognition::Resemblance(|head, _| resembles(head)),
     Exactness::UNKNOWN,
     read,
 );

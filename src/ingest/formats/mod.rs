@@ -2,12 +2,16 @@
 
 mod csv;
 pub(super) mod extract;
+mod grid_engine;
 mod jhist;
 mod json;
 mod native;
+mod pbs;
 mod sacct;
 mod spark;
 mod swf;
+mod unsupported;
+mod yarn_apps;
 mod yarn_rm;
 
 use std::sync::LazyLock;
@@ -24,11 +28,15 @@ pub(super) static ALL: &[LogFormat] = &[
     extract::FORMAT,
     jhist::FORMAT,
     spark::FORMAT,
-    json::FORMAT,
+    sacct::json::FORMAT,
+    yarn_apps::FORMAT,
+    pbs::FORMAT,
+    grid_engine::FORMAT,
     yarn_rm::WRAPPED,
     yarn_rm::STOCK,
     native::FORMAT,
     swf::FORMAT,
+    json::FORMAT,
     csv::FORMAT,
     sacct::FORMAT,
 ];
@@ -38,7 +46,7 @@ pub(super) fn named(name: &str) -> Option<&'static LogFormat> {
 }
 
 /// How exact the records of a source are.
-pub(crate) fn exactness(source: &Source) -> Exactness {
+pub(super) fn exactness(source: &Source) -> Exactness {
     match named(source.as_str()) {
         Some(format) => format.exactness,
         None if *source == Source::SCHEDULER => Exactness::OWN_SCHEDULER,
@@ -53,7 +61,7 @@ pub(super) fn recognise(
 ) -> Result<&'static LogFormat, UnreadableLog> {
     static SIGNATURES: LazyLock<Vec<(&LogFormat, Regex)>> = LazyLock::new(|| {
         let signed = ALL.iter().filter_map(|format| match format.recognition {
-            Recognition::Signature(text) => Some((format, pattern!(&format!("(?mx-u){text}")))),
+            Recognition::Signature(text) => Some((format, pattern!(&format!("(?mRx-u){text}")))),
             Recognition::Resemblance(_) => None,
         });
         signed.collect()
@@ -65,6 +73,9 @@ pub(super) fn recognise(
     }
     if let Some((format, _)) = SIGNATURES.iter().find(|(_, signature)| signature.is_match(head)) {
         return Ok(format);
+    }
+    if let Some(explanation) = unsupported::explain(head) {
+        return Err(UnreadableLog::new(explanation));
     }
     let resembles = |format: &&LogFormat| match format.recognition {
         Recognition::Resemblance(test) => test(head, settings),

@@ -10,7 +10,7 @@
 use crate::ingest::collector::Findings;
 use crate::ingest::error::{SkippedLine, UnreadableLog, quoted};
 use crate::ingest::format::{Exactness, LogFormat, OpenLog, Recognition};
-use crate::ingest::lines;
+use crate::ingest::{details, lines};
 use crate::model::time::{Duration, SECOND};
 use crate::model::{Job, Millis, Resources, RunId, Span};
 
@@ -35,7 +35,7 @@ fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
             })
         };
         let submit_ms = time("submission", submit)?;
-        let job = Job {
+        let mut job = Job {
             id: run.into(),
             source: FORMAT.source(),
             submit_ms,
@@ -54,6 +54,11 @@ fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
                 Duration(interval)
             )),
             _ => {}
+        }
+        // An interval that does not match the series was most likely never configured.
+        let gaps = || samples.windows(2).map(|pair| pair[1].0 - pair[0].0);
+        if gaps().min() > Some(interval) || gaps().max().is_some_and(|gap| gap < interval) {
+            job.note(details::LACKS, "an interval that matches its series");
         }
         let spans = samples.iter().enumerate().map(|(index, &(from, count))| {
             let to = samples.get(index + 1).map_or(Millis::MAX, |next| next.0).min(from + interval);

@@ -92,10 +92,9 @@ fn read(log: OpenLog, wrapped: bool, findings: &mut Findings) -> Result<(), Unre
         open: BTreeMap::new(),
         reversed: BTreeSet::new(),
     };
-    lines::each(log.stream, findings, |line, findings| {
-        let Some(found) = messages.find(line) else { return Ok(()) };
-        let message = str::from_utf8(found.as_bytes()).unwrap_or_default();
-        reader.line(message, &line[..found.start()], &line[found.start()..], findings)
+    lines::each_matching(log.stream, &messages, findings, |line, found, findings| {
+        let message = str::from_utf8(&line[found.clone()]).unwrap_or_default();
+        reader.line(message, &line[..found.start], &line[found.start..], findings)
     })?;
     findings.line = 0;
     for key in reader.open.keys().copied().collect::<Vec<_>>() {
@@ -237,6 +236,13 @@ impl ResourceManagerReader<'_> {
             findings.warn(format!(
                 "the clock changed while {id} ran; import again with --timezone to correct it"
             ));
+        }
+        if application.has_only_a_summary() {
+            findings.warn(
+                "some applications have a summary and no container lines, so they have no skyline \
+                 unless another file has those lines; import the whole log at the INFO level, or \
+                 for flat skylines the JSON of /ws/v1/cluster/apps",
+            );
         }
         if application.lacks_sizes() && !self.wrapped {
             findings.warn(

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::time::{HOUR, MINUTE};
-use crate::model::{Job, JobError, Millis, Resource, Resources, Source, Span, Status};
+use crate::model::time::{HOUR, MINUTE, Zone};
+use crate::model::{
+    Attempt, Attempts, Job, JobError, Millis, Resource, Resources, Source, Span, Status,
+};
 
 /// For a container whose size the log does not give: YARN's default minimum.
 const DEFAULT_SIZE: Resources = Resources::new(1024, 1000);
@@ -47,7 +49,8 @@ pub(crate) struct ApplicationSummary {
     pub memory_seconds: Option<u64>,
 }
 
-/// Times are those of log lines, in an unknown zone, unless they are called epochs.
+/// Times are those of log lines, unless they are called epochs. Without a `zone`, they are what the
+/// local clock showed, read as if it were UTC.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct YarnApplication {
     pub id: String,
@@ -60,6 +63,8 @@ pub(crate) struct YarnApplication {
     pub execution: Option<String>,
     pub submitted: Option<Millis>,
     pub last_seen: Millis,
+    /// The zone that its lines' times were read in, if the user gave one.
+    pub zone: Option<Zone>,
     pub summary: Option<ApplicationSummary>,
     /// The zone's offset as other applications in the same file showed it.
     pub nearby_offset: Option<Millis>,
@@ -74,7 +79,12 @@ pub(in crate::ingest) fn earliest(a: Option<Millis>, b: Option<Millis>) -> Optio
 }
 
 impl YarnApplication {
-    pub fn absorb(&mut self, other: Self) {
+    pub fn absorb(&mut self, mut other: Self) {
+        // Times that were read in different zones cannot be compared. The newer zone wins.
+        if let Some(zone) = other.zone.clone().or_else(|| self.zone.clone()) {
+            self.read_in(&zone);
+            other.read_in(&zone);
+        }
         self.user = self.user.take().or(other.user);
         self.queue = self.queue.take().or(other.queue);
         self.execution = self.execution.take().or(other.execution);
@@ -93,6 +103,23 @@ impl YarnApplication {
             ours.start = earliest(ours.start, theirs.start);
             ours.end = earliest(ours.end, theirs.end);
             ours.size = ours.size.take().or(theirs.size);
+        }
+    }
+
+    /// Changes the times of its lines to what they would have been if read in `zone`.
+    fn read_in(&mut self, zone: &Zone) {
+        let old = self.zone.replace(zone.clone());
+        let offset = self.offsets().into_iter().flatten().next().or(self.nearby_offset);
+        // With no offset to add, the times are instants already.
+        if old.as_ref() == Some(zone) || offset == Some(0) {
+            return;
+        }
+        self.nearby_offset = None;
+        let logged = self.summary.as_mut().map(|summary| &mut summary.logged);
+        let containers = self.containers.values_mut().flat_map(|c| [&mut c.start, &mut c.end]);
+        let times = containers.chain([&mut self.submitted]).flatten();
+        for time in times.chain(logged).chain([&mut self.last_seen]) {
+            *time = zone.instant(old.as_ref().map_or(*time, |old| old.wall(*time)), 0);
         }
     }
 
@@ -122,6 +149,12 @@ impl YarnApplication {
         self.containers
             .iter()
             .filter_map(|(key, container)| Some((*key, container.start?, container)))
+    }
+
+    /// Whether its summary says that it held containers, and no line names one.
+    pub fn has_only_a_summary(&self) -> bool {
+        self.containers.is_empty()
+            && self.summary.as_ref().is_some_and(|summary| summary.memory_seconds != Some(0))
     }
 
     pub fn lacks_sizes(&self) -> bool {
@@ -170,13 +203,21 @@ impl YarnApplication {
             .summary
             .as_ref()
             .filter(|_| self.has_beginning() && !self.is_missing_lines(&spans));
+        // YARN starts another attempt only when one has failed.
+        let failed = Attempt { status: Status::Failed, ..Attempt::default() };
+        let status = summary.map_or(Status::Incomplete, |summary| summary.status);
+        let attempts = Attempts {
+            earlier: vec![failed; attempt_starts.len().saturating_sub(1)],
+            last: Attempt { status, ..Attempt::default() },
+        };
         let job = Job {
             id: self.id.clone(),
             name: self.summary.as_ref().and_then(|summary| summary.name.clone()),
             user: self.user.clone(),
             queue: self.queue.clone(),
             source: self.source.clone(),
-            attempts: summary.map_or(Status::Incomplete, |summary| summary.status).into(),
+            attempts,
+            timezone: self.zone.clone(),
             submit_ms: epochs
                 .and_then(|summary| summary.submit_epoch)
                 .unwrap_or(first_line + offset),

@@ -9,6 +9,7 @@ use crate::ingest::fragment::yarn::{
     ApplicationSummary, LoggedContainer, YarnApplication, YarnContainerKey,
 };
 use crate::model::Resources;
+use crate::model::time::Zone;
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::ingest) struct YarnRecord {
@@ -19,6 +20,8 @@ pub(in crate::ingest) struct YarnRecord {
     execution: Option<String>,
     submitted: Option<i64>,
     last_seen: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    zone: Option<Zone>,
     summary: Option<YarnSummaryRecord>,
     nearby_offset: Option<i64>,
     default_size: Option<Resources>,
@@ -56,6 +59,7 @@ impl From<YarnApplication> for YarnRecord {
             execution: application.execution,
             submitted: application.submitted,
             last_seen: application.last_seen,
+            zone: application.zone,
             summary: application.summary.map(|summary| YarnSummaryRecord {
                 logged: summary.logged,
                 name: summary.name,
@@ -85,6 +89,7 @@ impl From<YarnRecord> for YarnApplication {
             execution: record.execution,
             submitted: record.submitted,
             last_seen: record.last_seen,
+            zone: record.zone,
             summary: record.summary.map(|summary| ApplicationSummary {
                 logged: summary.logged,
                 name: summary.name,

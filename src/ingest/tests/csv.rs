@@ -1,6 +1,5 @@
 use super::*;
 use crate::ingest::settings::DateOrder;
-use crate::model::Status;
 use crate::testing::at;
 
 const HEADER: &str = "pipeline,run,start,end,memory_mb,vcores";
@@ -137,5 +136,48 @@ fn a_doubtful_reading_is_never_silent() {
     ] {
         let ReadOutcome { skipped, warnings, refused, .. } = read_one(&file);
         assert!([skipped, warnings, refused].concat().concat().contains(sign), "{file}");
+    }
+}
+
+#[test]
+fn rows_that_no_longer_fit_in_memory_still_find_their_jobs() {
+    let stage = |from: u32| {
+        (0..12_000).map(move |run| format!("p,{run},{from},{},1024,1\n", from + 1 + run % 7))
+    };
+    let rows: String = stage(100).chain(stage(200)).collect();
+    let jobs = read_one(format!("{HEADER}\n{rows}")).clean();
+    assert_eq!(jobs.len(), 12_000);
+    for (run, job) in jobs.iter().enumerate() {
+        assert_eq!((&job.id, mb_seconds(job)), (&run.to_string(), 2048 * (1 + run as u128 % 7)));
+    }
+}
+
+#[test]
+fn a_cause_is_kept_unless_the_job_succeeded() {
+    let ending = |cells| {
+        endings(&read_one(format!("{HEADER},status,cause\np,1,0,9,1,1,{cells}")).clean()[0])[0]
+    };
+    assert_eq!(ending(",out_of_memory"), (Status::Failed, Some(Cause::OutOfMemory)));
+    assert_eq!(ending("failed,timeout"), (Status::Failed, Some(Cause::Timeout)));
+    assert_eq!(ending("timeout,"), (Status::Killed, Some(Cause::Timeout)));
+    assert_eq!(ending("succeeded,timeout"), (Status::Succeeded, None));
+}
+
+#[test]
+fn files_that_are_not_read_are_named_with_what_to_do() {
+    for (file, name, advice) in [
+        ("JobId=7 JobName=fit\n   UserId=ada(1000)", "scontrol", "sacct"),
+        ("  JOBID PARTITION  NAME  USER ST  TIME\n  7 cpu fit ada R 0:05", "squeue", "sacct"),
+        (r#"{"jobs": [{"job_state": ["RUNNING"], "submit_time": 1}]}"#, "squeue", "sacct"),
+        ("Job Id: 7.head\n    Job_Name = fit", "qstat", "server_priv/accounting"),
+        ("==============================\nqname        all.q", "qacct", "common/accounting"),
+        ("\"JOB_FINISH\" \"10.1\" 1772416800 7", "LSF", "CSV"),
+        ("Owner = \"ada\"\nClusterId = 7", "HTCondor", "CSV"),
+        ("26/03/02 02:00:00 INFO SparkContext: Running Spark version 3.5.1", "driver", "eventLog"),
+        ("<?xml version=\"1.0\"?><apps><app>", "XML", "application/json"),
+        ("<?xml version=\"1.0\"?>\n<configuration>", "Hadoop configuration", ".jhist"),
+    ] {
+        let refused = read_one(file).refused.concat();
+        assert!(refused.contains(name) && refused.contains(advice), "{file}: {refused}");
     }
 }

@@ -15,6 +15,11 @@ const LOGS: &[&str] = &[
     "logs/binary.jhist",
     "logs/sacct.txt",
     "logs/workload.swf",
+    "batch/sacct.txt",
+    "batch/sacct.json",
+    "batch/pbs",
+    "batch/grid-engine",
+    "batch/yarn-apps.json",
     "spark/events",
     "spark/events.lz4",
     "spark/events.snappy",
@@ -87,7 +92,7 @@ fn apply(log: &mut Vec<u8>, harm: &Harm) {
 }
 
 proptest! {
-    #![proptest_config(seeded(2500))]
+    #![proptest_config(seeded(3500))]
 
     #[test]
     fn a_damaged_log_gives_sound_jobs_or_a_cause(path in select(LOGS), harms in harms()) {
@@ -95,6 +100,13 @@ proptest! {
         harms.iter().for_each(|harm| apply(&mut log, harm));
         let outcome = read_one(&log);
         prop_assert!(outcome.refused.iter().all(|cause| !cause.is_empty()));
+        let attempts = outcome.jobs.iter().filter(|job| identities_with_same_id(job).is_some());
+        let mut known = Vec::new();
+        for attempt in attempts {
+            let (chains, _) = add_attempt(known.clone(), attempt.clone(), OnTie::TakeNew);
+            prop_assert!(chains.iter().flat_map(|chain| chain.to_job()).count() <= known.len() + 1);
+            known.push(attempt.clone());
+        }
         for job in outcome.jobs {
             prop_assert_eq!(job.clone().holding(job.spans()), Ok(job.clone()));
             let run = Rules::default().place(&job);

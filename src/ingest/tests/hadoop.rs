@@ -1,5 +1,4 @@
 use super::*;
-use crate::model::Status;
 use crate::testing::{at, shape};
 
 const JHIST: &str = "job_1772400000000_0001.jhist";
@@ -136,4 +135,60 @@ fn without_assignment_lines_sizes_come_from_the_audit_log() {
     assert!(
         read_one(log.replace("Assigned container", "")).warnings[0].contains("count as 1024 MB")
     );
+}
+
+#[test]
+fn a_log_of_summaries_alone_says_that_it_has_no_containers() {
+    let log = text("logs/resourcemanager.log");
+    let outcome = read_one(log.lines().find(|line| line.contains("appId=")).unwrap());
+    assert!(outcome.warnings[0].contains("no container lines"), "{outcome:?}");
+    assert_eq!((outcome.jobs[0].status(), read_one(log).warnings), (Status::Incomplete, vec![]));
+}
+
+#[test]
+fn each_master_is_an_attempt() {
+    let log = text("logs/resourcemanager.log").replace("_01_000003", "_02_000001");
+    let attempts = [(Status::Failed, None), (Status::Succeeded, None)];
+    assert_eq!(endings(&read_one(log).clean()[0]), attempts);
+
+    let master = r#"{"type":"AM_STARTED","event":{"AMStarted":{"startTime":1772416810000}}}"#;
+    let log = text(&format!("logs/{JHIST}")) + master;
+    assert_eq!(endings(&read_one(log).clean()[0]), attempts);
+}
+
+#[test]
+fn a_failed_history_takes_its_cause_from_its_diagnostics() {
+    let log = text(&format!("logs/{JHIST}"))
+        + r#"{"type":"JOB_FAILED","event":{"E":{"diagnostics":{"string":"Error: Java heap space"}}}}"#;
+    assert_eq!(endings(&read_one(log).clean()[0]), [(Status::Failed, Some(Cause::OutOfMemory))]);
+}
+
+#[test]
+fn a_bad_line_far_into_a_log_has_its_number() {
+    let bad = "2026-03-02 11:00:00,000 INFO Assigned container container_x";
+    let log = text("logs/resourcemanager.log") + &"filler\n".repeat(100_000) + bad;
+    let expected = format!("{}: the container's id cannot be read", log.lines().count());
+    for line_end in ["\n", "\r\n", "\r"] {
+        let outcome = read_one(log.replace('\n', line_end));
+        assert_eq!((outcome.jobs.len(), outcome.skipped.concat()), (1, expected.clone()));
+    }
+}
+
+#[test]
+fn the_list_of_applications_gives_flat_skylines_of_the_right_area() {
+    let outcome = read_one(fixture("batch/yarn-apps.json"));
+    assert!(outcome.warnings[0].contains("flat"));
+    let jobs = outcome.clean();
+    assert_eq!(
+        (sizes(&jobs[0]), mb_seconds(&jobs[0])),
+        (vec!["4 x 2 GiB, 1 vcore".into()], 4_915_200)
+    );
+    assert_eq!(jobs[0].start_ms - jobs[0].submit_ms, 5000);
+    assert_eq!(endings(&jobs[1]), [(Status::Failed, Some(Cause::OutOfMemory))]);
+    assert_eq!((jobs[2].status(), mb_seconds(&jobs[2])), (Status::Incomplete, 61_440));
+
+    let exact = read_one(fixture("logs/resourcemanager.log")).clean().remove(0);
+    assert_eq!(exact.identity, jobs[0].identity);
+    assert_eq!(reconcile(&exact, jobs[0].clone(), OnTie::TakeNew).job, exact);
+    assert!(read_one(r#"{"apps":null}"#).refused[0].contains("no jobs"));
 }

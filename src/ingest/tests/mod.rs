@@ -1,16 +1,21 @@
 //! Reads real files through the whole of `ingest`.
 
+mod batch;
 mod csv;
 mod damage;
 mod hadoop;
+mod reimports;
+mod requeues;
+mod sacct_text;
 mod slurm;
 mod spark;
+mod spark_clusters;
 
 use std::io::Write;
 
 use super::*;
 use crate::model::time::SECOND;
-use crate::model::{Job, Resource};
+use crate::model::{Cause, Job, Resource, Status};
 
 fn fixture(path: &str) -> Vec<u8> {
     std::fs::read(format!("{}/fixtures/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
@@ -83,6 +88,38 @@ fn read_files(files: &[(&str, &[u8])], options: &ReadOptions) -> ReadOutcome {
 
 fn read_one(bytes: impl AsRef<[u8]>) -> ReadOutcome {
     read_files(&[("log", bytes.as_ref())], &ReadOptions::default())
+}
+
+fn in_zone(zone: &str) -> ReadOptions {
+    ReadOptions { timezone: zone.parse().ok(), ..ReadOptions::default() }
+}
+
+/// The jobs that some records of attempts form, in the order of their identities.
+fn joined(records: impl IntoIterator<Item = Job>) -> Vec<Job> {
+    let mut by_id = std::collections::BTreeMap::<String, Vec<Job>>::new();
+    for record in records {
+        let jobs = by_id.entry(identities_with_same_id(&record).unwrap().start).or_default();
+        let (chains, _) = add_attempt(std::mem::take(jobs), record, OnTie::TakeNew);
+        for chain in chains {
+            match chain.to_job().unwrap() {
+                (_, Some(Fragment::Attempts(attempts))) => jobs.extend(attempts.into_values()),
+                (only, _) => jobs.push(only),
+            }
+        }
+    }
+    let chains = by_id.into_values().flat_map(|mut known| {
+        let last = known.pop().unwrap();
+        add_attempt(known, last, OnTie::TakeNew).0
+    });
+    chains.map(|chain| chain.to_job().unwrap().0).collect()
+}
+
+fn endings(job: &Job) -> Vec<(Status, Option<Cause>)> {
+    job.attempts.iter().map(|attempt| (attempt.status, attempt.cause)).collect()
+}
+
+fn launch(job: &Job) -> Vec<String> {
+    job.launch.iter().map(|(name, value)| format!("{name}={value}")).collect()
 }
 
 fn mb_seconds(job: &Job) -> u128 {

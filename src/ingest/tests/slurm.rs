@@ -1,5 +1,4 @@
 use super::*;
-use crate::model::Status;
 
 fn with_columns(log: &str, columns: &str) -> ReadOutcome {
     read_files(

@@ -1,13 +1,12 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::Status;
 
-fn lines(events: &[Value]) -> String {
+pub(super) fn lines(events: &[Value]) -> String {
     events.iter().map(|event| format!("{event}\n")).collect()
 }
 
-fn start(settings: &Value, attempt: Option<&str>, second: i64) -> [Value; 2] {
+pub(super) fn start(settings: &Value, attempt: Option<&str>, second: i64) -> [Value; 2] {
     [
         json!({"Event": "SparkListenerEnvironmentUpdate", "Spark Properties": settings}),
         json!({"Event": "SparkListenerApplicationStart", "App ID": "application_1_0001", "App Name": "etl",
@@ -15,7 +14,7 @@ fn start(settings: &Value, attempt: Option<&str>, second: i64) -> [Value; 2] {
     ]
 }
 
-fn added(id: &str, second: i64, info: Value) -> Value {
+pub(super) fn added(id: &str, second: i64, info: Value) -> Value {
     json!({
         "Event": "SparkListenerExecutorAdded",
         "Executor ID": id,
@@ -24,7 +23,7 @@ fn added(id: &str, second: i64, info: Value) -> Value {
     })
 }
 
-fn end(second: i64, exit_code: i64) -> Value {
+pub(super) fn end(second: i64, exit_code: i64) -> Value {
     json!({
         "Event": "SparkListenerApplicationEnd",
         "Timestamp": second * 1000,
@@ -124,6 +123,7 @@ fn attempts_sum_into_one_job_with_the_last_status() {
         (jobs.len(), jobs[0].status(), jobs[0].submit_ms, mb_seconds(&jobs[0])),
         (1, Status::Succeeded, 0, 896 * 20)
     );
+    assert_eq!(endings(&jobs[0]), [(Status::Failed, None), (Status::Succeeded, None)]);
 }
 
 #[test]

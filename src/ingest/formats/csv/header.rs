@@ -5,8 +5,18 @@ use crate::ingest::error::{UnreadableLog, quoted};
 use crate::ingest::table::{DELIMITERS, first_lines, split};
 
 pub(super) const REQUIRED: [&str; 6] = ["pipeline", "run", "start", "end", "memory_mb", "vcores"];
-const OPTIONAL: [&str; 9] =
-    ["job", "submit", "containers", "status", "gang", "input_bytes", "name", "user", "queue"];
+const OPTIONAL: [&str; 10] = [
+    "job",
+    "submit",
+    "containers",
+    "status",
+    "cause",
+    "gang",
+    "input_bytes",
+    "name",
+    "user",
+    "queue",
+];
 
 #[derive(Debug)]
 pub(super) struct CsvHeader {

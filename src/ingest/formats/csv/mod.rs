@@ -3,21 +3,22 @@
 //! JobRows with the same pipeline, run and job form one job, wherever in the file they are.
 
 mod header;
+mod jobs;
 mod position;
 
-use std::collections::HashMap;
 use std::io::{self, Read};
 
 use csv::{ByteRecord, StringRecord};
 
 use self::header::CsvHeader;
+use self::jobs::{CsvJobs, CsvRow};
 use self::position::LineCounter;
 use crate::ingest::cells::{CellError, Cells, MB, RowReader};
 use crate::ingest::collector::Findings;
 use crate::ingest::error::{SkippedLine, UnreadableLog, quoted};
 use crate::ingest::format::{Exactness, LogFormat, OpenLog, Recognition};
 use crate::model::time::DAY;
-use crate::model::{Job, Millis, Resource, Resources, RunId, Span, Status};
+use crate::model::{Cause, Millis, Resource, Resources, RunId, Status};
 
 const MAX_CONTAINERS: f64 = 1e7;
 
@@ -45,71 +46,14 @@ fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
     }
     cells.finish(&mut table, findings)?;
 
-    let mut jobs: Vec<_> = table.jobs.into_iter().collect();
-    jobs.sort_unstable_by_key(|(_, rows)| rows.line);
-    for ((run, id), JobRows { line, facts, spans }) in jobs {
-        findings.line = line;
-        let job = facts.into_job(id).holding(spans).map_err(SkippedLine::new);
-        if let Err(reason) = job.and_then(|job| findings.job_in_run(run, job)) {
-            findings.skip(reason);
-        }
-    }
-    Ok(())
-}
-
-/// What a row says of its job, besides containers.
-struct JobFacts {
-    submit_ms: Millis,
-    finish_ms: Millis,
-    status: Status,
-    gang: bool,
-    input_bytes: Option<f64>,
-    /// Name, user and queue, which few files have.
-    labels: Option<Box<[Option<String>; 3]>>,
-}
-
-impl JobFacts {
-    fn absorb(&mut self, other: Self) {
-        self.submit_ms = self.submit_ms.min(other.submit_ms);
-        self.finish_ms = self.finish_ms.max(other.finish_ms);
-        self.status = self.status.worse(other.status);
-        self.gang |= other.gang;
-        self.input_bytes = self.input_bytes.into_iter().chain(other.input_bytes).reduce(f64::max);
-        self.labels = self.labels.take().or(other.labels);
-    }
-
-    fn into_job(self, id: String) -> Job {
-        let Self { submit_ms, finish_ms, status, gang, input_bytes, labels } = self;
-        let [name, user, queue] = *labels.unwrap_or_default();
-        let source = FORMAT.source();
-        Job {
-            id,
-            name,
-            user,
-            queue,
-            source,
-            attempts: status.into(),
-            submit_ms,
-            finish_ms,
-            gang,
-            input_bytes,
-            ..Job::default()
-        }
-    }
-}
-
-struct JobRows {
-    /// The first of them.
-    line: u64,
-    facts: JobFacts,
-    spans: Vec<Span>,
+    Ok(table.jobs.report(&FORMAT.source(), findings)?)
 }
 
 struct CsvReader {
     header: CsvHeader,
     /// Further columns, and whether each holds a resource. Its first value decides.
     others: Vec<(usize, Resource, Option<bool>)>,
-    jobs: HashMap<(RunId, String), JobRows>,
+    jobs: CsvJobs,
 }
 
 impl CsvReader {
@@ -117,7 +61,7 @@ impl CsvReader {
         let other =
             |(column, name)| (column, Resource::from_key(name), (name == "gpu").then_some(true));
         let others = header.others().take(Resources::MAX_KINDS - 2).map(other).collect();
-        Self { header, others, jobs: HashMap::new() }
+        Self { header, others, jobs: CsvJobs::new() }
     }
 
     /// Reads to the end. A quote that is never closed swallows the rest of the file into one cell;
@@ -290,28 +234,20 @@ impl RowReader for CsvReader {
             )
             .into());
         }
-        let labels = ["name", "user", "queue"].map(|name| cell(name).map(String::from));
-        let facts = JobFacts {
-            submit_ms: submit.unwrap_or(start),
-            finish_ms: end,
-            status: cell("status").map_or(Ok(Status::Succeeded), status)?,
+        let job = Some(name("job")).filter(|job| !job.is_empty()).unwrap_or(&run.run).to_owned();
+        let row = CsvRow {
+            line: findings.line,
+            job: [run.pipeline, run.run, job],
+            times: [submit.unwrap_or(start), start, end],
+            containers: (count as u64, size),
+            ending: ending(cell("status"), cell("cause"), findings)?,
             gang: cell("gang").map_or(Ok(false), flag)?,
             input_bytes: cell("input_bytes")
                 .map(|bytes| cells.bytes("input_bytes", bytes, 1.0))
                 .transpose()?,
-            labels: labels.iter().any(Option::is_some).then(|| Box::new(labels)),
+            labels: ["name", "user", "queue"].map(|name| cell(name).map(String::from)),
         };
-        let span = Span { when: start..end, size, count: count as u64 };
-        let job = Some(name("job")).filter(|job| !job.is_empty()).unwrap_or(&run.run).to_owned();
-        match self.jobs.entry((run, job)) {
-            std::collections::hash_map::Entry::Occupied(mut rows) => {
-                rows.get_mut().facts.absorb(facts);
-                rows.get_mut().spans.push(span);
-            }
-            vacant => {
-                _ = vacant.or_insert(JobRows { line: findings.line, facts, spans: vec![span] })
-            }
-        }
+        self.jobs.add(&row);
         Ok(())
     }
 }
@@ -334,6 +270,29 @@ fn filled(cell: &str) -> Option<&str> {
     let cell = cell.trim();
     let blanks = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\N"];
     (!blanks.iter().any(|blank| cell.eq_ignore_ascii_case(blank))).then_some(cell)
+}
+
+/// A row with a cause and no status did not succeed.
+fn ending(
+    status_cell: Option<&str>,
+    cause_cell: Option<&str>,
+    findings: &mut Findings,
+) -> Result<(Status, Option<Cause>), SkippedLine> {
+    let word = cause_cell.or(status_cell).unwrap_or_default().to_lowercase();
+    let (implied, cause) = match word.replace([' ', '-'], "_").as_str() {
+        "out_of_memory" | "oom" => (Status::Failed, Some(Cause::OutOfMemory)),
+        "node_failure" => (Status::Failed, Some(Cause::NodeFailure)),
+        "timeout" => (Status::Killed, Some(Cause::Timeout)),
+        "preempted" => (Status::Killed, Some(Cause::Preempted)),
+        _ => (Status::Succeeded, None),
+    };
+    if cause_cell.is_some() && cause.is_none() {
+        findings.warn(
+            "causes other than out_of_memory, timeout, preempted and node_failure are ignored",
+        );
+    }
+    let status = status_cell.map_or(Ok(implied), status)?;
+    Ok((status, cause.filter(|_| status != Status::Succeeded)))
 }
 
 fn status(cell: &str) -> Result<Status, SkippedLine> {

@@ -3,6 +3,8 @@
 //! Nearly all of a log is task events, which say nothing about containers. A line is parsed only
 //! when its event's name is one of the few that matter.
 
+mod ending;
+mod properties;
 mod sizes;
 
 use std::collections::{BTreeMap, HashMap};
@@ -12,13 +14,16 @@ use memchr::memmem::{self, Finder};
 use regex::Regex;
 use serde::Deserialize;
 
-use self::sizes::{ExecutorInfo, ResourceProfile, SparkProperties};
+use self::ending::EndingSigns;
+use self::properties::SparkProperties;
+use self::sizes::{ExecutorInfo, ResourceProfile};
 use crate::ingest::collector::Findings;
 use crate::ingest::error::{SkippedLine, UnreadableLog};
 use crate::ingest::format::{Exactness, LogFormat, OpenLog, Recognition, RolledPart};
 use crate::ingest::fragment::Fragment;
-use crate::ingest::lines;
-use crate::model::{Job, Millis, Span, Status, check_name};
+use crate::ingest::input::Input;
+use crate::ingest::{details, lines};
+use crate::model::{Job, Millis, Span, check_name};
 
 /// The fields that we use, from all kinds of event.
 #[derive(Deserialize)]
@@ -35,8 +40,6 @@ struct SparkEvent {
     user: Option<String>,
     #[serde(rename = "ExitCode")]
     exit_code: Option<i64>,
-    #[serde(rename = "Spark Properties")]
-    settings: Option<SparkProperties>,
     #[serde(rename = "Executor ID")]
     executor: Option<String>,
     #[serde(rename = "Executor Info")]
@@ -49,6 +52,12 @@ struct SparkEvent {
     profile: Option<ResourceProfile>,
 }
 
+#[derive(Deserialize)]
+struct QueryEnd {
+    #[serde(rename = "errorMessage")]
+    error: String,
+}
+
 struct Executor {
     info: ExecutorInfo,
     added: Option<Millis>,
@@ -58,9 +67,9 @@ struct Executor {
 #[derive(Default)]
 struct SparkAttempt {
     start: Option<SparkEvent>,
-    end: Option<(Millis, Option<i64>)>,
+    end: Option<Millis>,
     last_seen: Millis,
-    last_job_failed: bool,
+    signs: EndingSigns,
     input_bytes: f64,
     settings: SparkProperties,
     profiles: HashMap<i64, ResourceProfile>,
@@ -100,12 +109,19 @@ fn rolled_part(name: &str) -> Option<RolledPart> {
 
 fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
     let (mut attempt, mut mixed) = (SparkAttempt::default(), false);
-    let (event, task_end) = (Finder::new("\"Event\""), Finder::new("\"Finish Time\""));
+    let [event, task_end, job_end, error] =
+        ["\"Event\"", "\"Finish Time\"", "\"Completion Time\"", "\"errorMessage\""]
+            .map(Finder::new);
+    let lacks = what_is_missing(log.parts);
+    if let Some(lacks) = lacks {
+        findings.warn(format!("it lacks {lacks}, so its skyline may be too low"));
+    }
     lines::each(log.stream, findings, |line, findings| {
         const DAMAGED: &str = "the event is cut off or damaged";
-        let kind = value_after(line, &event)
-            .filter(|_| line.trim_ascii_end().ends_with(b"}"))
-            .ok_or(DAMAGED)?;
+        let kind = value_after(line, &event).filter(|_| line.trim_ascii_end().ends_with(b"}"));
+        attempt.signs.is_cut_off = kind.is_none();
+        let kind = kind.ok_or(DAMAGED)?;
+        let kind = kind.strip_prefix("org.apache.spark.sql.execution.ui.").unwrap_or(kind);
         let Some(kind) = kind.strip_prefix("SparkListener") else { return Ok(()) };
         let number =
             |finder: &Finder| value_after(line, finder).and_then(|digits| digits.parse().ok());
@@ -113,17 +129,26 @@ fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
         match kind {
             // Logs that were concatenated.
             "LogStart" if attempt.start.is_some() => {
-                std::mem::take(&mut attempt).hand_over(findings)?
+                std::mem::take(&mut attempt).report(lacks, findings)?
             }
             "TaskEnd" => seen = number(&task_end),
             "StageCompleted" => attempt.input_bytes += input_bytes(line).unwrap_or(0.0),
+            "JobStart" => attempt.signs.on_job_start(),
             "JobEnd" => {
-                seen = number(&Finder::new("\"Completion Time\""));
-                attempt.last_job_failed = memmem::find(line, b"\"JobFailed\"").is_some();
+                seen = number(&job_end);
+                attempt.signs.on_job_end(line);
+            }
+            "SQLExecutionEnd" => {
+                let ended = error.find(line).and_then(|_| serde_json::from_slice(line).ok());
+                if ended.is_some_and(|QueryEnd { error }| !error.is_empty()) {
+                    attempt.signs.on_failure(line);
+                }
+            }
+            "EnvironmentUpdate" => {
+                attempt.settings = serde_json::from_slice(line).map_err(|_| DAMAGED)?;
             }
             "ApplicationStart"
             | "ApplicationEnd"
-            | "EnvironmentUpdate"
             | "ResourceProfileAdded"
             | "ExecutorAdded"
             | "ExecutorRemoved"
@@ -136,6 +161,9 @@ fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
                     |start: &SparkEvent| (&start.id, &start.attempt) != (&event.id, &event.attempt);
                 mixed |=
                     kind == "ApplicationStart" && attempt.start.as_ref().is_some_and(is_another);
+                if kind == "ExecutorRemoved" {
+                    attempt.signs.on_executor_removed(line);
+                }
                 attempt.note(kind, event);
             }
             _ => {}
@@ -149,7 +177,18 @@ fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
             "it mixes the events of two applications; import each one's files apart",
         ));
     }
-    attempt.hand_over(findings).map_err(UnreadableLog::new)
+    attempt.report(lacks, findings).map_err(UnreadableLog::new)
+}
+
+/// What the names of a rolled log's files show to be missing from it.
+fn what_is_missing(parts: &[Input]) -> Option<&'static str> {
+    let numbers = parts.iter().filter_map(|part| rolled_part(&part.name));
+    let numbers: Vec<_> = numbers.map(|part| part.position.0).collect();
+    if parts.iter().any(|part| part.name.trim_end_matches(".gz").ends_with(".compact")) {
+        Some("the executors that had ended when Spark compacted it")
+    } else {
+        numbers.windows(2).any(|pair| pair[1] - pair[0] > 1).then_some("some of its numbered files")
+    }
 }
 
 /// The plain string or number that follows a key.
@@ -172,8 +211,10 @@ impl SparkAttempt {
         };
         match (kind, id) {
             ("ApplicationStart", _) => self.start = self.start.take().or(Some(event)),
-            ("ApplicationEnd", _) => self.end = event.time.map(|time| (time, event.exit_code)),
-            ("EnvironmentUpdate", _) => self.settings = event.settings.unwrap_or_default(),
+            ("ApplicationEnd", _) => {
+                self.end = event.time;
+                self.signs.end = event.time.map(|_| event.exit_code);
+            }
             ("ResourceProfileAdded", _) => {
                 self.profiles.extend(event.profile_id.zip(event.profile))
             }
@@ -190,9 +231,10 @@ impl SparkAttempt {
         }
     }
 
-    fn hand_over(mut self, findings: &mut Findings) -> Result<(), SkippedLine> {
+    fn report(mut self, lacks: Option<&str>, findings: &mut Findings) -> Result<(), SkippedLine> {
         let number = self.start.as_mut().and_then(|start| start.attempt.take());
-        let job = self.into_job()?;
+        let mut job = self.into_job()?;
+        job.note(details::LACKS, lacks.unwrap_or_default());
         let id = job.id.clone();
         match number {
             Some(number) => findings.fragment(&id, Fragment::Attempts([(number, job)].into())),
@@ -206,7 +248,7 @@ impl SparkAttempt {
             .ok_or("it has no ApplicationStart event; for a rolled log, import the whole folder")?;
         let id = start.id.unwrap_or_else(|| format!("spark-{started}"));
         check_name("the application's id", &id).map_err(SkippedLine::new)?;
-        let ended = self.end.map_or(self.last_seen, |(time, _)| time).max(started);
+        let ended = self.end.unwrap_or(self.last_seen).max(started);
         let manager = self.settings.manager(&id);
         let span = |from: Millis, to: Option<Millis>, size| Span {
             when: from..to.unwrap_or(ended).min(ended).max(from),
@@ -231,25 +273,20 @@ impl SparkAttempt {
             .chain(self.settings.master_size(manager).map(|size| span(started, None, size)))
             .collect();
 
-        // Before Spark 4 the log has no exit code, and the last job is the best sign of failure.
-        let status = match self.end {
-            None => Status::Incomplete,
-            Some((_, Some(0))) => Status::Succeeded,
-            Some((_, None)) if !self.last_job_failed => Status::Succeeded,
-            Some(_) => Status::Failed,
-        };
+        let (attempt, evidence) = self.signs.infer(self.settings.is_databricks_job());
         let mut job = Job {
             id,
             name: start.name,
             user: start.user,
             source: FORMAT.source(),
-            attempts: status.into(),
+            attempts: attempt.into(),
             submit_ms: started,
             finish_ms: ended,
             input_bytes: Some(self.input_bytes).filter(|bytes| *bytes > 0.0),
             ..Job::default()
         };
         self.settings.describe(&mut job);
+        job.note(details::STATUS_FROM, evidence);
         Ok(job.holding(spans)?)
     }
 }

@@ -1,15 +1,17 @@
 //! How large Spark's containers are, by the rules of its `ResourceProfile` class.
 //!
 //! On YARN and Kubernetes a container is the heap, plus overhead, off-heap and PySpark memory.
-//! Overhead is its setting, or else a share of the heap with a floor. Elsewhere it is the heap.
+//! Overhead is its setting, or else a share of the heap with a floor. Elsewhere it is the heap and
+//! off-heap memory. YARN then rounds the request up, and Kubernetes may give a part of a core.
 
 use std::collections::HashMap;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::ingest::cells::{MB, size_unit};
-use crate::model::{Job, Resource, Resources};
+use super::properties::SparkProperties;
+use crate::ingest::cells::MB;
+use crate::model::{Resource, Resources};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum ClusterManager {
@@ -48,27 +50,7 @@ pub(super) struct ProfileAmount {
     amount: u32,
 }
 
-/// An application's Spark properties. They hold passwords, so none leaves this type but by name.
-#[derive(Default, Deserialize)]
-pub(super) struct SparkProperties(HashMap<String, serde_json::Value>);
-
 impl SparkProperties {
-    fn text(&self, key: &str) -> Option<&str> {
-        self.0.get(&format!("spark.{key}"))?.as_str().map(str::trim)
-    }
-
-    fn number(&self, key: &str) -> Option<f64> {
-        self.text(key)?.parse().ok().filter(|number| (0.0..1e9).contains(number))
-    }
-
-    /// A size in MB, where a bare number counts in `unit`.
-    fn size(&self, key: &str, unit: f64) -> Option<u64> {
-        let text = self.text(key)?;
-        let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-        let unit = if suffix.is_empty() { unit } else { size_unit(suffix)? };
-        Some((number.parse::<f64>().ok()? * unit / MB).min(1e12) as u64)
-    }
-
     /// `spark.master` can be missing or redacted, and then the id's form tells.
     pub fn manager(&self, id: &str) -> ClusterManager {
         match self.text("master").unwrap_or_default() {
@@ -93,17 +75,27 @@ impl SparkProperties {
 
     fn overhead(&self, manager: ClusterManager, role: &str, heap: u64) -> u64 {
         let explicit = [format!("{role}.memoryOverhead"), format!("yarn.{role}.memoryOverhead")];
-        let kubernetes = || {
-            self.number("kubernetes.memoryOverheadFactor")
-                .filter(|_| manager == ClusterManager::Kubernetes)
+        let managers_factor = || match manager {
+            ClusterManager::Kubernetes => {
+                let outside_jvm =
+                    matches!(self.text("kubernetes.resource.type"), Some("python" | "r"));
+                self.number("kubernetes.memoryOverheadFactor").or(outside_jvm.then_some(0.4))
+            }
+            // Only Amazon EMR has this setting.
+            _ => self.number(&format!("yarn.{role}.memoryOverheadFactor")),
         };
-        let factor =
-            self.number(&format!("{role}.memoryOverheadFactor")).or_else(kubernetes).unwrap_or(0.1);
+        let factor = self.number(&format!("{role}.memoryOverheadFactor"));
+        let factor = factor.or_else(managers_factor).unwrap_or(0.1);
         let floor = self.size(&format!("{role}.minMemoryOverhead"), MB).unwrap_or(384);
         explicit
             .iter()
             .find_map(|key| self.size(key, MB))
             .unwrap_or(((heap as f64 * factor).min(1e12) as u64).max(floor))
+    }
+
+    fn off_heap(&self) -> u64 {
+        let size = self.size("memory.offHeap.size", 1.0);
+        size.filter(|_| self.is_true("memory.offHeap.enabled")).unwrap_or(0)
     }
 
     pub fn executor_size(
@@ -114,36 +106,31 @@ impl SparkProperties {
     ) -> Resources {
         let requested = |name| Some(u64::from(profile?.get(name)?.amount));
         let heap = requested("memory").or(self.size("executor.memory", MB)).unwrap_or(1024);
-        if !matches!(manager, ClusterManager::Yarn | ClusterManager::Kubernetes) {
-            return self.with_cores(heap, info);
+        let mut memory = heap + requested("offHeap").unwrap_or(self.off_heap());
+        if matches!(manager, ClusterManager::Yarn | ClusterManager::Kubernetes) {
+            let is_python = self.is_true("yarn.isPython")
+                || self.text("kubernetes.resource.type") == Some("python");
+            let python = requested("pyspark.memory")
+                .or(self.size("executor.pyspark.memory", MB).filter(|_| is_python));
+            memory += requested("memoryOverhead")
+                .unwrap_or(self.overhead(manager, "executor", heap))
+                + python.unwrap_or(0);
         }
-        let overhead =
-            requested("memoryOverhead").unwrap_or(self.overhead(manager, "executor", heap));
-        let off_heap = self
-            .size("memory.offHeap.size", 1.0)
-            .filter(|_| self.text("memory.offHeap.enabled") == Some("true"));
-        let is_python = self.text("yarn.isPython") == Some("true")
-            || self.text("kubernetes.resource.type") == Some("python");
-        let python = requested("pyspark.memory")
-            .or(self.size("executor.pyspark.memory", MB).filter(|_| is_python));
-        self.with_cores(
-            heap + overhead + requested("offHeap").or(off_heap).unwrap_or(0) + python.unwrap_or(0),
-            info,
-        )
+        // `request.cores` applies only to the default profile.
+        let role = info.profile.is_none_or(|id| id == 0).then_some("executor");
+        self.granted(manager, role, self.with_cores(memory, info))
     }
 
     /// In local mode the driver is the only executor.
     pub fn local_size(&self, info: &ExecutorInfo) -> Resources {
-        self.with_cores(self.size("driver.memory", MB).unwrap_or(1024), info)
+        self.with_cores(self.size("driver.memory", MB).unwrap_or(1024) + self.off_heap(), info)
     }
 
     /// The container that runs beside the executors: the driver in cluster mode, or YARN's master.
     pub fn master_size(&self, manager: ClusterManager) -> Option<Resources> {
-        let in_cluster = self.text("submit.deployMode") == Some("cluster")
-            || self.text("master") == Some("yarn-cluster");
         let (role, default_heap) = match manager {
             ClusterManager::Local => return None,
-            _ if in_cluster => ("driver", 1024),
+            _ if self.is_cluster_mode() => ("driver", 1024),
             ClusterManager::Yarn => ("yarn.am", 512),
             _ => return None,
         };
@@ -151,7 +138,8 @@ impl SparkProperties {
         let overhead =
             if manager == ClusterManager::Other { 0 } else { self.overhead(manager, role, heap) };
         let cores = self.number(&format!("{role}.cores")).unwrap_or(1.0);
-        Some(Resources::new(heap + overhead, (cores * 1000.0) as u64))
+        let asked = Resources::new(heap + overhead, (cores * 1000.0) as u64);
+        Some(self.granted(manager, Some(role), asked))
     }
 
     /// A profile can say one core for an executor that has sixteen, so the executor's word counts.
@@ -161,17 +149,40 @@ impl SparkProperties {
         Resources::new(memory_mb, (cores * 1000.0) as u64).with(&Resource::from_key("gpu"), gpus)
     }
 
-    /// Copies the only settings that are kept.
-    pub fn describe(&self, job: &mut Job) {
-        job.queue = self.text("yarn.queue").map(String::from);
-        job.note("execution", self.text("oozie.job.id").unwrap_or_default());
-        // Every Databricks application is called `Databricks Shell`; a job's cluster names the job.
-        let cluster = self.text("databricks.clusterUsageTags.clusterName").unwrap_or_default();
-        if let Some((workflow, run)) =
-            cluster.split_once("-run-").filter(|_| cluster.starts_with("job-"))
-        {
-            job.note("workflow", &format!("databricks-{workflow}"));
-            job.note("execution", run.split('-').next().unwrap_or(run));
-        }
+    /// What the cluster gives for a container of the size that Spark works out.
+    fn granted(&self, manager: ClusterManager, role: Option<&str>, asked: Resources) -> Resources {
+        let changed = match manager {
+            ClusterManager::Yarn => self
+                .rounded_by_yarn(asked.get(&Resource::Memory))
+                .map(|memory| (Resource::Memory, memory)),
+            ClusterManager::Kubernetes => {
+                role.and_then(|role| self.pod_millicores(role)).map(|cpu| (Resource::Vcores, cpu))
+            }
+            _ => None,
+        };
+        changed.into_iter().fold(asked, |size, (resource, amount)| size.with(&resource, amount))
+    }
+
+    /// The CapacityScheduler rounds up to a multiple of the minimum allocation. The FairScheduler
+    /// has an increment of its own. `None` if the log does not state the minimum.
+    fn rounded_by_yarn(&self, memory_mb: u64) -> Option<u64> {
+        let setting =
+            |key| self.hadoop(key)?.parse::<u32>().ok().filter(|mb| *mb > 0).map(u64::from);
+        let minimum = setting("yarn.scheduler.minimum-allocation-mb")?;
+        let increment = setting("yarn.resource-types.memory-mb.increment-allocation")
+            .or(setting("yarn.scheduler.increment-allocation-mb"));
+        let step = match self.hadoop("yarn.resourcemanager.scheduler.class") {
+            Some(class) if class.ends_with("FairScheduler") => increment.unwrap_or(1024),
+            Some(_) => minimum,
+            None => increment.unwrap_or(minimum),
+        };
+        Some(memory_mb.max(minimum).next_multiple_of(step))
+    }
+
+    /// A quantity such as `2`, `0.5` or `500m`.
+    fn pod_millicores(&self, role: &str) -> Option<u64> {
+        let text = self.text(&format!("kubernetes.{role}.request.cores"))?;
+        let (digits, scale) = text.strip_suffix('m').map_or((text, 1.0), |digits| (digits, 0.001));
+        Resource::Vcores.amount_of(digits.parse::<f64>().ok()? * scale).ok()
     }
 }

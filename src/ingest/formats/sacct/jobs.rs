@@ -1,0 +1,214 @@
+//! Makes jobs from sacct's rows.
+
+use std::sync::LazyLock;
+
+use csv::StringRecord;
+use regex::Regex;
+
+use super::columns::{ID, SacctColumns, ending};
+use super::row::SacctRow;
+use super::submit_line::SubmitLine;
+use crate::ingest::cells::{CellError, Cells, RowReader};
+use crate::ingest::collector::Findings;
+use crate::ingest::error::quoted;
+use crate::ingest::{batch, details};
+use crate::model::time::{DAY, Zone};
+use crate::model::{Attempt, Cause, Job, Millis, Source, Status};
+
+/// The columns that say what a job asked for.
+const LAUNCH: [&str; 6] = ["ReqNodes", "ReqCPUS", "NTasks", "ReqMem", "Timelimit", "TimelimitRaw"];
+
+pub(super) struct SacctReader<'a> {
+    columns: &'a SacctColumns,
+    source: Source,
+    /// The zone in which the rows' times are printed.
+    zone: Zone,
+    /// The id in the last row that was not a step.
+    last_id: String,
+    /// That row's job and its key, held back because its steps may add to it.
+    held: Option<(String, Job)>,
+}
+
+impl<'a> SacctReader<'a> {
+    pub fn new(columns: &'a SacctColumns, source: Source, zone: Zone) -> Self {
+        Self { columns, source, zone, last_id: String::new(), held: None }
+    }
+
+    /// Reports the job that is held back. Call it after the last row.
+    pub fn flush(&mut self, findings: &mut Findings) {
+        if let Some(Err(reason)) = self.held.take().map(|(key, job)| findings.job(&key, job)) {
+            findings.skip(reason);
+        }
+    }
+
+    fn note_step(&mut self, id: &str, row: &SacctRow) {
+        let (job_id, step) = id.split_once('.').unwrap_or((id.trim_end_matches('+'), ""));
+        let Some((_, job)) = self.held.as_mut().filter(|(_, job)| job.id == job_id) else { return };
+        // When a step runs out of memory, its job often says only FAILED.
+        let cause = row.get("State").and_then(ending).and_then(|(_, cause)| cause);
+        if cause == Some(Cause::OutOfMemory) && job.status() == Status::Failed {
+            job.attempts.last.cause = job.attempts.last.cause.or(cause);
+        }
+        // Only the steps that srun launched, which are numbered, show how many tasks a job runs.
+        let tasks = row.get("NTasks").and_then(|tasks| tasks.parse::<u32>().ok());
+        let known = job.launch.get("NTasks").and_then(|tasks| tasks.parse().ok());
+        if let Some(tasks) = tasks.max(known).filter(|_| step.parse::<u32>().is_ok()) {
+            job.launch.insert("NTasks".into(), tasks.to_string());
+        }
+    }
+
+    /// The row's job, and the key that makes it unique in its cluster.
+    fn job(
+        &self,
+        id: &str,
+        row: &SacctRow,
+        cells: &mut Cells,
+        findings: &mut Findings,
+    ) -> Result<(String, Job), CellError> {
+        let RowTimes { submit, eligible, start, end } = RowTimes::read(row, cells)?;
+        let state = row.get("State").unwrap_or_default();
+        let is_pending = state.eq_ignore_ascii_case("PENDING");
+        let started =
+            if self.columns.has("Start") { start } else { submit }.filter(|_| !is_pending);
+        // The tasks of an array that have not started share a row, like `7_[3-9]`. It is kept, as
+        // its first task, so that the array does not look finished until they have run.
+        let first_task = id.split_once("_[").map(|(array, tasks)| {
+            let first = tasks.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
+            format!("{array}_{first}")
+        });
+        let start = started
+            .or(submit.filter(|_| first_task.is_some()))
+            .ok_or_else(|| format!("job {id} has not started"))?;
+        if start < 365 * DAY {
+            let reason =
+                "its time is in 1970; a spreadsheet may have turned dates into day numbers";
+            return Err(reason.into());
+        }
+        let elapsed = row.first(&["ElapsedRaw", "Elapsed"]).map(|text| {
+            batch::length(text).ok_or_else(|| {
+                format!("Elapsed is {}; expected a time like 1-02:03:04", quoted(text))
+            })
+        });
+        let finish_ms = elapsed.transpose()?.map(|length| start + length).or(end).unwrap_or(start);
+        let (status, cause) = match end.is_none() && self.columns.has("End") && started.is_some() {
+            true => (Status::Incomplete, None),
+            false => ending(state).ok_or_else(|| {
+                format!("State is {}, which is not one of Slurm's", quoted(state))
+            })?,
+        };
+        let spans = match started {
+            Some(_) => row.totals(cells)?.spans(start..finish_ms, findings)?.into(),
+            None => Vec::new(),
+        };
+
+        let text = |name| row.get(name).map(String::from);
+        let mut job = Job {
+            id: id.into(),
+            cluster: text("Cluster"),
+            name: text("JobName"),
+            user: text("User"),
+            queue: text("Partition"),
+            source: self.source.clone(),
+            attempts: Attempt { status, cause, ..Attempt::default() }.into(),
+            submit_ms: submit.unwrap_or(start),
+            finish_ms,
+            gang: true,
+            ..Job::default()
+        };
+        if job.name.as_ref().is_some_and(|name| row.is_cut(name)) {
+            findings.warn(
+                "job names are cut off, which can merge pipelines; run sacct with --parsable2",
+            );
+        }
+        // Ids are reused. The time is taken as printed, so that correcting the zone adds no copy.
+        let key =
+            format!("{}@{}", first_task.as_deref().unwrap_or(id), self.zone.wall(job.submit_ms));
+        details::arrive_when_eligible(&mut job, eligible, start);
+        describe(&mut job, row);
+        Ok((key, job.holding(spans)?))
+    }
+}
+
+impl RowReader for SacctReader<'_> {
+    fn row(
+        &mut self,
+        row: &StringRecord,
+        cells: &mut Cells,
+        findings: &mut Findings,
+    ) -> Result<(), CellError> {
+        let row = SacctRow { columns: self.columns, cells: row };
+        let id = row.first(ID).ok_or("JobID is empty")?;
+        if row.is_step(id, &self.last_id) {
+            self.note_step(id, &row);
+            return Ok(());
+        }
+        self.flush(findings);
+        let id = [Some(id), row.get("JobIDRaw")].into_iter().flatten().find(|id| !row.is_cut(id));
+        let id = id.ok_or("JobID is cut off; run sacct with --parsable2")?;
+        if !id.starts_with(|c: char| c.is_ascii_digit()) {
+            return Err(format!("JobID is {}; expected a number", quoted(id)).into());
+        }
+        self.last_id = id.into();
+        self.held = Some(self.job(id, &row, cells, findings)?);
+        Ok(())
+    }
+}
+
+/// Adds what the row says about how the job was launched, and what it is a part of.
+fn describe(job: &mut Job, row: &SacctRow) {
+    let whole = |name| row.get(name).filter(|value| !row.is_cut(value));
+    let submitted = whole("SubmitLine").map(SubmitLine::parse).unwrap_or_default();
+    let columns = LAUNCH.into_iter().filter_map(|name| Some((name.into(), whole(name)?.into())));
+    let options =
+        submitted.options.iter().map(|(name, value)| (format!("--{name}"), (*value).into()));
+    job.launch = columns.chain(options).collect();
+    job.note(details::SCRIPT, &submitted.script);
+    job.note(details::DIRECTORY, whole("WorkDir").unwrap_or_default());
+    let array = job.id.split_once(['_', '+']).map(|(array, _)| array.to_owned());
+    job.note(details::ARRAY, &array.unwrap_or_default());
+    // Snakemake names a job after its execution, and comments `rule_NAME_wildcards_...`.
+    if let Some(rule) = row.get("Comment").and_then(|comment| comment.strip_prefix("rule_")) {
+        let rule = rule.split("_wildcards_").next().unwrap_or(rule);
+        job.note("workflow", &format!("snakemake-{rule}"));
+        job.note("execution", row.get("JobName").unwrap_or_default());
+    }
+}
+
+struct RowTimes {
+    submit: Option<Millis>,
+    eligible: Option<Millis>,
+    start: Option<Millis>,
+    end: Option<Millis>,
+}
+
+impl RowTimes {
+    /// Every time is read before any failure counts, since one may settle how to read another.
+    fn read(row: &SacctRow, cells: &mut Cells) -> Result<Self, CellError> {
+        static RELATIVE: LazyLock<Regex> = LazyLock::new(|| {
+            pattern!(
+                r"(?x-u) ^( \d\d:\d\d:\d\d | [A-Z][a-z]{2,5}\ +\d\d?:\d\d
+                          | \d\d?\ [A-Z][a-z]{2}\ (\d\d:\d\d|\d{4}) )$"
+            )
+        });
+        let mut latest = 0;
+        let times = ["Submit", "Eligible", "Start", "End"].map(|name| {
+            let Some(text) = row.get(name) else { return Ok(None) };
+            if text.len() < 16 && RELATIVE.is_match(text) {
+                return Err(CellError::from(format!(
+                    "{name} is {}, as SLURM_TIME_FORMAT=relative prints it, which leaves out the \
+                     date or the time; run sacct with SLURM_TIME_FORMAT=standard",
+                    quoted(text)
+                )));
+            }
+            // In an hour that the clock repeated, the earlier reading that keeps the times in order.
+            let mut time = cells.time(name, text, 0)?;
+            if time < latest {
+                time = cells.time(name, text, Millis::MAX)?;
+            }
+            latest = if name == "Eligible" { latest } else { time };
+            Ok(Some(time))
+        });
+        let [submit, eligible, start, end] = times;
+        Ok(Self { submit: submit?, eligible: eligible?, start: start?, end: end? })
+    }
+}
