@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times imports of generated logs against grep, and checks that CSV time grows in proportion.
+"""Times imports of generated logs against grep, and checks a CSV's time and memory.
 
 Usage: imports.py [GB]    (the size of each log; default 2)
 """
@@ -94,12 +94,13 @@ def spark_log() -> Iterator[str]:
         yield tasks
 
 
-def csv_rows(count: int) -> Iterator[str]:
-    """Runs of four rows each, spread over 1,000 pipelines."""
+def csv_rows(count: int, per_run: int = 4) -> Iterator[str]:
+    """Runs of a few rows each, spread over 1,000 pipelines."""
     yield "pipeline,run,start,end,containers,memory_mb,vcores\n"
     for row in range(count):
         start = ORIGIN + row * 15
-        yield f"pipeline-{row // 4 % 1000},{row // 4},{start},{start + 40},{1 + row % 7},2048,1\n"
+        run = row // per_run
+        yield f"pipeline-{run % 1000},{run},{start},{start + 40},{1 + row % 7},2048,1\n"
 
 
 def write(path: Path, pieces: Iterator[str], most_bytes: float) -> None:
@@ -134,7 +135,7 @@ def main() -> None:
                 f"{name}, {gigabytes:g} GB, {json.loads(ours.output)['added']} jobs: {ours.seconds:.2f} s, "
                 f"{ours.seconds / grep:.1f} times grep's {grep:.2f} s, in {ours.peak_mb:.0f} MB"
             )
-            results.append(report(line, ours.seconds <= 5 * grep and ours.peak_mb < 200))
+            results.append(report(line, ours.seconds <= 4 * grep and ours.peak_mb < 200))
 
         timings = []
         for count in (100_000, 1_000_000):
@@ -146,6 +147,11 @@ def main() -> None:
             f"({large.seconds / small.seconds:.1f} times) and {large.peak_mb:.0f} MB"
         )
         results.append(report(line, large.seconds <= 12 * small.seconds))
+
+        write(log, csv_rows(1_000_000, per_run=1), float("inf"))
+        runs = fastest_import(log)
+        line = f"CSV: a million runs in {runs.seconds:.2f} s and {runs.peak_mb:.0f} MB"
+        results.append(report(line, runs.peak_mb < 200))
     sys.exit(not all(results))
 
 
