@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::Page;
 use super::parts::{figures, pipeline_link, sentence, table};
-use crate::ingest::Flaw;
+use crate::ingest::LogProblem;
 use crate::service::importer::ImportReport;
 
 const SHOWN: usize = 50;
@@ -104,13 +104,13 @@ fn imported(report: &ImportReport) -> Markup {
     }
 }
 
-fn problems(title: &str, all: &[Flaw]) -> Markup {
+fn problems(title: &str, all: &[LogProblem]) -> Markup {
     html! {
         @if !all.is_empty() {
             section.card {
                 h2 { (title) }
                 (table(title, &["File", "#Line", "Why"], html! {
-                    @for Flaw { file, line, reason } in all.iter().take(SHOWN) {
+                    @for LogProblem { file, line, reason } in all.iter().take(SHOWN) {
                         tr {
                             td.name { (file) }
                             td.number { @if let Some(line) = line { (line) } }

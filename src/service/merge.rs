@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
-use super::Result;
-use crate::ingest::{self, Finding, FoundJob, Fragment, OnTie, Rules};
+use super::regrouping::{Newcomer, Regrouper};
+use super::{Result, names};
+use crate::ingest::{self, Finding, FoundJob, Fragment, OnTie};
 use crate::model::{Job, RunId, Source, Status};
 use crate::store::{HistoryEdit, StoredJob};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Effect {
     Unchanged,
     Updated,
@@ -23,23 +24,23 @@ pub(super) enum Merged {
     Skipped(String),
 }
 
-pub(super) struct Merger<'a, 'tx> {
+pub(super) struct Merger<'a, 'tx, 'rules> {
     history: &'a mut HistoryEdit<'tx>,
-    rules: &'a Rules,
+    regrouper: &'a mut Regrouper<'rules>,
     /// The run that every job goes to, whatever its log says.
     target: Option<&'a RunId>,
-    /// For each job's row, the greatest effect that this import has had on it.
+    /// For each job's row, what this import has done to it in all.
     pub effects: HashMap<i64, Effect>,
     warnings: BTreeSet<&'static str>,
 }
 
-impl<'a, 'tx> Merger<'a, 'tx> {
+impl<'a, 'tx, 'rules> Merger<'a, 'tx, 'rules> {
     pub fn new(
         history: &'a mut HistoryEdit<'tx>,
-        rules: &'a Rules,
+        regrouper: &'a mut Regrouper<'rules>,
         target: Option<&'a RunId>,
     ) -> Self {
-        Self { history, rules, target, effects: HashMap::new(), warnings: BTreeSet::new() }
+        Self { history, regrouper, target, effects: HashMap::new(), warnings: BTreeSet::new() }
     }
 
     pub fn merge(&mut self, finding: Finding) -> Result<Merged> {
@@ -58,7 +59,10 @@ impl<'a, 'tx> Merger<'a, 'tx> {
     }
 
     fn whole(&mut self, mut found: FoundJob) -> Result<Merged> {
-        found.run = self.target.cloned().or(found.run);
+        found.run = match self.target.cloned().or(found.run) {
+            Some(id) => Some(RunId { pipeline: names::spelling(self.history.tx, id.pipeline)?, ..id }),
+            None => None,
+        };
         let stored = match (&found.job.identity, &found.run) {
             (Some(identity), _) => self.history.job_with_identity(identity)?,
             (None, Some(run)) => self.history.job_in_run(run, &found.job.id)?,
@@ -208,28 +212,45 @@ impl<'a, 'tx> Merger<'a, 'tx> {
 
     fn save(&mut self, found: FoundJob, stored: Option<StoredJob>) -> Result<Merged> {
         let FoundJob { run, excluded, job } = found;
-        let given = run.or_else(|| {
-            stored.as_ref().filter(|stored| stored.placed).map(|stored| stored.run.clone())
-        });
-        // An exported job that is where the rules would put it stays free to be regrouped.
-        let derived = job.identity.as_ref().map(|_| self.rules.place(&job));
+        let (tx, old_run) = (self.history.tx, stored.as_ref().map(|stored| &stored.run));
+        let newcomer = match &run {
+            Some(given) if Some(given) != old_run => Some(Newcomer::Suggested),
+            _ => old_run.is_none().then_some(Newcomer::Unplaced),
+        };
+        let was_placed = stored.as_ref().map(|stored| stored.placed);
         let merged = StoredJob {
             row: stored.as_ref().and_then(|stored| stored.row),
-            placed: given.is_some() && (given != derived || self.target.is_some()),
-            run: given.or(derived).unwrap_or_default(),
+            placed: job.identity.is_none() || self.target.is_some() || was_placed == Some(true),
+            run: run.or(old_run.cloned()).unwrap_or_else(Regrouper::waiting_run),
             job,
         };
         let (row, effect) = match merged.row {
             Some(row) if stored.as_ref() == Some(&merged) => (row, Effect::Unchanged),
-            Some(_) => (self.history.put(&merged)?, Effect::Updated),
-            None => (self.history.put(&merged)?, Effect::Added),
+            Some(_) => (self.put(&merged, newcomer)?, Effect::Updated),
+            None => (self.put(&merged, newcomer)?, Effect::Added),
         };
+        if merged.placed && was_placed == Some(false) {
+            tx.stop_grouping(row)?;
+        }
         if let Some(excluded) = excluded {
             self.history.set_excluded(&merged.run, excluded)?;
         }
-        let greatest = self.effects.entry(row).or_insert(effect);
-        *greatest = effect.max(*greatest);
+        // A job that this import has added stays added, however often it is then updated.
+        let so_far = self.effects.entry(row).or_insert(effect);
+        if *so_far == Effect::Unchanged {
+            *so_far = effect;
+        }
         Ok(Merged::Job(row, merged.run, merged.job.name))
+    }
+
+    fn put(&mut self, stored: &StoredJob, newcomer: Option<Newcomer>) -> Result<i64> {
+        if stored.placed {
+            return Ok(self.history.put(stored)?);
+        }
+        self.regrouper.prepare(self.history.tx)?;
+        let row = self.history.put(stored)?;
+        self.regrouper.add(self.history.tx, row, &stored.job, newcomer)?;
+        Ok(row)
     }
 }
 

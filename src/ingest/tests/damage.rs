@@ -109,7 +109,7 @@ proptest! {
         }
         for job in outcome.jobs {
             prop_assert_eq!(job.clone().holding(job.spans()), Ok(job.clone()));
-            let run = Rules::default().place(&job);
+            let run = place_alone(&job);
             prop_assert!(crate::model::RunId::new(run.pipeline, run.run).is_ok());
         }
     }

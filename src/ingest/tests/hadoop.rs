@@ -18,7 +18,7 @@ fn a_wrapped_log_ends_its_job_at_the_summary_line() {
         (sizes(job), mb_seconds(job)),
         (vec!["2 x 3 GiB, 2 vcores".into()], 3072 * (98 + 60))
     );
-    assert_eq!(Rules::default().place(job), crate::model::RunId::new("order-sync", "41").unwrap());
+    assert_eq!(place_alone(job), crate::model::RunId::new("order-sync", "41").unwrap());
 }
 
 #[test]

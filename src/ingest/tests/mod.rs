@@ -130,3 +130,7 @@ fn mb_seconds(job: &Job) -> u128 {
 fn sizes(job: &Job) -> Vec<String> {
     job.containers.iter().map(|held| format!("{} x {}", held.counts.peak(), held.size)).collect()
 }
+
+fn place_alone(job: &Job) -> crate::model::RunId {
+    crate::grouping::Rules::default().place(&[job.into()]).remove(0).run
+}

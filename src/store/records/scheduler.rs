@@ -8,14 +8,14 @@ use super::{Stored, stored_as};
 use crate::model::time::{Delay, Duration};
 use crate::model::{BookingLimits, ContainerId, Millis, Resources};
 use crate::scheduler::{
-    ApplicationState, Cluster, Exit, Failure, NodeGroup, Order, Outcome, Queue, Request, Timing,
+    ApplicationState, Cluster, Exit, Failure, NodeGroup, QueueOrder, Outcome, Queue, Request, Timing,
 };
 
 stored_as! {
     Cluster => ClusterRecord,
     NodeGroup => NodeGroupRecord,
     Queue => QueueRecord,
-    Order => OrderRecord,
+    QueueOrder => QueueOrderRecord,
     BookingLimits => BookingLimitsRecord,
     Timing => TimingRecord,
     Request => RequestRecord,
@@ -55,7 +55,7 @@ struct QueueRecord {
     max_capacity: Option<f64>,
     labels: BTreeMap<String, f64>,
     #[serde(with = "Stored")]
-    order: Order,
+    order: QueueOrder,
     user_limit_factor: Option<f64>,
     min_user_percent: Option<f64>,
     reservable: bool,
@@ -64,8 +64,8 @@ struct QueueRecord {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "Order", rename_all = "snake_case")]
-enum OrderRecord {
+#[serde(remote = "QueueOrder", rename_all = "snake_case")]
+enum QueueOrderRecord {
     Fifo,
     Fair,
 }
