@@ -17,7 +17,7 @@ static MARKER: LazyLock<Regex> =
     LazyLock::new(|| pattern!(r"(^|[/\\])(appstatus_[^/\\]*|_SUCCESS)$"));
 
 impl Input {
-    /// Every file under `paths`, once, with any companion that its format wants. `-` is standard input.
+    /// Every file under `paths`, once, with its format's companion. `-` is standard input.
     pub fn find(paths: &[PathBuf]) -> io::Result<Vec<Self>> {
         let mut files = Vec::new();
         for path in paths {

@@ -88,7 +88,7 @@ impl<'a, 'tx> Merger<'a, 'tx> {
         if repeated { OnTie::KeepStored } else { OnTie::TakeNew }
     }
 
-    /// One attempt of a batch job. It may start a job, extend one, or join two that it lies between.
+    /// One attempt of a batch job. It may start a job, extend one, or join its two neighbours.
     fn attempt(&mut self, job: Job, same_id: Range<String>) -> Result<Merged> {
         let identity = job.identity.as_deref().unwrap_or_default();
         let mut neighbours = self.history.jobs_around(identity, &same_id.start..&same_id.end)?;
@@ -143,9 +143,8 @@ impl<'a, 'tx> Merger<'a, 'tx> {
         rows: Vec<StoredJob>,
     ) -> Result<Merged> {
         for old in rows.iter().map(|stored| &stored.job) {
-            if let Some(identity) =
-                old.identity.as_ref().filter(|_| !old.attempts.earlier.is_empty())
-            {
+            let is_stale = !old.attempts.earlier.is_empty() || old.identity != job.identity;
+            if let Some(identity) = old.identity.as_ref().filter(|_| is_stale) {
                 self.history.set_fragment(identity, &old.source, None)?;
             }
         }

@@ -43,7 +43,7 @@ impl Cells {
     /// Epoch seconds or milliseconds, or a date. In a repeated hour, the reading nearest to `near`.
     pub fn time(&mut self, column: &str, cell: &str, near: Millis) -> Result<Millis, CellError> {
         let bad = |why: &str| CellError::from(format!("{column} is {}, {why}", quoted(cell)));
-        let time = if let Some(wall) = compact(cell) {
+        let time = if let Some(wall) = standard(cell).or_else(|| compact(cell)) {
             self.zone.instant(wall, near)
         } else if cell.contains(['e', 'E']) && cell.replace(',', ".").parse::<f64>().is_ok() {
             let digits = cell
@@ -173,6 +173,20 @@ impl Cells {
             ))
         })
     }
+}
+
+/// `2024-01-31T02:00:00`. Most logs have millions of these, so they bypass the general rules.
+fn standard(cell: &str) -> Option<Millis> {
+    let &[_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _] =
+        cell.as_bytes()
+    else {
+        return None;
+    };
+    let number = |from: usize, to: usize| cell.get(from..to)?.parse::<u32>().ok();
+    let year = number(0, 4).filter(|year| *year > 99)?;
+    let date = NaiveDate::from_ymd_opt(year as i32, number(5, 7)?, number(8, 10)?)?;
+    let time = date.and_hms_opt(number(11, 13)?, number(14, 16)?, number(17, 19)?)?;
+    Some(time.and_utc().timestamp_millis())
 }
 
 /// `20240131020000`, or without the seconds. As epochs, these would lie centuries away or in 1976.

@@ -4,9 +4,9 @@
 //! 03/02/2026 02:10:05;E;101.server;user=ada jobname=tidy ctime=1772416800 start=...
 //! ```
 //!
-//! An `E` record ends a job, and an `R` record ends an attempt that will be run again. An `S` record
-//! with neither after it is a job that is still running. Only the epochs in a record are used, so
-//! the zone of the date in front does not matter.
+//! An `E` record ends a job, and an `R` record ends an attempt that will be run again. An `S`
+//! record with neither after it is a job that is still running. Only the epochs in a record are
+//! used, so the zone of the date in front does not matter.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,9 +1,9 @@
 //! Finds the columns of a row that has more delimiters than its header.
 //!
 //! sacct escapes nothing, so a name or comment may hold the delimiter. Each column takes one or
-//! more neighbouring pieces of the row, and each such choice has a cost: high if the value is not of
-//! the column's kind, and low if free text takes several pieces. Dynamic programming finds the
-//! cheapest reading of the whole row.
+//! more neighbouring pieces of the row, and each such choice has a cost: high if the value is not
+//! of the column's kind, and low if free text takes several pieces. Dynamic programming finds
+//! the cheapest reading of the whole row.
 
 use std::collections::HashSet;
 

@@ -200,7 +200,7 @@ impl RowTimes {
                     quoted(text)
                 )));
             }
-            // In an hour that the clock repeated, the earlier reading that keeps the times in order.
+            // In a repeated hour, take the earliest reading that keeps the times in order.
             let mut time = cells.time(name, text, 0)?;
             if time < latest {
                 time = cells.time(name, text, Millis::MAX)?;

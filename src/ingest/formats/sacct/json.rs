@@ -22,7 +22,8 @@ pub(in crate::ingest::formats) const FORMAT: LogFormat = LogFormat {
         "sacct-json",
         "the JSON of sacct",
         Recognition::Signature(
-            r#"\A \s* [\[{] (?s:.*) ( "submission" \s* : \s* "? [\d{] | "openapi\\?/(dbv|slurmdbd) )"#,
+            r#"\A \s* [\[{] (?s:.*) ( "submission" \s* : \s* "? [\d{]
+                                  | "openapi\\?/(dbv|slurmdbd) )"#,
         ),
         Exactness::ACCOUNTING_IN_EPOCHS,
         read,

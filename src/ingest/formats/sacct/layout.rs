@@ -90,7 +90,7 @@ impl SacctLayout {
             columns.split(',').map(|name| name.split('%').next().unwrap_or(name).trim()).collect();
         let lines: Vec<_> =
             first_lines(head).map(|(_, line)| String::from_utf8_lossy(line)).collect();
-        // An empty second cell doubles the delimiter, so each beginning of the punctuation is tried.
+        // An empty second cell doubles the delimiter, so each prefix of the punctuation is tried.
         let after_id = lines.first().filter(|_| names[0].to_lowercase().starts_with("jobid"));
         let after_id = after_id.map_or("", |line| first_punctuation(line));
         let chosen = (1..=after_id.len().min(16)).rev().filter_map(|end| after_id.get(..end));
