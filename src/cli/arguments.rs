@@ -58,7 +58,7 @@ pub(super) enum Command {
     /// Add job logs to the history
     #[command(after_help = "Examples:
   skyline import /var/log/spark-events /var/log/hadoop-yarn
-  sacct -aP --format JobID,JobName,User,State,Submit,Start,End,AllocTRES | skyline import -
+  sacct --allusers --duplicates --starttime now-30days --json | skyline import -
   skyline import logs --dry-run --rule '^(?<pipeline>load)_\\w+_(?<run>\\d+)$'")]
     Import {
         /// Files or folders, or - for standard input

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::Page;
 use super::parts::{figures, pipeline_link, sentence, table};
-use crate::ingest::LogProblem;
+use crate::ingest::{LogProblem, SACCT_COMMAND};
 use crate::service::importer::ImportReport;
 
 const SHOWN: usize = 50;
@@ -12,8 +12,7 @@ const SHOWN: usize = 50;
 /// `first` is for a server that has no history yet.
 pub(crate) fn page(first: bool, outcome: Option<Result<ImportReport, String>>) -> Page {
     let title = if first { "Start with your job logs" } else { "Import logs" };
-    let sacct = "sacct --allusers --parsable2 --starttime now-30days \
-                 --format JobID,JobName,User,State,Submit,Start,End,AllocTRES > jobs.txt";
+    let sacct = format!("{SACCT_COMMAND} > jobs.txt");
     let body = html! {
         h1 { (title) }
         p.lead { "Skyline finds the jobs that recur, and learns what each one needs over time." }

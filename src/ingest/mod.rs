@@ -46,6 +46,7 @@ mod table;
 
 pub(crate) use finding::{Finding, FoundJob};
 pub(crate) use formats::extract::write as write_extract;
+pub(crate) use formats::sacct::row::COMMAND as SACCT_COMMAND;
 pub(crate) use fragment::Fragment;
 pub(crate) use input::Input;
 pub(crate) use options::ReadOptions;

@@ -91,8 +91,16 @@ fn a_database_of_format_1_answers_as_it_did_and_goes_on() {
     for (route, old) in replies {
         assert_keeps(old, &server.send("GET", route, &[("authorization", &bearer)], b"").1, route);
     }
-    let again = site.json(&["import", &fixture("logs"), &fixture("spark/events")]);
-    assert_eq!((&again["added"], &again["updated"]), (&0.into(), &0.into()));
+    // Its logs now yield more, such as launch settings, but no job is doubled, moved or changed.
+    let import = || site.json(&["import", &fixture("logs"), &fixture("spark/events")]);
+    let mut before = site.json(&["runs"]);
+    let runs = before.as_array_mut().unwrap().iter_mut();
+    for job in runs.flat_map(|run| run["jobs"].as_array_mut().unwrap()) {
+        job.as_object_mut().unwrap().remove("grouped_by");
+    }
+    assert_eq!(import()["added"], 0);
+    assert_keeps(&before, &site.json(&["runs"]), "runs");
+    assert_eq!(import()["updated"], 0);
     assert_eq!(site.json(&["finish", "3"])["state"], "succeeded");
     let next =
         server.create("applications", &serde_json::json!({"name": "x", "requests": slots(1)}));

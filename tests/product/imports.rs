@@ -14,8 +14,8 @@ fn importing_a_folder_again_changes_nothing() {
     let site = Site::new();
     let import = || site.json(&["import", &fixture("logs"), &fixture("spark")]);
     let first = import();
-    // Two files are not logs, and one repeats a job without its conf. None stops the rest.
-    assert_eq!(counts(&first), [16, 0, 0, 3], "{first}");
+    // Two files are not logs, and neither stops the rest.
+    assert_eq!(counts(&first), [16, 0, 0, 2], "{first}");
     let runs = site.json(&["runs"]);
     assert_eq!((counts(&import()), site.json(&["runs"])), ([0, 0, 16, 2], runs));
     assert!(

@@ -29,7 +29,7 @@ fn nightly(days: Range<i64>, name: impl Fn(i64) -> String) -> String {
 
 /// Only a few nights show that the number is a run's id.
 fn numbered(days: Range<i64>) -> String {
-    nightly(days, |day| format!("load_{}", 17 + day))
+    nightly(days, |day| format!("load{}", 17 + day))
 }
 
 fn pipelines(site: &Site) -> Vec<(String, i64)> {
@@ -47,12 +47,12 @@ fn import(site: &Site, log: &str) -> usize {
 fn a_later_import_regroups_earlier_jobs_and_their_old_name_still_answers() {
     let site = Site::new("");
     import(&site, &numbered(0..1));
-    assert_eq!(pipelines(&site), [("load_17".into(), 1)]);
+    assert_eq!(pipelines(&site), [("load17".into(), 1)]);
 
     assert_eq!(import(&site, &numbered(1..12)), 1);
     assert_eq!(pipelines(&site), [("load".into(), 12)]);
-    assert_eq!(site.get("/pipelines/load_17/estimate")["pipeline"], "load");
-    let job = &site.get("/pipelines/load_17/runs")["items"][0]["jobs"][0];
+    assert_eq!(site.get("/pipelines/load17/estimate")["pipeline"], "load");
+    let job = &site.get("/pipelines/load17/runs")["items"][0]["jobs"][0];
     assert_eq!(job["grouped_by"], "run_id_removed");
 }
 
@@ -70,15 +70,15 @@ fn the_order_of_imports_makes_no_difference() {
 fn a_booked_pipeline_keeps_its_jobs_and_gets_the_new_ones() {
     let site = Site::new("");
     import(&site, &numbered(0..1));
-    site.post("/reservations", with(Site::short_reservation(), json!({"pipeline": "load_17"})));
+    site.post("/reservations", with(Site::short_reservation(), json!({"pipeline": "load17"})));
     assert_eq!(import(&site, &numbered(1..12)), 0);
-    assert_eq!(pipelines(&site), [("load_17".into(), 12)]);
+    assert_eq!(pipelines(&site), [("load17".into(), 12)]);
     assert_eq!(site.post("/regroup", json!({}))["kept"], 12);
 
     let moved = site.post("/regroup", json!({"rules": ["^(?<pipeline>lo)ad"]}));
     assert_eq!(
         moved["moves"],
-        json!([{"from": "load_17", "to": "lo", "jobs": 12, "reason": "rule"}])
+        json!([{"from": "load17", "to": "lo", "jobs": 12, "reason": "rule"}])
     );
 }
 
@@ -90,7 +90,7 @@ fn a_pipeline_of_format_1_moves_only_on_request() {
                        UPDATE state SET families_code_version = NULL";
     site.sqlite().execute_batch(as_upgraded).unwrap();
     import(&site, &numbered(1..12));
-    assert_eq!(pipelines(&site), [("load".into(), 11), ("load_17".into(), 1)]);
+    assert_eq!(pipelines(&site), [("load".into(), 11), ("load17".into(), 1)]);
 
     assert_eq!(site.post("/regroup", json!({}))["moved"], 1);
     assert_eq!(pipelines(&site), [("load".into(), 12)]);

@@ -7,7 +7,7 @@ mod jhist;
 mod json;
 mod native;
 mod pbs;
-mod sacct;
+pub(super) mod sacct;
 mod spark;
 mod swf;
 mod unsupported;

@@ -49,7 +49,7 @@ const ASSIGNED: &str = "Assigned container container_";
 const SUMMARY: &str = "appId=application_";
 const STORING: &str = "Storing application with id ";
 const ACCEPTED: &str = "Accepted application application_";
-const SUBMIT: &str = "=Submit YarnApplication Request";
+const SUBMIT: &str = "=Submit Application Request";
 const ALLOCATED: &str = "=AM Allocated Container";
 const RELEASED: &str = "=AM Released Container";
 const MASTER: &str = "MasterContainer: Container: ";

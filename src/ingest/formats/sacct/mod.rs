@@ -8,7 +8,7 @@ mod columns;
 mod jobs;
 pub(super) mod json;
 mod layout;
-mod row;
+pub(in crate::ingest) mod row;
 mod submit_line;
 
 use self::jobs::SacctReader;

@@ -7,7 +7,7 @@ use crate::ingest::batch::JobTotals;
 use crate::ingest::cells::{CellError, Cells, MB};
 
 /// Gives everything that we use.
-pub(super) const COMMAND: &str = "sacct --allusers --duplicates --parsable2 --starttime now-30days \
+pub(crate) const COMMAND: &str = "sacct --allusers --duplicates --parsable2 --starttime now-30days \
     --format JobID,JobName,User,Partition,State,Submit,Eligible,Start,End,Elapsed,AllocTRES,\
     ReqNodes,ReqCPUS,NTasks,ReqMem,Timelimit,WorkDir,Comment,SubmitLine";
 
