@@ -6,17 +6,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::risk::CAUTIONS;
+use super::risk::{CAUTIONS, MOST_SPREAD};
 
 /// Histories of more runs than this count as this many.
 const LONGEST: usize = 30;
-/// The spreads that divide steady, ordinary and noisy histories.
-const NOISE_BOUNDS: [f64; 2] = [0.05, 0.2];
-const CLASSES: usize = NOISE_BOUNDS.len() + 1;
+/// Steady and noisy histories.
+const CLASSES: usize = 2;
 /// No class may miss more than this multiple of what is allowed, however well the others do.
 const WORST_CLASS: f64 = 1.5;
-/// With fewer trials on histories of a similar length, those on shorter ones count too.
-const ENOUGH_TRIALS: u32 = 100;
+/// The part of the allowed misses that calibration aims for.
+const MISS_TARGET: f64 = 0.9;
 /// How many trials [`usual_miss_rate`] is worth, which is all there is to go on at first.
 const IMAGINED_TRIALS: f64 = 20.0;
 
@@ -68,7 +67,7 @@ pub(super) struct Verdict {
 }
 
 fn class(spread: f64) -> usize {
-    NOISE_BOUNDS.partition_point(|bound| *bound <= spread)
+    usize::from(spread >= MOST_SPREAD)
 }
 
 impl FromIterator<Trial> for Calibration {
@@ -94,7 +93,7 @@ impl Calibration {
         let mut classes = <[Tally; CLASSES]>::default();
         let trials = |classes: &[Tally]| classes.iter().map(|tally| tally.trials).sum::<u32>();
         for (index, tallies) in self.0[..LONGEST.min(2 * history)].iter().enumerate().rev() {
-            if index < history / 2 && trials(&classes) >= ENOUGH_TRIALS {
+            if index < history / 2 && f64::from(trials(&classes)) * (1.0 - confidence) >= 1.0 {
                 break;
             }
             for (sum, tally) in classes.iter_mut().zip(tallies) {
@@ -119,14 +118,13 @@ impl Calibration {
 }
 
 fn least_caution(allowed: f64, trials: u32, misses: impl Fn(usize) -> u32) -> usize {
-    let budget = allowed * (f64::from(trials) + IMAGINED_TRIALS);
+    let budget = allowed * (MISS_TARGET * f64::from(trials) + IMAGINED_TRIALS);
     // Some runs are late at any size. If they use up the budget, more caution would only waste.
     let budget = budget.max(f64::from(misses(CAUTIONS - 1)) + budget / 4.0);
     let fails = |caution: &usize| {
         f64::from(misses(*caution)) + IMAGINED_TRIALS * usual_miss_rate(*caution) > budget
     };
-    // Searching from the cautious end steps over lucky dips in the count of misses.
-    (0..CAUTIONS - 1).rfind(fails).map_or(0, |caution| caution + 1)
+    (0..CAUTIONS).find(|caution| !fails(caution)).unwrap_or(CAUTIONS - 1)
 }
 
 /// About how often runs are late at a caution, on public traces.

@@ -15,9 +15,8 @@ use crate::model::{Millis, Resource, Run, Span, Status, Steps};
 const MATERIAL: f64 = 0.15;
 /// How many standard errors make a difference real.
 const SIGNIFICANT: f64 = 4.0;
-/// The runs that show a change to be lasting. Lowering too early costs more than raising does.
-const RUNS_TO_RISE: usize = 3;
-const RUNS_TO_FALL: usize = 4;
+/// The runs that show a change to be lasting.
+const RUNS_TO_CHANGE: usize = 3;
 
 /// The ways in which a run can grow.
 const DIMENSIONS: [fn(&Run) -> f64; 3] = [log_length, log_width, log_memory];
@@ -113,7 +112,7 @@ impl Relevant {
             let weekend_days = points.iter().filter(|(weekend, _)| *weekend > 0.0).count();
             let line = Line::fit(&points)
                 .filter(|line| line.slope.abs() > MATERIAL && line.significance > SIGNIFICANT)?;
-            (weekend_days >= 3 && points.len() - weekend_days >= 5)
+            (weekend_days.min(points.len() - weekend_days) >= 3)
                 .then_some((line.significance, first))
         };
         let Some(((_, first), day)) =
@@ -141,7 +140,7 @@ impl Relevant {
             self.doubt = Some(format!(
                 "{bytes} input bytes is outside the {least} to {most} that were seen"
             ));
-        } else if unsized_newest >= RUNS_TO_RISE {
+        } else if unsized_newest >= RUNS_TO_CHANGE {
             self.doubt = Some(format!(
                 "the newest {unsized_newest} runs have no input size, and are left out"
             ));
@@ -230,13 +229,12 @@ fn runs_since_change(runs: &[Run]) -> Option<usize> {
         // The run just before must belong with the old ones, however many outliers those have.
         let before = old[old.len() - 1];
         let rise = edge(new, 0.0) - edge(old, 0.9).max(before);
-        let fall =
-            if count >= RUNS_TO_FALL { edge(old, 0.1).min(before) - edge(new, 1.0) } else { 0.0 };
+        let fall = edge(old, 0.1).min(before) - edge(new, 1.0);
         let gap = rise.max(fall);
         (gap > MATERIAL && gap > edge(new, 0.9) - edge(new, 0.1)).then_some((gap, count))
     };
     let series = &series;
-    let counts = RUNS_TO_RISE..runs.len().saturating_sub(2);
+    let counts = RUNS_TO_CHANGE..runs.len().saturating_sub(2);
     let gaps = counts.flat_map(|count| series.iter().filter_map(move |series| gap(series, count)));
     gaps.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, count)| count)
 }

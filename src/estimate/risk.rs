@@ -18,12 +18,9 @@ pub(super) const CAUTIONS: usize = 64;
 /// A run counts half as much as one that is this many runs newer.
 const HALF_LIFE: f64 = 7.0;
 
-/// Each need is blurred by this share, plus a part of the needs' spread.
-const LEAST_BLUR: f64 = 0.02;
-const BLUR_PER_SPREAD: f64 = 0.8;
 /// A wider spread comes from separate kinds of run, which blurring would not describe. This is
 /// also the spread of one imagined run, which keeps a short history from looking steady by luck.
-const MOST_SPREAD: f64 = 0.15;
+pub(super) const MOST_SPREAD: f64 = 0.15;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Choice {
@@ -59,8 +56,7 @@ impl Risks {
                 (0..needs.len()).rev().map(|age| 0.5f64.powf(age as f64 / HALF_LIFE)).collect();
             let total: f64 = weights.iter().sum();
             let spread = quantile(needs.iter().map(|need| (need - anchor).abs()), 0.5 + 1e-6);
-            let blur = LEAST_BLUR
-                + BLUR_PER_SPREAD * (spread.min(MOST_SPREAD) * count + MOST_SPREAD) / (count + 1.0);
+            let blur = (spread.min(MOST_SPREAD) * count + MOST_SPREAD) / (count + 1.0);
             risks.spread = risks.spread.min(spread);
             risks.options.extend(offsets().map(|offset| {
                 let log_area = anchor + offset;
@@ -110,6 +106,5 @@ fn tail(z: f64) -> f64 {
 
 /// The log areas that are tried, from the upper quartile of the needs: close together near it.
 fn offsets() -> impl Iterator<Item = f64> {
-    let near = (0..40).map(|step| f64::from(step) * 0.015);
-    near.chain((0..50).map(|step| 0.6 * 1.04f64.powi(step)))
+    (0..96).map(|step| (f64::from(step) / 48.0).powi(2))
 }

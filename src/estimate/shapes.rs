@@ -15,12 +15,9 @@ const CELLS: f64 = 40.0;
 const MAX_CELLS: f64 = 240.0;
 /// Each run is joined by a copy that is this much slower, since stages never line up exactly.
 const STRETCH: f64 = 1.15;
-/// The share of the allowed slowdown that lowering spends on past runs. The rest is for surprises.
-const SPENT_SLOWDOWN: f64 = 0.9;
 
-/// An estimate over this multiple of the usual run is for a slow run, and a slow run is partly slow
+/// An estimate longer than the usual run is for a slow run, and a slow run is partly slow
 /// throughout. So each level is held longer too, by this power of the excess.
-const HOLD_FROM: f64 = 1.3;
 const HOLD_POWER: f64 = 0.3;
 
 #[derive(Clone, Debug)]
@@ -46,16 +43,14 @@ impl Shape {
         };
         let mut shapes = vec![
             rectangle(&|axis| peak(axis, 1.0)),
-            rectangle(&|axis| peak(axis, 0.7)),
             // Where widths vary, the next run may be the widest yet.
-            rectangle(&|axis| (1.5 * peak(axis, 1.0) - 0.5 * peak(axis, 0.5)).ceil()),
+            rectangle(&|axis| 2.0 * peak(axis, 1.0) - peak(axis, 0.5)),
         ];
         if !shaped {
             return Ok(shapes);
         }
 
-        // One very long run must not make the cells too coarse for the others.
-        let span = length(1.0).min(2.0 * length(0.75)) * STRETCH;
+        let span = length(1.0) * STRETCH;
         let width = settings
             .interval
             .map_or(span / CELLS, |interval| (interval.0 as f64).max(span / MAX_CELLS));
@@ -71,7 +66,7 @@ impl Shape {
         };
 
         let mut tuned = usable(grid.lp(settings.alpha, settings.beta, settings.tuning_solver())?);
-        lower(&mut tuned, &floor, runs, 1.0 + (settings.max_slowdown - 1.0) * SPENT_SLOWDOWN);
+        lower(&mut tuned, &floor, runs, settings.max_slowdown);
         shapes.extend([
             shape(Model::Quantile, usable(grid.quantile(0.9))),
             shape(Model::TunedLp, tuned),
@@ -92,8 +87,7 @@ impl Shape {
     /// The estimate of a given length.
     fn sized(&self, length: f64) -> Curve {
         let (count, axes, width) = (self.cells.count(), self.cells.axes, self.cells.when(0).end);
-        let held_width =
-            width * (length / (self.usual_length * HOLD_FROM)).max(1.0).powf(HOLD_POWER);
+        let held_width = width * (length / self.usual_length).max(1.0).powf(HOLD_POWER);
         // The cells from `oldest` to `newest` are in force. The last one never runs out.
         let end = |cell: usize, width: f64| {
             if cell + 1 < count { (cell + 1) as f64 * width } else { length }
