@@ -8,14 +8,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::axes::Axes;
 use super::evidence::{area, is_on_time, peak_rectangle};
-
+use super::forecast::Forecast;
 use super::grid::Grid;
-use super::outlook::Outlook;
-use super::relevant::Relevant;
-use super::risk::CAUTIONS;
-use super::{Calibration, EstimateError, Model, Settings, Solver, Trial, bare};
+use super::risk::SAFETY_LEVELS;
+use super::selection::SelectedRuns;
+use super::units::Units;
+use super::{Calibration, CalibrationTrial, EstimateError, Model, Settings, Solver, bare};
 use crate::model::time::weekday;
 use crate::model::{Millis, Run, Skyline, Status};
 
@@ -29,13 +28,15 @@ const QUANTILE_CELLS: usize = 50;
 pub(crate) struct Prediction {
     submit_ms: Millis,
     end_ms: Millis,
+    /// The run's own area.
     used: f64,
+    /// False during the warm-up.
     scored: bool,
-    trial: Trial,
-    /// The least caution that the pipeline's own runs call for.
-    least_caution: usize,
-    /// Our estimate's area and model at each caution.
-    ours: Vec<(f32, Model)>,
+    trial: CalibrationTrial,
+    /// The lowest safety level that the pipeline's own runs call for.
+    least_safety: usize,
+    /// Our estimate's area and model at each safety level.
+    at_level: Vec<(f32, Model)>,
     /// For the other rules: whether it was on time, and the area.
     rivals: [(bool, f64); RULES.len() - 1],
 }
@@ -61,16 +62,16 @@ pub(crate) struct Scores {
     pub rules: Vec<Score>,
 }
 
-/// Predicts each of a pipeline's newest `count` runs that shows its whole demand.
+/// Predicts each of a pipeline's newest `count` successful runs.
 pub(crate) fn predict(
     history: &[Run],
     count: usize,
     settings: &Settings,
 ) -> Result<Vec<Prediction>, EstimateError> {
     let history: Vec<_> = history.iter().cloned().map(Run::unhindered).collect();
-    let whole = |run: &&Run| run.status() == Status::Succeeded && run.spans().next().is_some();
+    let succeeded = |run: &&Run| run.status() == Status::Succeeded && run.spans().next().is_some();
     let mut predictions = Vec::new();
-    for run in history.iter().rev().filter(whole).take(count) {
+    for run in history.iter().rev().filter(succeeded).take(count) {
         let ended = |earlier: &&Run| earlier.id != run.id && earlier.end_ms() <= run.submit_ms();
         match predict_one(&history.iter().filter(ended).cloned().collect::<Vec<_>>(), run, settings)
         {
@@ -89,17 +90,18 @@ fn predict_one(
     let judge = |estimate: &Skyline| {
         Ok::<_, EstimateError>((is_on_time(run, estimate, settings.max_slowdown)?, area(estimate)))
     };
-    let outlook = Outlook::new(earlier, Some(weekday(run.submit_ms())), settings)?;
-    let forecast = &outlook.forecast;
-    let mut outcomes = Vec::with_capacity(CAUTIONS);
-    for caution in 0..CAUTIONS {
-        let choice = outlook.choices(caution);
+    let forecast = Forecast::new(earlier, Some(weekday(run.submit_ms())), settings)?;
+    let candidates = &forecast.candidates;
+    // Neighbouring levels often make the same choice, which is then replayed only once.
+    let mut outcomes = Vec::with_capacity(SAFETY_LEVELS);
+    for safety in 0..SAFETY_LEVELS {
+        let choice = forecast.choices(safety);
         let known =
             outcomes.last().filter(|(last, _)| *last == choice).map(|(_, outcome)| Ok(*outcome));
-        outcomes.push((choice, known.unwrap_or_else(|| judge(&outlook.skyline(caution)?))?));
+        outcomes.push((choice, known.unwrap_or_else(|| judge(&forecast.skyline(safety)?))?));
     }
 
-    let runs = Relevant::newest(earlier, settings)?.whole;
+    let runs = SelectedRuns::newest(earlier, settings)?.succeeded;
     let lp = Settings {
         solver: Solver::Flow,
         alpha: Settings::BARE_ALPHA,
@@ -110,11 +112,13 @@ fn predict_one(
         submit_ms: run.submit_ms(),
         end_ms: run.end_ms(),
         used: area(&run.skyline()?),
-        trial: Trial::new(forecast.runs(), forecast.risks.spread, |caution| !outcomes[caution].1.0),
-        least_caution: forecast.own_caution(0, settings.confidence),
-        ours: outcomes
+        trial: CalibrationTrial::new(candidates.runs(), candidates.is_noisy(), |safety| {
+            !outcomes[safety].1.0
+        }),
+        least_safety: candidates.level_covering_own_runs(0, settings.confidence),
+        at_level: outcomes
             .iter()
-            .map(|(choice, (_, area))| (*area as f32, forecast.shapes[choice.0.shape].model))
+            .map(|(choice, (_, area))| (*area as f32, candidates.shapes[choice.0.shape].model))
             .collect(),
         rivals: [
             judge(&bare::solve(&runs, &lp)?.skyline)?,
@@ -127,9 +131,9 @@ fn predict_one(
 }
 
 fn pointwise_quantile(runs: &[Run], share: f64) -> Result<Skyline, EstimateError> {
-    let (axes, demands) = Axes::with_demands(runs, Run::start_ms)?;
+    let (units, demands) = Units::with_demands(runs, Run::start_ms)?;
     let width = demands.iter().map(|run| run.length()).fold(0.0, f64::max) / QUANTILE_CELLS as f64;
-    Ok(axes.skyline(
+    Ok(units.skyline(
         &Grid::new(&demands.iter().collect::<Vec<_>>(), QUANTILE_CELLS, width, &[1.0])
             .quantile(share),
     )?)
@@ -137,7 +141,7 @@ fn pointwise_quantile(runs: &[Run], share: f64) -> Result<Skyline, EstimateError
 
 /// Sums over one pipeline's runs.
 #[derive(Clone, Default)]
-struct Sums {
+struct PipelineTotals {
     runs: usize,
     used: f64,
     models: BTreeMap<String, usize>,
@@ -158,23 +162,23 @@ pub(crate) fn score(pipelines: &[Vec<Prediction>], confidence: f64) -> (Vec<Scor
 
     let mut unfinished = by_end.into_iter().map(|(_, prediction)| prediction).peekable();
     let mut calibration = Calibration::default();
-    let mut sums = vec![Sums::default(); pipelines.len()];
+    let mut sums = vec![PipelineTotals::default(); pipelines.len()];
     for (pipeline, prediction) in
         by_submission.into_iter().filter(|(_, prediction)| prediction.scored)
     {
         while let Some(ended) = unfinished.next_if(|other| other.end_ms < prediction.submit_ms) {
             calibration.add(ended.trial);
         }
-        let Prediction { trial, used, ours, rivals, .. } = prediction;
-        let caution = calibration
-            .verdict(confidence, trial.history, trial.spread)
-            .caution
-            .max(prediction.least_caution);
-        let (area, model) = ours[caution];
+        let Prediction { trial, used, at_level, rivals, .. } = prediction;
+        let safety = calibration
+            .level_for(confidence, trial.history, trial.noisy)
+            .safety
+            .max(prediction.least_safety);
+        let (area, model) = at_level[safety];
         let sums = &mut sums[pipeline];
         (sums.runs, sums.used) = (sums.runs + 1, sums.used + used);
         *sums.models.entry(model.to_string()).or_default() += 1;
-        let outcomes = [(!trial.is_late(caution), f64::from(area))].into_iter().chain(*rivals);
+        let outcomes = [(!trial.is_late(safety), f64::from(area))].into_iter().chain(*rivals);
         for (sum, (on_time, area)) in sums.rules.iter_mut().zip(outcomes) {
             *sum = (sum.0 + usize::from(on_time), sum.1 + area);
         }
@@ -182,7 +186,7 @@ pub(crate) fn score(pipelines: &[Vec<Prediction>], confidence: f64) -> (Vec<Scor
     (sums.chunks(1).map(summarise).collect(), summarise(&sums))
 }
 
-fn summarise(pipelines: &[Sums]) -> Scores {
+fn summarise(pipelines: &[PipelineTotals]) -> Scores {
     let pipelines: Vec<_> = pipelines.iter().filter(|sums| sums.runs > 0).collect();
     let mut scores =
         Scores { runs: pipelines.iter().map(|sums| sums.runs).sum(), ..Scores::default() };

@@ -1,16 +1,21 @@
-//! The bare LP's estimate, with no margin.
+//! The bare LP's estimate: the LP's optimum as it is, with no margin and no promise.
 
-use super::axes::Axes;
+use super::evidence::is_on_time;
 use super::grid::Grid;
-use super::{EstimateError, Settings, Solver};
+use super::selection::SelectedRuns;
+use super::units::{Units, usual_sizes};
+use super::{Estimate, EstimateError, Evidence, Model, Settings, Solver, peak_rectangle};
 use crate::model::time::{DAY, Duration, HOUR, MINUTE, SECOND};
 use crate::model::{Millis, Run, Skyline};
 
 /// Without a given interval, the longest run is cut into at most this many.
 const AUTOMATIC_INTERVALS: Millis = 60;
 const MAX_INTERVALS: usize = 20_000;
+/// `evidence.unseen` takes one solve for each run that it counts. It stops when those add up to
+/// this many runs times intervals.
+const RECORD_CELLS: usize = 10_000;
 
-pub(super) struct Solved {
+pub(super) struct BareSolution {
     pub skyline: Skyline,
     pub interval: Duration,
     pub solver: Solver,
@@ -18,7 +23,45 @@ pub(super) struct Solved {
     pub cells: usize,
 }
 
-pub(super) fn solve(runs: &[Run], settings: &Settings) -> Result<Solved, EstimateError> {
+pub(super) fn estimate(history: &[Run], settings: &Settings) -> Result<Estimate, EstimateError> {
+    let SelectedRuns { succeeded: runs, notes, warning, .. } = match settings.input_bytes {
+        Some(_) => SelectedRuns::comparable(history, None, settings)?,
+        None => SelectedRuns::newest(history, settings)?,
+    };
+    let BareSolution { skyline, interval, solver, cells } = solve(&runs, settings)?;
+
+    let quick = Settings {
+        solver: Solver::Flow,
+        interval: Some(interval),
+        from_submission: false,
+        ..settings.clone()
+    };
+    let predicted = (settings.min_runs..runs.len()).rev().take(RECORD_CELLS / cells);
+    let on_time = |next: usize| {
+        is_on_time(&runs[next], &solve(&runs[..next], &quick)?.skyline, settings.max_slowdown)
+    };
+    Ok(Estimate {
+        evidence: Evidence {
+            unseen: predicted.map(on_time).collect::<Result<_, _>>()?,
+            ..Evidence::of(&skyline, &peak_rectangle(&runs)?, &runs)?
+        },
+        container_sizes: usual_sizes(&runs, &skyline),
+        skyline,
+        model: Model::Lp,
+        solver,
+        interval: Some(interval),
+        confidence: None,
+        max_slowdown: settings.max_slowdown,
+        notes,
+        warnings: warning
+            .into_iter()
+            .chain(["the bare LP has no margin, so it promises nothing".into()])
+            .collect(),
+        pinned: false,
+    })
+}
+
+pub(super) fn solve(runs: &[Run], settings: &Settings) -> Result<BareSolution, EstimateError> {
     let origin = |run: &Run| {
         if settings.from_submission { run.submit_ms().min(run.start_ms()) } else { run.start_ms() }
     };
@@ -32,17 +75,22 @@ pub(super) fn solve(runs: &[Run], settings: &Settings) -> Result<Solved, Estimat
     }
     let solver = settings.solver.choose(cells);
 
-    let (axes, demands) = Axes::with_demands(runs, origin)?;
+    let (units, demands) = Units::with_demands(runs, origin)?;
     let grid = Grid::new(&demands.iter().collect::<Vec<_>>(), intervals, interval as f64, &[1.0]);
-    let levels = grid.lp(settings.alpha, settings.beta, solver).map_err(EstimateError::Solver)?;
+    let levels = grid.lp(settings.alpha, settings.beta, solver)?;
     let containers = grid.usual_container();
-    let usable = grid.curve(|cell, axis| match levels.level(cell) {
+    let usable = grid.curve(|cell, dimension| match levels.level(cell) {
         level if level.iter().any(|amount| *amount > 0.0) => {
-            level[axis].max(containers.level(cell)[axis])
+            level[dimension].max(containers.level(cell)[dimension])
         }
         _ => 0.0,
     });
-    Ok(Solved { skyline: axes.skyline(&usable)?, interval: Duration(interval), solver, cells })
+    Ok(BareSolution {
+        skyline: units.skyline(&usable)?,
+        interval: Duration(interval),
+        solver,
+        cells,
+    })
 }
 
 /// The shortest round interval that cuts `longest` into few enough pieces.

@@ -1,77 +1,73 @@
-//! Turns a confidence into a caution, from the misses of all pipelines together.
+//! Finds the safety level that keeps a confidence, from the misses of all pipelines together.
 //!
-//! Ten runs cannot certify 95%, since the largest of n is exceeded about once in n + 1. So every
-//! pipeline's runs are predicted from those before them, at every caution, and the misses are
-//! pooled. They are kept apart by how much history there was and by how noisy it was.
+//! One pipeline's ten runs cannot certify 95%, since the largest of n is exceeded about once in
+//! n + 1. So every pipeline's runs are predicted from those before them, at every safety level, and
+//! the misses are pooled. They are counted by how much history there was, and by whether it was
+//! steady or noisy.
 
 use serde::{Deserialize, Serialize};
 
-use super::risk::{CAUTIONS, MOST_SPREAD};
+use super::Record;
+use super::risk::SAFETY_LEVELS;
+use super::tuning::{
+    CLASS_MISS_LIMIT, LEAST_MISS_BUDGET, MISS_TARGET, PRIOR_DECAY, PRIOR_MISS_RATE, PRIOR_TRIALS,
+    SIMILAR_HISTORY_FACTOR,
+};
 
 /// Histories of more runs than this count as this many.
-const LONGEST: usize = 30;
-/// Steady and noisy histories.
-const CLASSES: usize = 2;
-/// No class may miss more than this multiple of what is allowed, however well the others do.
-const WORST_CLASS: f64 = 1.5;
-/// The part of the allowed misses that calibration aims for.
-const MISS_TARGET: f64 = 0.9;
-/// How many trials [`usual_miss_rate`] is worth, which is all there is to go on at first.
-const IMAGINED_TRIALS: f64 = 20.0;
+const MAX_HISTORY: usize = 30;
 
-/// One run, predicted from those before it.
+/// One past run, predicted from those before it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Trial {
+pub(crate) struct CalibrationTrial {
+    /// How many runs it was predicted from.
     pub(super) history: usize,
-    pub(super) spread: f64,
-    /// Bit `c` is set if it was late at caution `c`.
+    /// Whether those runs were noisy.
+    pub(super) noisy: bool,
+    /// Bit `n` is set if it was late at safety level `n`.
     misses: u64,
 }
 
-impl Trial {
-    pub(super) fn new(history: usize, spread: f64, is_late: impl Fn(usize) -> bool) -> Self {
-        let misses = (0..CAUTIONS).map(|caution| u64::from(is_late(caution)) << caution).sum();
-        Self { history, spread, misses }
+impl CalibrationTrial {
+    pub(super) fn new(history: usize, noisy: bool, is_late: impl Fn(usize) -> bool) -> Self {
+        let misses = (0..SAFETY_LEVELS).map(|safety| u64::from(is_late(safety)) << safety).sum();
+        Self { history, noisy, misses }
     }
 
-    pub(super) fn is_late(&self, caution: usize) -> bool {
-        self.misses >> caution & 1 == 1
+    pub(super) fn is_late(&self, safety: usize) -> bool {
+        self.misses >> safety & 1 == 1
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Tally {
+struct MissCounts {
     trials: u32,
-    /// At each caution. Empty while there are no trials.
+    /// At each safety level. Empty until something is added.
     misses: Vec<u32>,
 }
 
-impl Tally {
+impl MissCounts {
     fn add(&mut self, trials: u32, misses: impl Iterator<Item = u32>) {
         self.trials += trials;
-        self.misses.resize(CAUTIONS, 0);
+        self.misses.resize(SAFETY_LEVELS, 0);
         self.misses.iter_mut().zip(misses).for_each(|(sum, more)| *sum += more);
     }
 }
 
-/// One calibration serves every confidence.
+/// For each length of history, the misses of steady pipelines and then those of noisy ones. One
+/// calibration serves every confidence.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Calibration([[Tally; CLASSES]; LONGEST]);
+pub(crate) struct Calibration([[MissCounts; 2]; MAX_HISTORY]);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Verdict {
-    pub caution: usize,
-    /// How many trials it rests on, and how many of them were on time.
-    pub trials: u32,
-    pub on_time: u32,
+pub(super) struct CalibratedLevel {
+    pub safety: usize,
+    /// The trials that it was chosen on.
+    pub record: Record,
 }
 
-fn class(spread: f64) -> usize {
-    usize::from(spread >= MOST_SPREAD)
-}
-
-impl FromIterator<Trial> for Calibration {
-    fn from_iter<I: IntoIterator<Item = Trial>>(trials: I) -> Self {
+impl FromIterator<CalibrationTrial> for Calibration {
+    fn from_iter<I: IntoIterator<Item = CalibrationTrial>>(trials: I) -> Self {
         let mut calibration = Self::default();
         trials.into_iter().for_each(|trial| calibration.add(trial));
         calibration
@@ -82,52 +78,64 @@ impl Calibration {
     /// How many to sample. About 8,000 trials measure a miss rate of 5% to a quarter of a point.
     pub const PIPELINES: usize = 300;
 
-    pub(super) fn add(&mut self, trial: Trial) {
-        let misses = (0..CAUTIONS).map(|caution| u32::from(trial.is_late(caution)));
-        self.0[trial.history.clamp(1, LONGEST) - 1][class(trial.spread)].add(1, misses);
+    pub(super) fn add(&mut self, trial: CalibrationTrial) {
+        let misses = (0..SAFETY_LEVELS).map(|safety| u32::from(trial.is_late(safety)));
+        self.0[trial.history.clamp(1, MAX_HISTORY) - 1][usize::from(trial.noisy)].add(1, misses);
     }
 
-    /// The least caution that has kept `confidence`, for a history of this length and spread.
-    pub(super) fn verdict(&self, confidence: f64, history: usize, spread: f64) -> Verdict {
-        let history = history.min(LONGEST);
-        let mut classes = <[Tally; CLASSES]>::default();
-        let trials = |classes: &[Tally]| classes.iter().map(|tally| tally.trials).sum::<u32>();
-        for (index, tallies) in self.0[..LONGEST.min(2 * history)].iter().enumerate().rev() {
-            if index < history / 2 && f64::from(trials(&classes)) * (1.0 - confidence) >= 1.0 {
+    /// The lowest safety level that has kept `confidence`, for a history of this length and class.
+    ///
+    /// Each class first gets a floor, which keeps its own misses within a limit. The shared level
+    /// then keeps the confidence over both classes, with neither below its floor.
+    pub(super) fn level_for(
+        &self,
+        confidence: f64,
+        history: usize,
+        noisy: bool,
+    ) -> CalibratedLevel {
+        let allowed = 1.0 - confidence;
+        let classes = self.similar_trials(history, allowed);
+        let floors = classes.each_ref().map(|class| {
+            lowest_level(allowed * CLASS_MISS_LIMIT, class.trials, |safety| class.misses[safety])
+        });
+        let misses = |safety: usize| {
+            classes.iter().zip(floors).map(|(class, floor)| class.misses[safety.max(floor)]).sum()
+        };
+        let trials = classes[0].trials + classes[1].trials;
+        let shared = lowest_level(allowed, trials, misses);
+        CalibratedLevel {
+            safety: shared.max(floors[usize::from(noisy)]),
+            record: Record { runs: trials, on_time: trials - misses(shared) },
+        }
+    }
+
+    /// Each class's trials on histories of about this length. If they are too few to expect even
+    /// one miss at the `allowed` rate, those on shorter histories are added until they are enough.
+    fn similar_trials(&self, history: usize, allowed: f64) -> [MissCounts; 2] {
+        let history = history.min(MAX_HISTORY);
+        let longest = MAX_HISTORY.min(history * SIMILAR_HISTORY_FACTOR);
+        let mut classes = <[MissCounts; 2]>::default();
+        for (index, counts) in self.0[..longest].iter().enumerate().rev() {
+            let enough = f64::from(classes[0].trials + classes[1].trials) * allowed >= 1.0;
+            if index < history / SIMILAR_HISTORY_FACTOR && enough {
                 break;
             }
-            for (sum, tally) in classes.iter_mut().zip(tallies) {
-                sum.add(tally.trials, tally.misses.iter().copied());
+            for (sum, counts) in classes.iter_mut().zip(counts) {
+                sum.add(counts.trials, counts.misses.iter().copied());
             }
         }
-        let allowed = 1.0 - confidence;
-        let floors = classes.each_ref().map(|class| {
-            least_caution(allowed * WORST_CLASS, class.trials, |caution| class.misses[caution])
-        });
-        let misses = |caution: usize| {
-            classes.iter().zip(floors).map(|(class, floor)| class.misses[caution.max(floor)]).sum()
-        };
-        let trials = trials(&classes);
-        let shared = least_caution(allowed, trials, misses);
-        Verdict {
-            caution: shared.max(floors[class(spread)]),
-            trials,
-            on_time: trials - misses(shared),
-        }
+        classes
     }
 }
 
-fn least_caution(allowed: f64, trials: u32, misses: impl Fn(usize) -> u32) -> usize {
-    let budget = allowed * (MISS_TARGET * f64::from(trials) + IMAGINED_TRIALS);
-    // Some runs are late at any size. If they use up the budget, more caution would only waste.
-    let budget = budget.max(f64::from(misses(CAUTIONS - 1)) + budget / 4.0);
-    let fails = |caution: &usize| {
-        f64::from(misses(*caution)) + IMAGINED_TRIALS * usual_miss_rate(*caution) > budget
-    };
-    (0..CAUTIONS).find(|caution| !fails(caution)).unwrap_or(CAUTIONS - 1)
-}
-
-/// About how often runs are late at a caution, on public traces.
-fn usual_miss_rate(caution: usize) -> f64 {
-    0.4 * 0.92f64.powi(caution as i32)
+/// The lowest safety level at which the trials, with the prior's, miss at most the `allowed` share.
+fn lowest_level(allowed: f64, trials: u32, misses: impl Fn(usize) -> u32) -> usize {
+    let highest = SAFETY_LEVELS - 1;
+    let budget = allowed * (MISS_TARGET * f64::from(trials) + PRIOR_TRIALS);
+    // Some runs are late at any size. If they use up the budget, a higher level would only waste.
+    let budget = budget.max(f64::from(misses(highest)) + LEAST_MISS_BUDGET * budget);
+    let prior = |safety: usize| PRIOR_TRIALS * PRIOR_MISS_RATE * PRIOR_DECAY.powi(safety as i32);
+    (0..highest)
+        .find(|safety| f64::from(misses(*safety)) + prior(*safety) <= budget)
+        .unwrap_or(highest)
 }

@@ -1,30 +1,35 @@
-//! A skyline in plain numbers: steps from time zero, each with a level on every axis.
+//! A skyline in floating point, for fitting and replay: steps from time zero, each with a level in
+//! every dimension. [`super::units`] says what the dimensions are, and converts both ways.
 
 use std::ops::Range;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Curve {
-    pub axes: usize,
+    pub dimensions: usize,
     /// When each step ends, in milliseconds.
     ends: Vec<f64>,
+    /// Step after step, one level for each dimension.
     levels: Vec<f64>,
 }
 
 impl Curve {
-    pub fn new(axes: usize) -> Self {
-        Self { axes, ends: Vec::new(), levels: Vec::new() }
+    pub fn new(dimensions: usize) -> Self {
+        Self { dimensions, ends: Vec::new(), levels: Vec::new() }
     }
 
-    /// Equal cells, where `level(cell, axis)` gives the amounts.
+    /// Equal cells, where `level(cell, dimension)` gives the amounts.
     pub fn from_cells(
-        axes: usize,
+        dimensions: usize,
         cells: usize,
         width: f64,
         level: impl Fn(usize, usize) -> f64,
     ) -> Self {
-        let mut curve = Self::new(axes);
+        let mut curve = Self::new(dimensions);
         for cell in 0..cells {
-            curve.push((cell + 1) as f64 * width, (0..axes).map(|axis| level(cell, axis)));
+            curve.push(
+                (cell + 1) as f64 * width,
+                (0..dimensions).map(|dimension| level(cell, dimension)),
+            );
         }
         curve
     }
@@ -50,34 +55,35 @@ impl Curve {
     }
 
     pub fn level(&self, step: usize) -> &[f64] {
-        &self.levels[step * self.axes..][..self.axes]
+        &self.levels[step * self.dimensions..][..self.dimensions]
     }
 
     pub fn level_mut(&mut self, step: usize) -> &mut [f64] {
-        &mut self.levels[step * self.axes..][..self.axes]
+        &mut self.levels[step * self.dimensions..][..self.dimensions]
     }
 
     pub fn steps(&self) -> impl Iterator<Item = (Range<f64>, &[f64])> {
         (0..self.count()).map(|step| (self.when(step), self.level(step)))
     }
 
-    pub fn peak(&self, axis: usize) -> f64 {
-        self.steps().map(|(_, level)| level[axis]).fold(0.0, f64::max)
+    pub fn peak(&self, dimension: usize) -> f64 {
+        self.steps().map(|(_, level)| level[dimension]).fold(0.0, f64::max)
     }
 
-    pub fn area(&self, axis: usize) -> f64 {
-        self.steps().map(|(when, level)| (when.end - when.start) * level[axis]).sum()
+    pub fn area(&self, dimension: usize) -> f64 {
+        self.steps().map(|(when, level)| (when.end - when.start) * level[dimension]).sum()
     }
 
     /// The logarithm of the geometric mean of its areas, so that every resource counts alike
     /// whatever its unit.
     pub fn log_area(&self) -> f64 {
-        (0..self.axes).map(|axis| self.area(axis).max(1.0).ln()).sum::<f64>() / self.axes as f64
+        (0..self.dimensions).map(|dimension| self.area(dimension).max(1.0).ln()).sum::<f64>()
+            / self.dimensions as f64
     }
 
     /// The highest level within each of some equal cells, after stretching time by `stretch`.
     pub fn peaks(&self, cells: usize, width: f64, stretch: f64) -> Self {
-        let mut peaks = Self::from_cells(self.axes, cells, width, |_, _| 0.0);
+        let mut peaks = Self::from_cells(self.dimensions, cells, width, |_, _| 0.0);
         for (when, level) in self.steps() {
             let touched = (when.start * stretch / width) as usize
                 ..(when.end * stretch / width).ceil() as usize;

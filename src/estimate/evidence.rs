@@ -4,14 +4,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::EstimateError;
-use super::axes::Axes;
-use super::calibration::Verdict;
+use super::tuning::{CLAIM_P_VALUE, MIN_RUNS_TO_CLAIM};
+use super::units::Units;
 use crate::model::{Amount, Resources, Run, Skyline, SkylineError};
-
-/// With fewer runs, other pipelines' misses say too little about this one.
-const RUNS_TO_CLAIM: usize = 5;
-/// A record that is less likely than this is not put down to bad luck.
-const BY_CHANCE: f64 = 0.025;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Evidence {
@@ -28,6 +23,7 @@ pub(crate) struct Evidence {
     pub saving: f64,
 }
 
+/// How many runs were predicted, and how many of them were on time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Record {
     pub runs: u32,
@@ -45,35 +41,33 @@ impl FromIterator<bool> for Record {
 }
 
 /// Why a confidence cannot be claimed, if it cannot.
-pub(super) fn doubt_about(
+pub(super) fn why_no_confidence(
     confidence: f64,
     runs: usize,
-    verdict: Verdict,
+    pooled: Record,
     own: Record,
 ) -> Option<String> {
     let allowed = 1.0 - confidence;
     let trials_needed = (1.0 / allowed - 1.0 - 1e-9).ceil();
-    let fails_here = chance_of_misses(own, allowed) < BY_CHANCE;
-    if runs < RUNS_TO_CLAIM {
+    let misses_too_often = chance_of_misses(own, allowed) < CLAIM_P_VALUE;
+    if runs < MIN_RUNS_TO_CLAIM {
         Some(format!(
             "the history is too short to promise anything: that takes \
-             {RUNS_TO_CLAIM} runs, and it has {runs}"
+             {MIN_RUNS_TO_CLAIM} runs, and it has {runs}"
         ))
-    } else if f64::from(verdict.trials) < trials_needed {
+    } else if f64::from(pooled.runs) < trials_needed {
         Some(format!(
             "the history is too short to check a confidence of {confidence}: that takes \
              {trials_needed} predicted runs among all pipelines, and there are {}",
-            verdict.trials
+            pooled.runs
         ))
-    } else if f64::from(verdict.trials - verdict.on_time)
-        > allowed * f64::from(verdict.trials) + 1.0
-    {
+    } else if f64::from(pooled.runs - pooled.on_time) > allowed * f64::from(pooled.runs) + 1.0 {
         Some(format!(
             "no margin reaches a confidence of {confidence}: {} of {} runs were on time",
-            verdict.on_time, verdict.trials
+            pooled.on_time, pooled.runs
         ))
     } else {
-        fails_here.then(|| {
+        misses_too_often.then(|| {
             format!(
                 "this pipeline is hard to predict: only {} of {} runs were on time",
                 own.on_time, own.runs
@@ -133,11 +127,12 @@ pub(crate) fn peak_rectangle<'a>(
     Skyline::from_intervals([(0..length, peak)])
 }
 
+/// Replays a run inside an estimate.
 pub(super) fn is_on_time(
     run: &Run,
     estimate: &Skyline,
     max_slowdown: f64,
 ) -> Result<bool, EstimateError> {
-    let axes = Axes::of([run]);
-    Ok(axes.demand(run, run.start_ms())?.is_on_time(&axes.curve(estimate), max_slowdown))
+    let units = Units::of([run]);
+    Ok(units.demand(run, run.start_ms())?.is_on_time(&units.curve(estimate), max_slowdown))
 }

@@ -1,117 +1,62 @@
-//! A pipeline's candidate shapes, with what each past run needed of them.
+//! A pipeline's estimate at every safety level, including what its failed runs add.
 //!
-//! A run's need is always measured against shapes that were fitted without it, so a shape that only
-//! memorises its runs does not win.
+//! A run that failed or broke off shows only a lower bound on its demand, so it must never lower an
+//! estimate. If some such runs had already outgrown the successful ones, a second estimate is made
+//! with them, and the higher of the two holds at each moment.
 
-use super::axes::Axes;
-use super::calibration::Trial;
-use super::replay::Demand;
-use super::risk::{CAUTIONS, Choice, Risks};
-use super::shapes::Shape;
-use super::{EstimateError, Model, Settings};
+use super::candidates::Candidates;
+use super::evidence::is_on_time;
+use super::risk::ShapeChoice;
+use super::selection::SelectedRuns;
+use super::tuning::FAILED_RUN_SAFETY_LEVEL;
+use super::{EstimateError, Settings};
 use crate::model::{Run, Skyline};
 
-const FOLDS: usize = 5;
-/// No estimate is late for more of its own runs than this multiple of the allowed share, or one.
-const GIVEN_UP: f64 = 2.0;
-
 pub(super) struct Forecast {
-    axes: Axes,
-    /// Fitted on every run.
-    pub shapes: Vec<Shape>,
-    /// For each shape, each run's need.
-    needs: Vec<Vec<f64>>,
-    /// The shapes that the settings allow.
-    allowed: Vec<usize>,
-    pub risks: Risks,
+    pub runs: SelectedRuns,
+    /// Fitted on the successful runs.
+    pub candidates: Candidates,
+    /// Fitted on those and on the failed runs that outgrew them, if there are any.
+    with_failed_runs: Option<Candidates>,
 }
 
 impl Forecast {
-    /// `runs` show their whole demand, and there is at least one.
-    pub fn new(runs: &[Run], settings: &Settings) -> Result<Self, EstimateError> {
-        let (axes, demands) = Axes::with_demands(runs, Run::start_ms)?;
-        let mostly_rigid = 2 * demands.iter().filter(|run| run.rigid).count() >= runs.len();
-        let shaped = !mostly_rigid && settings.model != Model::Rectangle;
-        let fit =
-            |runs: Vec<&Demand>| Shape::fit(&runs, shaped, settings).map_err(EstimateError::Solver);
-
-        let shapes = fit(demands.iter().collect())?;
-        let mut needs = vec![vec![0.0; runs.len()]; shapes.len()];
-        let mut measure = |fitted_on: Vec<&Demand>, unseen: Vec<usize>| {
-            for ((shape, fitted), needs) in shapes.iter().zip(fit(fitted_on)?).zip(&mut needs) {
-                for &run in &unseen {
-                    needs[run] = shape.need(&fitted, &demands[run], settings.max_slowdown);
-                }
-            }
-            Ok::<_, EstimateError>(())
-        };
-        if shaped && runs.len() > 1 {
-            for fold in 0..runs.len().min(FOLDS) {
-                let (unseen, others): (Vec<_>, Vec<_>) =
-                    (0..runs.len()).partition(|run| run % FOLDS == fold);
-                measure(others.into_iter().map(|run| &demands[run]).collect(), unseen)?;
-            }
-        } else {
-            // Rectangles are cheap enough to fit for each run on just those before it.
-            for run in 0..runs.len() {
-                measure(demands.iter().take(run.max(2)).collect(), vec![run])?;
+    pub fn new(
+        history: &[Run],
+        weekday: Option<usize>,
+        settings: &Settings,
+    ) -> Result<Self, EstimateError> {
+        let runs =
+            SelectedRuns::comparable(history, weekday, settings)?.adjusted_for_trend(settings)?;
+        let candidates = Candidates::fit(&runs.succeeded, settings)?;
+        let ordinary = candidates.skyline(candidates.choose(FAILED_RUN_SAFETY_LEVEL))?;
+        let mut counted = runs.succeeded.clone();
+        for run in &runs.unsuccessful {
+            if !is_on_time(run, &ordinary, settings.max_slowdown)? {
+                counted.push(run.clone());
             }
         }
-        let wanted = |shape: &usize| {
-            !shaped || [Model::Auto, shapes[*shape].model].contains(&settings.model)
-        };
-        let allowed: Vec<_> = (0..shapes.len()).filter(wanted).collect();
-        let risks = Risks::new(allowed.iter().map(|shape| (*shape, &needs[*shape][..])));
-
-        Ok(Self { axes, shapes, needs, allowed, risks })
+        let mut with_failed_runs = None;
+        if counted.len() > runs.succeeded.len() {
+            counted.sort_by_key(Run::submit_ms);
+            let counted = SelectedRuns { succeeded: counted, ..SelectedRuns::default() };
+            let counted = counted.adjusted_for_trend(settings)?;
+            with_failed_runs = Some(Candidates::fit(&counted.succeeded, settings)?);
+        }
+        Ok(Self { runs, candidates, with_failed_runs })
     }
 
-    /// Each run from the third on, predicted from the needs of those before it.
-    pub fn trials(&self) -> impl Iterator<Item = Trial> {
-        (2..self.runs()).map(|history| {
-            let risks = Risks::new(
-                self.allowed.iter().map(|shape| (*shape, &self.needs[*shape][..history])),
-            );
-            Trial::new(history, risks.spread, |caution| {
-                risks
-                    .choose(caution)
-                    .is_none_or(|choice| self.needs[choice.shape][history] > choice.log_area)
-            })
-        })
+    /// What [`Self::skyline`] is made from. Equal choices give equal skylines.
+    pub fn choices(&self, safety: usize) -> (ShapeChoice, Option<ShapeChoice>) {
+        let with_failed_runs = self.with_failed_runs.as_ref();
+        (self.candidates.choose(safety), with_failed_runs.map(|fitted| fitted.choose(safety)))
     }
 
-    pub fn choose(&self, caution: usize) -> Choice {
-        self.risks.choose(caution).unwrap_or_else(|| self.rectangle(caution))
-    }
-
-    /// What a rectangle would have to be, at the same caution.
-    pub fn rectangle(&self, caution: usize) -> Choice {
-        let rectangles = self.shapes.iter().take_while(|shape| shape.model == Model::Rectangle);
-        let risks =
-            Risks::new(rectangles.zip(&self.needs).map(|(_, needs)| &needs[..]).enumerate());
-        // Where no run fits the rectangle of the others, there is nothing to measure.
-        risks
-            .choose(caution)
-            .unwrap_or(Choice { shape: 0, log_area: self.shapes[0].doubled_area() })
-    }
-
-    /// The least caution from `shared` up at which the pipeline's own past runs are not given up.
-    /// A rare long run is dear to cover, and steady neighbours would make up the average.
-    pub fn own_caution(&self, shared: usize, confidence: f64) -> usize {
-        let tolerated =
-            (GIVEN_UP * (1.0 - confidence) * self.runs() as f64 + 1e-9).max(1.0) as usize;
-        let late = |caution: usize| {
-            let Choice { shape, log_area } = self.choose(caution);
-            self.needs[shape].iter().filter(|need| need.is_finite() && **need > log_area).count()
-        };
-        (shared..CAUTIONS).find(|caution| late(*caution) <= tolerated).unwrap_or(shared)
-    }
-
-    pub fn runs(&self) -> usize {
-        self.needs[0].len()
-    }
-
-    pub fn skyline(&self, choice: Choice) -> Result<Skyline, EstimateError> {
-        Ok(self.axes.skyline(&self.shapes[choice.shape].with_area(choice.log_area))?)
+    pub fn skyline(&self, safety: usize) -> Result<Skyline, EstimateError> {
+        let mut skyline = Skyline::default();
+        for candidates in [&self.candidates].into_iter().chain(&self.with_failed_runs) {
+            skyline.raise_to(&candidates.skyline(candidates.choose(safety))?);
+        }
+        Ok(skyline)
     }
 }

@@ -1,50 +1,55 @@
 //! Predicts a pipeline's next run from its past ones. `docs/estimates.md` explains the method.
 //!
-//! ```text
-//! history -> relevant runs -> shapes -> each run's need -> risk of each size -> estimate
-//!                                            |                    ^
-//!                                            +-> trials -> calibration (of all pipelines)
-//! ```
+//! 1. [`selection`] picks the past runs that resemble the next one.
+//! 2. [`shapes`] fits a few shapes to them: rectangles, a quantile at each moment, and the optimum
+//!    of the [`lp`]. Any shape can be made longer or shorter, and so have any area.
+//! 3. [`candidates`] replays each past run in each shape, to find its *required area*: the least
+//!    area at which that run is on time.
+//! 4. [`risk`] turns the required areas into one shape and area for each *safety level*. A higher
+//!    level spends more area to avoid a miss, which is a run that is not on time.
+//! 5. [`calibration`] finds the lowest safety level that keeps the asked confidence, from the
+//!    *trials* of all pipelines. A trial is a past run, predicted from the runs before it.
+//!
+//! [`forecast`] joins the first four steps. Their constants are all in [`tuning`].
 
-mod axes;
 pub(crate) mod backtest;
 mod bare;
 mod calibration;
+mod candidates;
 mod curve;
 mod evidence;
 mod forecast;
 mod grid;
-mod lower;
 mod lp;
-mod outlook;
-mod relevant;
 mod replay;
 mod risk;
+mod selection;
 mod settings;
 mod shapes;
 mod statistics;
+mod trim;
+mod tuning;
+mod units;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub(crate) use calibration::{Calibration, Trial};
+pub(crate) use calibration::{Calibration, CalibrationTrial};
 pub(crate) use evidence::{Evidence, Record, area, peak_rectangle};
 pub(crate) use lp::Solver;
 pub(crate) use settings::{Model, Options, Settings};
 
-use self::axes::usual_sizes;
-use self::evidence::{doubt_about, is_on_time};
+use self::candidates::Candidates;
+use self::evidence::why_no_confidence;
 use self::forecast::Forecast;
-use self::outlook::Outlook;
-use self::relevant::Relevant;
+use self::selection::SelectedRuns;
+use self::units::usual_sizes;
 use crate::model::time::{Duration, Zone, weekday};
 use crate::model::{JobError, Resources, Run, Schedule, Skyline, SkylineError};
 
-/// How many runs beyond the newest are worth giving, so that two weekends can be compared.
+/// How many runs to pass to [`estimate`] beyond the `last` newest. This is 15 days of hourly runs,
+/// so that two weekends can be compared with the weekdays around them.
 pub(crate) const HOURLY_FORTNIGHT: usize = 15 * 24;
-
-/// The bare LP's record takes a solve for each run, so it is kept to this much work.
-const RECORD_CELLS: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Estimate {
@@ -97,18 +102,18 @@ pub(crate) fn estimate(
     calibration: &Calibration,
 ) -> Result<Estimate, EstimateError> {
     if settings.model == Model::Lp {
-        bare_estimate(history, settings)
+        bare::estimate(history, settings)
     } else {
         calibrated_estimate(history, settings, calibration)
     }
 }
 
-/// What one pipeline adds to a calibration. Its history is taken with its changes, since the misses
-/// that come before a change is noticed count too.
-pub(crate) fn trials(history: &[Run], settings: &Settings) -> Vec<Trial> {
-    let forecast = Relevant::alike(history, next_weekday(history), settings)
-        .and_then(|runs| Forecast::new(&runs.whole, settings));
-    forecast.map(|forecast| forecast.trials().collect()).unwrap_or_default()
+/// What one pipeline adds to a calibration. Its runs are not adjusted for a change or for growth,
+/// because the misses that come before one is noticed must count too.
+pub(crate) fn trials(history: &[Run], settings: &Settings) -> Vec<CalibrationTrial> {
+    let candidates = SelectedRuns::comparable(history, next_weekday(history), settings)
+        .and_then(|runs| Candidates::fit(&runs.succeeded, settings));
+    candidates.map(|candidates| candidates.trials().collect()).unwrap_or_default()
 }
 
 fn calibrated_estimate(
@@ -116,40 +121,39 @@ fn calibrated_estimate(
     settings: &Settings,
     calibration: &Calibration,
 ) -> Result<Estimate, EstimateError> {
-    let outlook =
-        Outlook::new(history, settings.weekday.or_else(|| next_weekday(history)), settings)?;
-    let verdict = calibration.verdict(
-        settings.confidence,
-        outlook.forecast.runs(),
-        outlook.forecast.risks.spread,
-    );
-    let caution = outlook.forecast.own_caution(verdict.caution, settings.confidence);
-    let skyline = outlook.skyline(caution)?;
-    let Outlook { relevant: Relevant { whole, partial, mut notes, doubt }, forecast, .. } = outlook;
-    let choice = forecast.choose(caution);
-    if skyline != forecast.skyline(choice)? {
+    let weekday = settings.weekday.or_else(|| next_weekday(history));
+    let forecast = Forecast::new(history, weekday, settings)?;
+    let candidates = &forecast.candidates;
+    let pooled =
+        calibration.level_for(settings.confidence, candidates.runs(), candidates.is_noisy());
+    let safety = candidates.level_covering_own_runs(pooled.safety, settings.confidence);
+    let skyline = forecast.skyline(safety)?;
+
+    let SelectedRuns { succeeded, unsuccessful, mut notes, warning } = forecast.runs;
+    let choice = candidates.choose(safety);
+    if skyline != candidates.skyline(choice)? {
         notes.push("it is larger because of runs that failed or broke off".into());
     }
-    let shape = &forecast.shapes[choice.shape];
-    let unseen: Record = forecast.trials().map(|trial| !trial.is_late(caution)).collect();
-    let warnings: Vec<_> = doubt
+    let shape = &candidates.shapes[choice.shape];
+    let unseen: Record = candidates.trials().map(|trial| !trial.is_late(safety)).collect();
+    let warnings: Vec<_> = warning
         .into_iter()
-        .chain(doubt_about(settings.confidence, whole.len(), verdict, unseen))
+        .chain(why_no_confidence(settings.confidence, succeeded.len(), pooled.record, unseen))
         .collect();
     let rectangle = match shape.model {
         Model::Rectangle => skyline.clone(),
-        _ => forecast.skyline(forecast.rectangle(caution))?,
+        _ => candidates.skyline(candidates.choose_rectangle(safety))?,
     };
     Ok(Estimate {
         evidence: Evidence {
             unseen,
-            pooled: Record { runs: verdict.trials, on_time: verdict.on_time },
-            ..Evidence::of(&skyline, &rectangle, &whole)?
+            pooled: pooled.record,
+            ..Evidence::of(&skyline, &rectangle, &succeeded)?
         },
-        container_sizes: usual_sizes(&[partial, whole].concat(), &skyline),
+        container_sizes: usual_sizes(&[unsuccessful, succeeded].concat(), &skyline),
         skyline,
         model: shape.model,
-        solver: settings.tuning_solver(),
+        solver: settings.shape_solver(),
         interval: shape.interval().map(|millis| Duration(millis.ceil() as i64)),
         confidence: warnings.is_empty().then_some(settings.confidence),
         max_slowdown: settings.max_slowdown,
@@ -159,45 +163,7 @@ fn calibrated_estimate(
     })
 }
 
-fn bare_estimate(history: &[Run], settings: &Settings) -> Result<Estimate, EstimateError> {
-    let Relevant { whole: runs, notes, doubt, .. } = match settings.input_bytes {
-        Some(_) => Relevant::alike(history, None, settings)?,
-        None => Relevant::newest(history, settings)?,
-    };
-    let bare::Solved { skyline, interval, solver, cells } = bare::solve(&runs, settings)?;
-
-    let quick = Settings {
-        solver: Solver::Flow,
-        interval: Some(interval),
-        from_submission: false,
-        ..settings.clone()
-    };
-    let predicted = (settings.min_runs..runs.len()).rev().take(RECORD_CELLS / cells);
-    let on_time = |next: usize| {
-        is_on_time(&runs[next], &bare::solve(&runs[..next], &quick)?.skyline, settings.max_slowdown)
-    };
-    Ok(Estimate {
-        evidence: Evidence {
-            unseen: predicted.map(on_time).collect::<Result<_, _>>()?,
-            ..Evidence::of(&skyline, &peak_rectangle(&runs)?, &runs)?
-        },
-        container_sizes: usual_sizes(&runs, &skyline),
-        skyline,
-        model: Model::Lp,
-        solver,
-        interval: Some(interval),
-        confidence: None,
-        max_slowdown: settings.max_slowdown,
-        notes,
-        warnings: doubt
-            .into_iter()
-            .chain(["the bare LP has no margin, so it promises nothing".into()])
-            .collect(),
-        pinned: false,
-    })
-}
-
-/// By the pipeline's schedule. Without one, the estimate is for any day.
+/// The day of the week of the next run, if the pipeline has a schedule.
 fn next_weekday(history: &[Run]) -> Option<usize> {
     let submissions: Vec<_> = history.iter().map(Run::submit_ms).collect();
     let schedule = Schedule::detect(&submissions, &Zone::UTC, 0);

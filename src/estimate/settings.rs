@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Solver;
+use super::tuning::TUNED_ALPHA;
 use crate::model::time::{Duration, Timestamp, weekday};
 
 #[derive(
@@ -14,7 +15,7 @@ pub(crate) enum Model {
     /// The cheapest of the next three that holds up on unseen runs
     #[default]
     Auto,
-    /// The LP's shape, lowered by replay, with a calibrated margin
+    /// The LP's shape, trimmed by replay, with a calibrated margin
     TunedLp,
     /// What nine in ten runs stay within at each moment, with a calibrated margin
     Quantile,
@@ -86,7 +87,7 @@ pub(crate) struct Settings {
     pub confidence: f64,
     pub max_slowdown: f64,
     pub input_bytes: Option<f64>,
-    /// Of the next run, in UTC, from 0 for Monday.
+    /// The next run's day of the week in UTC, from 0 for Monday.
     pub weekday: Option<usize>,
     pub model: Model,
     pub last: usize,
@@ -100,18 +101,17 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// Hadoop's.
+    /// The bare LP's default `alpha`, which is Hadoop's.
     pub const BARE_ALPHA: f64 = 0.1;
-    /// A margin is added afterwards, so the shape itself can be leaner.
-    const TUNED_ALPHA: f64 = 0.3;
 
-    /// Without what a calibration does not depend on.
+    /// The settings that a calibration depends on. The rest are blanked, so that requests which
+    /// differ only in those share one calibration.
     pub fn for_calibration(&self) -> Self {
         Self { confidence: 0.0, input_bytes: None, weekday: None, min_runs: 2, ..self.clone() }
     }
 
-    /// Calibrated models solve many LPs, so the general solver has to be asked for.
-    pub(super) fn tuning_solver(&self) -> Solver {
+    /// Calibrated models solve many LPs, so they use the faster solver unless told otherwise.
+    pub(super) fn shape_solver(&self) -> Solver {
         if self.solver == Solver::General { Solver::General } else { Solver::Flow }
     }
 }
@@ -121,7 +121,7 @@ impl Options {
     pub const MAX_RUNS: usize = 10_000;
     const MAX_CALIBRATED_RUNS: usize = 200;
 
-    /// Fills the gaps from `other`.
+    /// Takes each option that is not set from `other`.
     pub fn or(&self, other: &Self) -> Self {
         Self {
             confidence: self.confidence.or(other.confidence),
@@ -142,7 +142,7 @@ impl Options {
         let model = self.model.unwrap_or_default();
         let (most_runs, alpha) = match model {
             Model::Lp => (Self::MAX_RUNS, Settings::BARE_ALPHA),
-            _ => (Self::MAX_CALIBRATED_RUNS, Settings::TUNED_ALPHA),
+            _ => (Self::MAX_CALIBRATED_RUNS, TUNED_ALPHA),
         };
         let min_runs = within("min_runs", self.min_runs.unwrap_or(2), 1, most_runs)?;
         let last = within(

@@ -12,15 +12,15 @@ pub(super) fn mean(values: &[f64]) -> f64 {
 }
 
 /// A least-squares line.
-pub(super) struct Line {
+pub(super) struct Regression {
     pub slope: f64,
     /// The slope's size in standard errors.
-    pub significance: f64,
+    pub t_statistic: f64,
     /// The standard deviation of the points around it.
-    pub scatter: f64,
+    pub residual: f64,
 }
 
-impl Line {
+impl Regression {
     /// `None` if either coordinate is constant.
     pub fn fit(points: &[(f64, f64)]) -> Option<Self> {
         let (xs, ys): (Vec<_>, Vec<_>) = points.iter().copied().unzip();
@@ -30,11 +30,11 @@ impl Line {
         };
         let (xx, xy, yy) = (moment(|x, _| x * x), moment(|x, y| x * y), moment(|_, y| y * y));
         let slope = xy / xx;
-        let scatter = ((yy - slope * xy).max(1e-12) / (points.len() as f64 - 2.0).max(1.0)).sqrt();
+        let residual = ((yy - slope * xy).max(1e-12) / (points.len() as f64 - 2.0).max(1.0)).sqrt();
         (xx.min(yy) > 1e-12).then(|| Self {
             slope,
-            significance: slope.abs() * xx.sqrt() / scatter,
-            scatter,
+            t_statistic: slope.abs() * xx.sqrt() / residual,
+            residual,
         })
     }
 }

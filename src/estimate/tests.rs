@@ -2,8 +2,8 @@
 
 use proptest::prelude::*;
 
-use super::axes::Axes;
-use super::evidence::area;
+use super::evidence::{area, is_on_time};
+use super::units::Units;
 use super::*;
 use crate::model::time::{DAY, HOUR, SECOND};
 use crate::model::{Job, Millis, Resource, Span, Status};
@@ -128,6 +128,32 @@ fn container_sizes_are_followed_as_they_change() {
 }
 
 #[test]
+fn one_run_with_a_huge_container_does_not_shorten_the_estimate() {
+    let runs = resized(20, |day| Resources::new(if day == 19 { 16_384 } else { 1024 }, 1000));
+    assert!(serves(&alone(&runs), &runs[0]));
+}
+
+#[test]
+fn varying_container_sizes_get_room_to_spare_and_no_endless_margin() {
+    let pipeline = |seed| {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let sizes: Vec<_> = (0..20).map(|_| (4096.0 * noise(&mut random, 0.2)) as u64).collect();
+        resized(20, |day| Resources::new(sizes[day as usize], 1000))
+    };
+    let pipelines: Vec<_> = (0..60).map(pipeline).collect();
+    let calibration = calibrate(&pipelines, 10);
+    let mut on_time = Vec::new();
+    for runs in &pipelines {
+        let estimate = estimate(&runs[..10], &settings(), &calibration).unwrap();
+        assert!(seconds(&estimate) < 3 * 600, "{}", seconds(&estimate));
+        on_time.extend(runs[10..].iter().map(|run| serves(&estimate, run)));
+    }
+    // The largest of ten sizes is exceeded once in eleven, so the highest peak alone falls short.
+    let record: Record = on_time.into_iter().collect();
+    assert!(f64::from(record.on_time) >= 0.95 * f64::from(record.runs), "{record:?}");
+}
+
+#[test]
 fn a_pipeline_that_keeps_missing_claims_no_confidence() {
     let others: Vec<_> = (0..20).map(|seed| daily(8, seed, 0.02, |_| vec![(600, 1)])).collect();
     let runs = resized(6, |day| Resources::new(1024 << [0, 0, 2, 0, 4, 0][day as usize], 1000));
@@ -233,9 +259,9 @@ fn steady_growth_is_allowed_for() {
         estimate.notes
     );
     // Taken as they are, the same runs look noisy, and get a wider margin.
-    let forecast = Forecast::new(&runs[..30], &settings()).unwrap();
-    let caution = Calibration::default().verdict(0.95, 30, forecast.risks.spread).caution;
-    let unadjusted = forecast.skyline(forecast.choose(caution)).unwrap();
+    let candidates = Candidates::fit(&runs[..30], &settings()).unwrap();
+    let safety = Calibration::default().level_for(0.95, 30, candidates.is_noisy()).safety;
+    let unadjusted = candidates.skyline(candidates.choose(safety)).unwrap();
     assert!(area(&estimate.skyline) < 0.9 * area(&unadjusted));
 }
 
@@ -362,13 +388,13 @@ proptest! {
     }
 
     #[test]
-    fn lowering_keeps_every_run_on_time(runs in prop::collection::vec(stages(), 1..6), slowdown in 1.0..2.0) {
+    fn trimming_keeps_every_run_on_time(runs in prop::collection::vec(stages(), 1..6), slowdown in 1.0..2.0) {
         let runs: Vec<_> = runs.iter().map(|stages| run(0, stages)).collect();
-        let axes = Axes::of(&runs);
-        let demands: Vec<_> = runs.iter().map(|run| axes.demand(run, 0).unwrap()).collect();
+        let units = Units::of(&runs);
+        let demands: Vec<_> = runs.iter().map(|run| units.demand(run, 0).unwrap()).collect();
         let flat = |level: f64| curve::Curve::from_cells(1, 20, 70_000.0, |_, _| level);
         let mut shape = flat(9.0);
-        lower::lower(&mut shape, &flat(1.0), &demands.iter().collect::<Vec<_>>(), slowdown);
+        trim::trim(&mut shape, &flat(1.0), &demands.iter().collect::<Vec<_>>(), slowdown);
         prop_assert!(shape.area(0) < flat(9.0).area(0));
         prop_assert!(demands.iter().all(|run| run.is_on_time(&shape, slowdown + 1e-6)));
     }

@@ -20,7 +20,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::Problem;
+use super::LinearProgram;
 
 type Flow = i128;
 
@@ -64,8 +64,8 @@ struct Network {
     next_run: usize,
 }
 
-pub(super) fn solve(problem: &Problem) -> Vec<u64> {
-    let mut network = Network::new(problem);
+pub(super) fn solve(program: &LinearProgram) -> Vec<u64> {
+    let mut network = Network::new(program);
     loop {
         network.hang_tree();
         let Some((gain, arc, forward)) = network.take_entering() else { break };
@@ -76,23 +76,23 @@ pub(super) fn solve(problem: &Problem) -> Vec<u64> {
 
 impl Network {
     /// Starts with every run sending its supply straight to the sink.
-    fn new(problem: &Problem) -> Self {
-        let (sink, runs) = (problem.intervals(), problem.demand.len());
-        let (levels, kinks): (Vec<_>, Vec<Vec<_>>) = (problem.ladders().into_iter())
+    fn new(program: &LinearProgram) -> Self {
+        let (sink, runs) = (program.intervals(), program.demand.len());
+        let (levels, kinks): (Vec<_>, Vec<Vec<_>>) = (program.ladders().into_iter())
             .map(|ladder| (ladder.levels, ladder.slopes.into_iter().map(on_grid).collect()))
             .unzip();
         let times = (0..sink).map(|k| {
             let flow = k as Flow + 1;
             Arc { from: k, to: k + 1, flow, rung: kinks[k].partition_point(|kink| *kink < flow) }
         });
-        let flow = on_grid(1.0 - problem.alpha) + 1;
+        let flow = on_grid(1.0 - program.alpha) + 1;
         let supplies = (0..runs).map(|run| Arc { from: sink + 1 + run, to: sink, flow, rung: 0 });
         Self {
             sink,
             tree: times.chain(supplies).collect(),
             levels,
             kinks,
-            remaining: problem.remaining(),
+            remaining: program.remaining(),
             resting: Vec::new(),
             potential: vec![0; sink + 1 + runs],
             above: vec![(0, 0); sink + 1 + runs],

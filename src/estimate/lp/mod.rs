@@ -23,6 +23,8 @@ mod general;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::EstimateError;
+
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum,
 )]
@@ -57,7 +59,7 @@ impl Solver {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Problem {
+pub(super) struct LinearProgram {
     /// `c`: at least one run, and the same number of intervals in each.
     pub demand: Vec<Vec<u64>>,
     /// The amount that counts as one container in `C`.
@@ -74,15 +76,15 @@ struct Ladder {
     slopes: Vec<f64>,
 }
 
-impl Problem {
+impl LinearProgram {
     /// An optimal `x`. Whole demands give a whole optimum.
-    pub fn solve(&self, solver: Solver) -> Result<Vec<u64>, String> {
+    pub fn solve(&self, solver: Solver) -> Result<Vec<u64>, EstimateError> {
         let cells = self.demand.len() * self.intervals();
         match solver.choose(cells) {
-            chosen if cells > chosen.max_cells() => Err(format!(
+            chosen if cells > chosen.max_cells() => Err(EstimateError::Solver(format!(
                 "it takes {} runs times intervals, and this is {cells}",
                 chosen.max_cells()
-            )),
+            ))),
             Solver::General => general::solve(self),
             _ => Ok(flow::solve(self)),
         }
@@ -140,7 +142,7 @@ mod tests {
     use crate::testing::seeded;
 
     /// The objective as Morpheus states it, with debt carried from interval to interval.
-    fn objective(problem: &Problem, x: &[u64]) -> f64 {
+    fn objective(program: &LinearProgram, x: &[u64]) -> f64 {
         let cost = |(run, weight): (&Vec<u64>, f64)| {
             let (mut unused, mut short, mut debt) = (0, 0, 0u64);
             for (demand, level) in run.iter().zip(x) {
@@ -148,20 +150,20 @@ mod tests {
                 short += demand.saturating_sub(*level);
                 debt = (debt + demand).saturating_sub(*level);
             }
-            problem.alpha * unused as f64
-                + (1.0 - problem.alpha) * debt as f64
+            program.alpha * unused as f64
+                + (1.0 - program.alpha) * debt as f64
                 + weight * short as f64
         };
-        problem.demand.iter().zip(problem.weights()).map(cost).sum()
+        program.demand.iter().zip(program.weights()).map(cost).sum()
     }
 
-    fn problems(runs: usize, intervals: usize, most: u64) -> impl Strategy<Value = Problem> {
+    fn programs(runs: usize, intervals: usize, most: u64) -> impl Strategy<Value = LinearProgram> {
         let demand = (1..=intervals).prop_flat_map(move |intervals| {
             let level = prop_oneof![1 => Just(0), 4 => 0..=most];
             prop::collection::vec(prop::collection::vec(level, intervals), 1..=runs)
         });
         let share = || prop_oneof![Just(0.0), Just(0.1), Just(1.0), 0.0..1.0];
-        (demand, share(), share()).prop_map(|(demand, alpha, beta)| Problem {
+        (demand, share(), share()).prop_map(|(demand, alpha, beta)| LinearProgram {
             demand,
             unit: 1,
             alpha,
@@ -173,21 +175,21 @@ mod tests {
         #![proptest_config(seeded(300))]
 
         #[test]
-        fn no_other_levels_cost_less(problem in problems(4, 4, 3)) {
-            let intervals = problem.intervals() as u32;
+        fn no_other_levels_cost_less(program in programs(4, 4, 3)) {
+            let intervals = program.intervals() as u32;
             let every = (0..6u64.pow(intervals))
                 .map(|n| (0..intervals).map(|k| n / 6u64.pow(k) % 6).collect::<Vec<_>>());
-            let least = every.map(|x| objective(&problem, &x)).fold(f64::INFINITY, f64::min);
+            let least = every.map(|x| objective(&program, &x)).fold(f64::INFINITY, f64::min);
             for solver in [Solver::General, Solver::Flow] {
-                let reached = objective(&problem, &problem.solve(solver).unwrap());
+                let reached = objective(&program, &program.solve(solver).unwrap());
                 prop_assert!(reached <= least + 1e-9, "{solver:?}: {reached} > {least}");
             }
         }
 
         #[test]
-        fn the_solvers_reach_the_same_objective(problem in problems(12, 20, 500)) {
+        fn the_solvers_reach_the_same_objective(program in programs(12, 20, 500)) {
             let [general, flow] = [Solver::General, Solver::Flow]
-                .map(|solver| objective(&problem, &problem.solve(solver).unwrap()));
+                .map(|solver| objective(&program, &program.solve(solver).unwrap()));
             prop_assert!((general - flow).abs() <= 1e-7 * (1.0 + flow), "{general} != {flow}");
         }
     }

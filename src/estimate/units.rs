@@ -1,55 +1,57 @@
 //! Turns runs into plain numbers for the solver and for replay, and turns the answers back.
 //!
-//! A pipeline with one container size has one axis, counted in containers. With several sizes, each
-//! resource is an axis, counted in the largest amount that divides all of them. Either way whole
-//! numbers are amounts that can be booked.
+//! A pipeline with one container size has one dimension, counted in containers. With several sizes,
+//! each resource is a dimension, counted in the largest amount that divides all of them. Either way
+//! whole numbers are amounts that can be booked.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::curve::Curve;
-use super::replay::Demand;
+use super::replay::RunDemand;
 use crate::model::{Amount, Millis, Resource, Resources, Run, Skyline, SkylineError};
 
-pub(super) struct Axes {
-    /// One unit of each axis.
+pub(super) struct Units {
+    /// One unit of each dimension.
     units: Vec<Resources>,
 }
 
-impl Axes {
+impl Units {
     pub fn of<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Self {
         let sizes: BTreeSet<_> = runs.into_iter().flat_map(sizes).collect();
         if sizes.len() == 1 {
             return Self { units: sizes.into_iter().cloned().collect() };
         }
-        let mut grains = BTreeMap::<Resource, u64>::new();
+        let mut divisors = BTreeMap::<Resource, u64>::new();
         for (resource, amount) in sizes.iter().flat_map(|size| size.iter()) {
-            let grain = grains.entry(resource).or_default();
-            *grain = gcd(*grain, amount);
+            let divisor = divisors.entry(resource).or_default();
+            *divisor = gcd(*divisor, amount);
         }
-        Self { units: grains.into_iter().map(|grain| Resources::from_iter([grain])).collect() }
+        Self {
+            units: divisors.into_iter().map(|divisor| Resources::from_iter([divisor])).collect(),
+        }
     }
 
-    /// The axes of some runs, and each run on them, counted from its `origin`.
+    /// The units of some runs, and each run's demand in them, counted from its `origin`.
     pub fn with_demands(
         runs: &[Run],
         origin: impl Fn(&Run) -> Millis,
-    ) -> Result<(Self, Vec<Demand>), SkylineError> {
-        let axes = Self::of(runs);
+    ) -> Result<(Self, Vec<RunDemand>), SkylineError> {
+        let units = Self::of(runs);
         let demands =
-            runs.iter().map(|run| axes.demand(run, origin(run))).collect::<Result<_, _>>()?;
-        Ok((axes, demands))
+            runs.iter().map(|run| units.demand(run, origin(run))).collect::<Result<_, _>>()?;
+        Ok((units, demands))
     }
 
     /// What one of its runs asks for over time, counted from `origin`.
-    pub fn demand(&self, run: &Run, origin: Millis) -> Result<Demand, SkylineError> {
+    pub fn demand(&self, run: &Run, origin: Millis) -> Result<RunDemand, SkylineError> {
         let mut largest = Skyline::default();
-        let mut pieces = Vec::new();
+        let mut indivisible = Vec::new();
         for job in &run.jobs {
             for held in job.per_size(origin, |size, count| size.times(count.min(1))) {
                 largest.raise_to(&held?);
             }
             for held in &job.containers {
-                pieces.push(
+                indivisible.push(
                     held.size
                         .times(if job.gang { held.counts.peak() } else { 1 })
                         .ok_or(SkylineError::Overflow)?,
@@ -57,16 +59,16 @@ impl Axes {
             }
         }
         let smallest = self.units.iter().map(|unit| {
-            pieces
+            indivisible
                 .iter()
-                .map(|piece| unit.count_in(piece))
+                .map(|amount| unit.count_in(amount))
                 .filter(|units| *units > 0)
                 .min()
                 .unwrap_or(1) as f64
         });
         let wanted = run.skyline_from(origin)?;
         let is_one_gang = matches!(&run.jobs[..], [job] if job.gang);
-        Ok(Demand {
+        Ok(RunDemand {
             rigid: is_one_gang || wanted == largest,
             wanted: self.curve(&wanted),
             largest: self.curve(&largest),
@@ -105,8 +107,8 @@ fn sizes(run: &Run) -> impl Iterator<Item = &Resources> {
     run.jobs.iter().flat_map(|job| &job.containers).map(|held| &held.size)
 }
 
-/// Of the sizes that `estimate` has room for: those of the last run to hold any, and those that at
-/// least half of the runs held.
+/// The container sizes to report with an estimate. Each fits within its peak, and was held by the
+/// newest run that had such a size, or else by at least half of the runs.
 pub(super) fn usual_sizes(runs: &[Run], estimate: &Skyline) -> Vec<Resources> {
     let peak = estimate.peak();
     let mut votes = BTreeMap::new();

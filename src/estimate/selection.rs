@@ -1,64 +1,66 @@
-//! Picks the runs that speak for the next one, and brings them up to date.
+//! Picks the past runs that resemble the next one, and scales them to it.
 //!
-//! In order: scale to a given input size, keep the same kind of day, keep the newest, and then drop
-//! what came before a lasting change or else allow for steady growth. Only runs that show their
-//! whole demand decide any of this.
+//! The steps are, in order:
+//!
+//! 1. Scale each run to the next one's input size, if that is given.
+//! 2. Keep only weekdays or only weekends, if they differ.
+//! 3. Keep the newest runs.
+//! 4. Drop the runs from before a lasting change or, if there is none, scale for steady growth.
+//!
+//! Only successful runs decide any of this, since the others may have stopped early.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::statistics::{Line, mean, quantile};
+use super::statistics::{Regression, mean, quantile};
+use super::tuning::{
+    MIN_DAYS_OF_EACH_KIND, MIN_EFFECT, MIN_RUNS_FOR_CHANGE, MIN_RUNS_FOR_GROWTH, MIN_T_STATISTIC,
+    OUTLIER_SHARE,
+};
 use super::{EstimateError, Settings};
 use crate::model::time::{DAY, weekday};
 use crate::model::{Millis, Resource, Run, Span, Status, Steps};
 
-/// A difference of less than this share, in logs, is not worth acting on.
-const MATERIAL: f64 = 0.15;
-/// How many standard errors make a difference real.
-const SIGNIFICANT: f64 = 4.0;
-/// The runs that show a change to be lasting.
-const RUNS_TO_CHANGE: usize = 3;
-
 /// The ways in which a run can grow.
-const DIMENSIONS: [fn(&Run) -> f64; 3] = [log_length, log_width, log_memory];
+const SIZE_MEASURES: [fn(&Run) -> f64; 3] = [log_length, log_width, log_memory];
 
 #[derive(Debug, Default)]
-pub(super) struct Relevant {
+pub(super) struct SelectedRuns {
     /// Oldest first.
-    pub whole: Vec<Run>,
-    /// Failed, killed or incomplete: they show a lower bound.
-    pub partial: Vec<Run>,
+    pub succeeded: Vec<Run>,
+    /// Failed, killed or incomplete: their demand is only a lower bound.
+    pub unsuccessful: Vec<Run>,
     pub notes: Vec<String>,
-    /// Why the confidence cannot be claimed, if the question goes beyond the history.
-    pub doubt: Option<String>,
+    /// Why the confidence cannot be claimed, if the input size goes beyond what the runs show.
+    pub warning: Option<String>,
 }
 
-impl Relevant {
+impl SelectedRuns {
     /// The newest runs, with nothing else done to them.
     pub fn newest(history: &[Run], settings: &Settings) -> Result<Self, EstimateError> {
-        let mut relevant = Self::split(history);
-        relevant.keep_newest(settings.last);
-        relevant.enough(settings)
+        let mut selected = Self::split(history);
+        selected.keep_newest(settings.last);
+        selected.check_count(settings)
     }
 
     /// The newest runs, scaled to the input size, on the same kind of day as `weekday`.
-    pub fn alike(
+    pub fn comparable(
         history: &[Run],
         weekday: Option<usize>,
         settings: &Settings,
     ) -> Result<Self, EstimateError> {
-        let mut relevant = Self::split(history);
+        let mut selected = Self::split(history);
         if let Some(bytes) = settings.input_bytes {
-            relevant.scale_to_input(bytes, settings.min_runs)?;
+            selected.scale_to_input(bytes, settings.min_runs)?;
         }
-        relevant.keep_kind_of_day(weekday, settings.min_runs);
-        relevant.keep_newest(settings.last);
-        relevant.enough(settings)
+        selected.keep_kind_of_day(weekday, settings.min_runs);
+        selected.keep_newest(settings.last);
+        selected.check_count(settings)
     }
 
     /// Allows for a lasting change, or else for steady growth.
-    pub fn with_drift(mut self, settings: &Settings) -> Result<Self, EstimateError> {
+    pub fn adjusted_for_trend(mut self, settings: &Settings) -> Result<Self, EstimateError> {
         if let Some(count) =
-            runs_since_change(&self.whole).filter(|count| *count >= settings.min_runs)
+            runs_since_change(&self.succeeded).filter(|count| *count >= settings.min_runs)
         {
             self.keep_newest(count);
             self.notes
@@ -71,13 +73,13 @@ impl Relevant {
 
     fn split(history: &[Run]) -> Self {
         let usable = history.iter().filter(|run| !run.excluded && run.spans().next().is_some());
-        let (whole, partial) =
+        let (succeeded, unsuccessful) =
             usable.cloned().map(Run::unhindered).partition(|run| run.status() == Status::Succeeded);
-        Self { whole, partial, ..Self::default() }
+        Self { succeeded, unsuccessful, ..Self::default() }
     }
 
-    fn enough(self, settings: &Settings) -> Result<Self, EstimateError> {
-        match self.whole.len() {
+    fn check_count(self, settings: &Settings) -> Result<Self, EstimateError> {
+        match self.succeeded.len() {
             found if found < settings.min_runs => {
                 Err(EstimateError::TooFewRuns { found, needed: settings.min_runs })
             }
@@ -86,21 +88,23 @@ impl Relevant {
     }
 
     fn retain(&mut self, keep: impl Fn(&Run) -> bool) {
-        self.whole.retain(&keep);
-        self.partial.retain(&keep);
+        self.succeeded.retain(&keep);
+        self.unsuccessful.retain(&keep);
     }
 
     fn keep_newest(&mut self, count: usize) {
-        self.whole.drain(..self.whole.len().saturating_sub(count));
-        let since = self.whole.first().map_or(0, Run::submit_ms);
-        self.partial.retain(|run| run.submit_ms() >= since);
+        self.succeeded.drain(..self.succeeded.len().saturating_sub(count));
+        let since = self.succeeded.first().map_or(0, Run::submit_ms);
+        self.unsuccessful.retain(|run| run.submit_ms() >= since);
     }
 
-    /// The weekend is whichever of Friday to Monday's pairs of days stands out most, which finds it
-    /// in any time zone.
+    /// Keeps the runs on the same kind of day as `day`, if weekends differ from weekdays.
+    ///
+    /// Days are in UTC, where a local weekend may fall a day earlier or later. So the weekend is
+    /// taken to be the pair of days, from Friday to Monday, that differs most from the rest.
     fn keep_kind_of_day(&mut self, day: Option<usize>, min_runs: usize) {
         let mut days = BTreeMap::<Millis, Vec<f64>>::new();
-        self.whole.iter().for_each(|run| {
+        self.succeeded.iter().for_each(|run| {
             days.entry(run.submit_ms() / DAY * DAY).or_default().push(log_work(run))
         });
         let in_pair = |first: usize, day: usize| (day + 7 - first) % 7 < 2;
@@ -110,10 +114,11 @@ impl Relevant {
                 .map(|(day, work)| (f64::from(in_pair(first, weekday(*day))), mean(work)))
                 .collect();
             let weekend_days = points.iter().filter(|(weekend, _)| *weekend > 0.0).count();
-            let line = Line::fit(&points)
-                .filter(|line| line.slope.abs() > MATERIAL && line.significance > SIGNIFICANT)?;
-            (weekend_days.min(points.len() - weekend_days) >= 3)
-                .then_some((line.significance, first))
+            let line = Regression::fit(&points).filter(|line| {
+                line.slope.abs() > MIN_EFFECT && line.t_statistic > MIN_T_STATISTIC
+            })?;
+            (weekend_days.min(points.len() - weekend_days) >= MIN_DAYS_OF_EACH_KIND)
+                .then_some((line.t_statistic, first))
         };
         let Some(((_, first), day)) =
             (4..7).filter_map(contrast).max_by(|a, b| a.0.total_cmp(&b.0)).zip(day)
@@ -121,54 +126,66 @@ impl Relevant {
             return;
         };
         let alike = |run: &Run| in_pair(first, weekday(run.submit_ms())) == in_pair(first, day);
-        if self.whole.iter().filter(|run| alike(run)).count() >= min_runs {
+        if self.succeeded.iter().filter(|run| alike(run)).count() >= min_runs {
             self.retain(alike);
             let kind = if in_pair(first, day) { "a weekend" } else { "a weekday" };
             self.notes.push(format!("weekdays and weekends differ, and this is for {kind}"));
         }
     }
 
+    /// Fits a power law from input size to each of the [`SIZE_MEASURES`], and scales by it.
     fn scale_to_input(&mut self, bytes: f64, min_runs: usize) -> Result<(), EstimateError> {
-        let unsized_newest = self.whole.iter().rev().take_while(|run| input(run).is_none()).count();
+        let unsized_newest =
+            self.succeeded.iter().rev().take_while(|run| input(run).is_none()).count();
         self.retain(|run| input(run).is_some());
-        if self.whole.len() < min_runs {
-            return Err(EstimateError::TooFewInputs { found: self.whole.len(), needed: min_runs });
+        if self.succeeded.len() < min_runs {
+            return Err(EstimateError::TooFewInputs {
+                found: self.succeeded.len(),
+                needed: min_runs,
+            });
         }
-        let sizes = || self.whole.iter().filter_map(input);
+        let sizes = || self.succeeded.iter().filter_map(input);
         let (least, most) = (quantile(sizes(), 0.0), quantile(sizes(), 1.0));
         if !(least..=most).contains(&bytes) {
-            self.doubt = Some(format!(
+            self.warning = Some(format!(
                 "{bytes} input bytes is outside the {least} to {most} that were seen"
             ));
-        } else if unsized_newest >= RUNS_TO_CHANGE {
-            self.doubt = Some(format!(
+        } else if unsized_newest >= MIN_RUNS_FOR_CHANGE {
+            self.warning = Some(format!(
                 "the newest {unsized_newest} runs have no input size, and are left out"
             ));
         }
         let log_input = |run: &Run| input(run).unwrap_or(bytes).ln();
-        let power =
-            |measure| self.line(log_input, measure).map_or(0.0, |line| line.slope.clamp(0.0, 2.0));
-        // Inputs that hardly vary teach nothing, and then time is taken to follow the input.
-        let powers =
-            if (most / least).ln() < MATERIAL { [1.0, 0.0, 0.0] } else { DIMENSIONS.map(power) };
+        let power = |measure| {
+            self.regress(log_input, measure).map_or(0.0, |line| line.slope.clamp(0.0, 2.0))
+        };
+        // If the inputs hardly vary there is nothing to fit, so length is taken to be proportional.
+        let powers = if (most / least).ln() < MIN_EFFECT {
+            [1.0, 0.0, 0.0]
+        } else {
+            SIZE_MEASURES.map(power)
+        };
         self.scale(|run| bytes.ln() - log_input(run), powers)
     }
 
-    /// Only runs that keep close to a line count as growing: projecting noise is costly.
+    /// Scales runs up to the next one if they keep close to a rising line. Extrapolating from
+    /// scattered runs would only add area.
     fn allow_for_growth(&mut self) -> Result<(), EstimateError> {
-        let times: Vec<_> = self.whole.iter().map(Run::submit_ms).collect();
+        let times: Vec<_> = self.succeeded.iter().map(Run::submit_ms).collect();
         let age = |run: &Run| {
             (times.len() - times.partition_point(|time| *time < run.submit_ms())) as f64
         };
-        let is_steady = |line: &Line| {
-            times.len() >= 8 && line.significance > SIGNIFICANT && line.scatter < MATERIAL
+        let is_steady = |line: &Regression| {
+            times.len() >= MIN_RUNS_FOR_GROWTH
+                && line.t_statistic > MIN_T_STATISTIC
+                && line.residual < MIN_EFFECT
         };
         let growth = |measure| {
-            self.line(|run| -age(run), measure)
+            self.regress(|run| -age(run), measure)
                 .filter(is_steady)
                 .map_or(0.0, |line| line.slope.max(0.0))
         };
-        let rates = DIMENSIONS.map(growth);
+        let rates = SIZE_MEASURES.map(growth);
         let percent = 100.0 * rates.iter().sum::<f64>().exp_m1();
         if percent > 0.0 {
             self.notes.push(format!("the job grows by {percent:.1}% a run, which is allowed for"));
@@ -177,17 +194,17 @@ impl Relevant {
         Ok(())
     }
 
-    fn line(&self, x: impl Fn(&Run) -> f64, y: fn(&Run) -> f64) -> Option<Line> {
-        Line::fit(&self.whole.iter().map(|run| (x(run), y(run))).collect::<Vec<_>>())
+    fn regress(&self, x: impl Fn(&Run) -> f64, y: fn(&Run) -> f64) -> Option<Regression> {
+        Regression::fit(&self.succeeded.iter().map(|run| (x(run), y(run))).collect::<Vec<_>>())
     }
 
-    /// Multiplies each of a run's [`DIMENSIONS`] by `exp(rate * distance)`.
+    /// Multiplies each of a run's [`SIZE_MEASURES`] by `exp(rate * distance)`.
     fn scale(
         &mut self,
         distance: impl Fn(&Run) -> f64,
         rates: [f64; 3],
     ) -> Result<(), EstimateError> {
-        for run in self.whole.iter_mut().chain(&mut self.partial) {
+        for run in self.succeeded.iter_mut().chain(&mut self.unsuccessful) {
             let (origin, [time, width, memory]) =
                 (run.start_ms(), rates.map(|rate| (rate * distance(run)).exp()));
             let at = |millis: Millis| {
@@ -212,7 +229,10 @@ impl Relevant {
     }
 }
 
-/// How many of the newest runs lie clear of those before them, and close to each other.
+/// How many runs have come since a lasting change, in length or in the area of any resource.
+///
+/// The newer runs must all be above the older ones, or all below, by a gap that is wider than their
+/// own range. Of several such changes, the widest gap wins.
 fn runs_since_change(runs: &[Run]) -> Option<usize> {
     let resources: BTreeSet<_> = runs
         .iter()
@@ -223,18 +243,20 @@ fn runs_since_change(runs: &[Run]) -> Option<usize> {
     let areas =
         resources.iter().map(|resource| runs.iter().map(|run| log_area(run, resource)).collect());
     let series: Vec<Vec<_>> = areas.chain([runs.iter().map(log_length).collect()]).collect();
+    let (low, high) = (OUTLIER_SHARE, 1.0 - OUTLIER_SHARE);
     let gap = |series: &Vec<f64>, count: usize| {
         let (old, new) = series.split_at(runs.len() - count);
-        let edge = |values: &[f64], share| quantile(values.iter().copied(), share);
-        // The run just before must belong with the old ones, however many outliers those have.
+        let at_quantile = |values: &[f64], share| quantile(values.iter().copied(), share);
+        // The run just before the change is never ignored as an outlier: that would date it late.
         let before = old[old.len() - 1];
-        let rise = edge(new, 0.0) - edge(old, 0.9).max(before);
-        let fall = edge(old, 0.1).min(before) - edge(new, 1.0);
+        let rise = at_quantile(new, 0.0) - at_quantile(old, high).max(before);
+        let fall = at_quantile(old, low).min(before) - at_quantile(new, 1.0);
         let gap = rise.max(fall);
-        (gap > MATERIAL && gap > edge(new, 0.9) - edge(new, 0.1)).then_some((gap, count))
+        (gap > MIN_EFFECT && gap > at_quantile(new, high) - at_quantile(new, low))
+            .then_some((gap, count))
     };
     let series = &series;
-    let counts = RUNS_TO_CHANGE..runs.len().saturating_sub(2);
+    let counts = MIN_RUNS_FOR_CHANGE..runs.len().saturating_sub(MIN_RUNS_FOR_CHANGE - 1);
     let gaps = counts.flat_map(|count| series.iter().filter_map(move |series| gap(series, count)));
     gaps.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, count)| count)
 }
@@ -271,6 +293,7 @@ fn log_area(run: &Run, resource: &Resource) -> f64 {
     run.spans().map(area).sum::<f64>().max(1.0).ln()
 }
 
+/// The mean of the log areas of memory and vcores.
 fn log_work(run: &Run) -> f64 {
     f64::midpoint(log_area(run, &Resource::Memory), log_area(run, &Resource::Vcores))
 }
