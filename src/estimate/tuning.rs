@@ -14,15 +14,15 @@
 pub(super) const CELLS: f64 = 40.0;
 
 /// Shapes are fitted on each run and on a copy that takes this many times as long, because the
-/// stages of two runs never line up exactly. Gain: 1.0.
+/// stages of two runs never line up exactly. Gain: 0.6.
 pub(super) const STRETCH: f64 = 1.15;
 
 /// The LP's default `alpha` where a margin is added afterwards, so that the shape itself can be
-/// leaner. Gain over Hadoop's 0.1: 1.3.
+/// leaner. Gain over Hadoop's 0.1: 1.0.
 pub(super) const TUNED_ALPHA: f64 = 0.3;
 
 /// The LP's shape is trimmed in at most this many passes, each of which leaves this share of a
-/// cell's level. Gain: 1.3.
+/// cell's level. Gain: 0.5.
 pub(super) const TRIM_PASSES: usize = 8;
 pub(super) const TRIM_FACTOR: f64 = 0.88;
 
@@ -31,7 +31,7 @@ pub(super) const TRIM_FACTOR: f64 = 0.88;
 pub(super) const SHAPE_QUANTILE: f64 = 0.9;
 
 /// An estimate that is `r` times as long as the median run holds each level until `r` to this
-/// power times its usual end, because a slow run is partly slow throughout. Gain: 14.
+/// power times its usual end, because a slow run is partly slow throughout. Gain: 13.6.
 pub(super) const HOLD_EXPONENT: f64 = 0.3;
 
 /// The folds of the cross-validation that tests each run against a shape fitted without it.
@@ -39,40 +39,41 @@ pub(super) const FOLDS: usize = 5;
 
 // Choosing a shape and its area
 
-/// A run weighs half as much as one that is this many runs newer. Gain: 0.6.
+/// A run weighs half as much as one that is this many runs newer. Gain: 0.2.
 pub(super) const HALF_LIFE_RUNS: f64 = 7.0;
 
 /// No estimate has less area than this quantile of what past runs required. The spread of those
-/// areas is measured from here too. Gain over the median: 0.7.
+/// areas is measured from here too. Gain over the median: 0.5.
 pub(super) const BASE_QUANTILE: f64 = 0.75;
 
 /// A pipeline whose required areas spread this much, in logs, is *noisy*. Smoothing uses no wider
-/// spread, since that comes from separate kinds of run. Gain: 0.8.
+/// spread, since that comes from separate kinds of run. Gain: 0.1.
 ///
 /// Smoothing also assumes one extra run with this spread, so that a short history does not look
 /// steady by luck. Gain: 0.7.
 pub(super) const NOISY_SPREAD: f64 = 0.15;
 
 /// The chance of a miss is raised to this power before it is weighed against area. At 1, the
-/// cheapest way to a good average is to give up on the hardest pipelines. Gain over 1: 0.5.
+/// cheapest way to a good average is to give up on the hardest pipelines.
+/// Gain over 1: -0.1, which is marginal. It stays for 3.9 and 6.5 on two of the traces.
 pub(super) const MISS_EXPONENT: i32 = 2;
 
 // Calibrating
 
 /// A history is calibrated on the trials whose history was within this factor of its length,
-/// because short histories miss more. Gain: 2.3.
+/// because short histories miss more. Gain: 1.5.
 pub(super) const SIMILAR_HISTORY_FACTOR: usize = 2;
 
 /// A calibration starts from this many assumed trials, which miss at a rate of
 /// `PRIOR_MISS_RATE * PRIOR_DECAY ^ safety level`. They are all that a new database has.
-/// Gain: 1.6.
+/// Gain: 1.0.
 pub(super) const PRIOR_TRIALS: f64 = 20.0;
 pub(super) const PRIOR_MISS_RATE: f64 = 0.4;
 pub(super) const PRIOR_DECAY: f64 = 0.92;
 
 /// Past trials may use only this part of the misses that the confidence allows. The safety level
-/// is chosen on those trials, so they flatter it. This is insurance and no gain: it buys 0.7
-/// points of on-time share for 2.6% of cost.
+/// is chosen on those trials, so they flatter it. This is insurance and no gain: it buys 0.6
+/// points of on-time share for 2.5% of cost.
 pub(super) const MISS_TARGET: f64 = 0.9;
 
 /// Steady pipelines together, and noisy ones together, may each miss at most this multiple of the
