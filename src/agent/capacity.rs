@@ -1,7 +1,7 @@
 //! What an agent offers the cluster, by the rules of YARN's `NodeManagerHardwareUtils`.
 
 use crate::machine::Machine;
-use crate::model::{Resource, Resources};
+use crate::model::{InvalidInput, Resource, Resources, invalid};
 
 /// What the agent and its supervisors keep for themselves. It stands where YARN has its JVM's heap.
 const ALLOWANCE_MB: u64 = 128;
@@ -33,14 +33,14 @@ pub(crate) struct CapacityRules {
 }
 
 /// A zero would be taken for an amount that was not given.
-fn explicit(text: &str) -> Result<Resources, String> {
+fn explicit(text: &str) -> Result<Resources, InvalidInput> {
     let resources: Resources = text.parse()?;
     let all = resources.iter().count() == text.split(',').count();
     all.then_some(resources).ok_or("expected each resource once, and above zero".into())
 }
 
 impl CapacityRules {
-    pub fn capacity(&self, machine: Machine) -> Result<Resources, String> {
+    pub fn capacity(&self, machine: Machine) -> Result<Resources, InvalidInput> {
         let cpus = self.container_cpus(machine)?;
         let mut capacity = self.resources.clone().unwrap_or_default();
         for resource in [Resource::Memory, Resource::Vcores] {
@@ -55,28 +55,28 @@ impl CapacityRules {
         Ok(capacity)
     }
 
-    fn container_cpus(&self, machine: Machine) -> Result<f64, String> {
+    fn container_cpus(&self, machine: Machine) -> Result<f64, InvalidInput> {
         let cores = if self.logical_cores { machine.processors } else { machine.cores };
         match self.cpu_limit {
             percent if percent > 0.0 => Ok(cores as f64 * percent.min(100.0) / 100.0),
-            percent => Err(format!("--cpu-limit is {percent}; expected more than 0")),
+            percent => Err(invalid!("--cpu-limit is {percent}; expected more than 0")),
         }
     }
 
-    fn vcores(&self, cpus: f64) -> Result<f64, String> {
+    fn vcores(&self, cpus: f64) -> Result<f64, InvalidInput> {
         match self.vcores_per_core {
             each if each > 0.0 => Ok((cpus * each).round().max(1.0)),
-            each => Err(format!("--vcores-per-core is {each}; expected more than 0")),
+            each => Err(invalid!("--vcores-per-core is {each}; expected more than 0")),
         }
     }
 
-    fn memory_mb(&self, Machine { memory_mb, .. }: Machine) -> Result<u64, String> {
+    fn memory_mb(&self, Machine { memory_mb, .. }: Machine) -> Result<u64, InvalidInput> {
         let left = match self.reserved_memory_mb {
             Some(reserved) => memory_mb.saturating_sub(reserved),
             None => memory_mb.saturating_sub(2 * ALLOWANCE_MB) * 4 / 5,
         };
         (left > 0).then_some(left).ok_or_else(|| {
-            format!("none of this machine's {memory_mb} MB is left; lower --reserved-memory-mb")
+            invalid!("none of this machine's {memory_mb} MB is left; lower --reserved-memory-mb")
         })
     }
 }
@@ -130,7 +130,7 @@ mod tests {
     fn rules_that_leave_nothing_are_errors() {
         for flags in ["--vcores-per-core 0", "--reserved-memory-mb 9999", "--cpu-limit NaN"] {
             let error = rules(flags).capacity(MACHINE).unwrap_err();
-            assert!(error.contains(flags.split(' ').next().unwrap()), "{error}");
+            assert!(error.to_string().contains(flags.split(' ').next().unwrap()), "{error}");
         }
     }
 }

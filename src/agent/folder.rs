@@ -26,8 +26,7 @@ use serde::{Deserialize, Serialize};
 
 use super::session::Session;
 use crate::api::agents::{ContainerKey, Order};
-use crate::model::Stream;
-use crate::model::{ContainerId, Millis};
+use crate::model::{ContainerId, Millis, Stream};
 use crate::scheduler::Exit;
 
 /// How long the files of an ended container are kept.

@@ -21,9 +21,8 @@ use super::folder::{ContainerFolder, Exited, Stop, modified};
 use super::session::Session;
 use crate::api::agents::Order;
 use crate::clock::Clock;
-use crate::model::Stream;
 use crate::model::time::SECOND;
-use crate::model::{Millis, Resource};
+use crate::model::{Millis, Resource, Stream};
 use crate::scheduler::Exit;
 
 const TICK: Duration = Duration::from_millis(25);

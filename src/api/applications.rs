@@ -8,7 +8,7 @@ use super::page::{Page, PageQuery};
 use super::request::{Json, Path, Query};
 use super::use_case::Method::{Delete, Get, Post};
 use super::use_case::{Endpoint, Route, Success, UseCase};
-use crate::engine::{Command, Refusal, Reply};
+use crate::engine::{Command, EngineError, Reply};
 use crate::model::time::Timestamp;
 use crate::model::{ApplicationId, ContainerId, Millis, ReservationId, Resources, Span};
 use crate::scheduler::{
@@ -298,10 +298,9 @@ pub(crate) struct After {
     pub after: Option<i64>,
 }
 
-pub(crate) const READ_OUTPUT: UseCase<
-    (Path<ApplicationId>, Query<After>, Query<PageQuery>),
-    Page<OutputChunk>,
-> = UseCase {
+type OutputRequest = (Path<ApplicationId>, Query<After>, Query<PageQuery>);
+
+pub(crate) const READ_OUTPUT: UseCase<OutputRequest, Page<OutputChunk>> = UseCase {
     name: "output",
     route: Route(Get, "/applications/{id}/output"),
     rights: Rights::WRITE.with_token(),
@@ -369,8 +368,9 @@ fn change(service: &Service, by: &Caller, command: Command) -> Result<Applicatio
 }
 
 fn require_owner(store: &Store, by: &Caller, id: ApplicationId) -> Result<()> {
-    let owner =
-        || Ok(store.read(|tx| tx.application_user(id))?.ok_or(Refusal::UnknownApplication(id))?);
+    let owner = || {
+        Ok(store.read(|tx| tx.application_user(id))?.ok_or(EngineError::UnknownApplication(id))?)
+    };
     by.require_owner(|| format!("application {id}"), owner)
 }
 
@@ -382,7 +382,7 @@ fn require_token_for_commands(by: &Caller, requests: &[Request]) -> Result<()> {
 }
 
 fn stored(tx: &Tx, id: ApplicationId) -> Result<(Application, Vec<Container>)> {
-    Ok(tx.application(id)?.ok_or(Refusal::UnknownApplication(id))?)
+    Ok(tx.application(id)?.ok_or(EngineError::UnknownApplication(id))?)
 }
 
 fn add_spans(

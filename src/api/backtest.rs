@@ -8,6 +8,7 @@ use super::use_case::Method::Get;
 use super::use_case::{Endpoint, Route, Success, UseCase};
 use crate::estimate::backtest::{self, Scores};
 use crate::estimate::{Calibration, Model, Options, Settings};
+use crate::model::invalid;
 use crate::service::{Error, Result, Rights, Service, names};
 
 pub(super) const USE_CASES: &[&dyn Endpoint] = &[&BACKTEST];
@@ -62,7 +63,7 @@ fn backtest(
     let settings = Settings { input_bytes: None, ..estimator.settings(options)? };
     let count = which.runs.unwrap_or(40);
     if !(1..=MAX_RUNS).contains(&count) {
-        return Err(Error::Invalid(format!("runs is {count}; expected 1 to {MAX_RUNS}")));
+        return Err(Error::Invalid(invalid!("runs is {count}; expected 1 to {MAX_RUNS}")));
     } else if settings.model == Model::Lp {
         return Err(Error::Invalid(
             "every backtest already shows the bare LP; choose another model".into(),

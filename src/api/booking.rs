@@ -5,8 +5,7 @@ use utoipa::openapi::path::{ParameterBuilder, ParameterIn};
 use utoipa::{PartialSchema, ToSchema};
 
 use super::idempotency;
-use super::request::{Description, Message, Part};
-use super::request::{DryRun, Json, Path};
+use super::request::{Description, DryRun, Json, Message, Part, Path};
 use super::reservations::{self, GET_RESERVATION, ReservationView};
 use super::use_case::Method::{Post, Put};
 use super::use_case::{Endpoint, Route, Success, UseCase};
@@ -17,11 +16,10 @@ use crate::model::{
     Cron, Pattern, Recurrence, ReservationId, Resources, Skyline, TimeOfDay, Window,
 };
 use crate::plan::{
-    Accepted, Definition, Demand, Denial, IdempotencyKey, Interpreter, Need, Placement,
+    Accepted, CalendarError, Definition, Demand, IdempotencyKey, Interpreter, Need, Placement,
     Reservation, Sizing, Stage, Timing,
 };
-use crate::service::{Caller, Error, Result, Rights, Service, names};
-use crate::service::{following, schedules};
+use crate::service::{Caller, Error, Result, Rights, Service, following, names, schedules};
 use crate::store::BookingRow;
 
 pub(super) const USE_CASES: &[&dyn Endpoint] = &[&RESERVE, &UPDATE_RESERVATION];
@@ -175,7 +173,7 @@ fn made_with(service: &Service, key: &IdempotencyKey) -> Result<Option<Reservati
     for earlier in service.store.read(|tx| tx.reservations_with_key(&key.name))? {
         match earlier.definition.key.as_ref().filter(|theirs| theirs.user == key.user) {
             Some(theirs) if theirs == key => return Ok(Some(earlier.id)),
-            Some(_) => return Err(Denial::KeyReused(earlier.id).into()),
+            Some(_) => return Err(CalendarError::KeyReused(earlier.id).into()),
             None => {}
         }
     }
@@ -296,8 +294,10 @@ fn timing(
                 ));
             };
             let stopped = schedule.not_seen_since;
-            warnings.extend(stopped.map(|last| format!("{pipeline:?} has not been seen since {last}")));
-            warnings.extend(schedule.doubt.iter().map(|why| format!("the schedule is unsure: {why}")));
+            warnings
+                .extend(stopped.map(|last| format!("{pipeline:?} has not been seen since {last}")));
+            warnings
+                .extend(schedule.doubt.iter().map(|why| format!("the schedule is unsure: {why}")));
             (schedule.pattern(arrival.0), schedule.timezone)
         }
         _ => return invalid("to repeat, it needs either cron or every"),
@@ -352,7 +352,7 @@ fn need(
         }
         _ => return invalid("it needs a pipeline to estimate, or either a skyline or stages"),
     };
-    let demand = demand.map_err(Error::invalid)?;
+    let demand = demand?;
     Ok((Need { jobs: jobs.unwrap_or(usual_jobs(&demand)), ..demand.into() }, None))
 }
 

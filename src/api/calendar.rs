@@ -10,10 +10,10 @@ use super::request::Query;
 use super::reservations;
 use super::use_case::Method::Get;
 use super::use_case::{Endpoint, Route, Success, UseCase};
-use crate::engine::{Engine, Refusal};
+use crate::engine::{Engine, EngineError};
 use crate::model::time::{DAY, INSTANTS, Timestamp};
-use crate::model::{Millis, ReservationId, Resources, Skyline};
-use crate::plan::{Agenda, Booking, Denial, Notice, NoticeKind, Reservation};
+use crate::model::{Millis, ReservationId, Resources, Skyline, invalid};
+use crate::plan::{Booking, CalendarError, PlanEvent, PlanEventKind, PlanExcerpt, Reservation};
 use crate::service::{Error, Result, Rights, Service};
 use crate::store::BookingRow;
 
@@ -90,7 +90,7 @@ pub(crate) struct EventView {
     /// Somebody should look into it.
     pub warning: bool,
     #[serde(flatten)]
-    pub notice: Notice,
+    pub event: PlanEvent,
 }
 
 pub(crate) const GET_PLAN: UseCase<Query<WhichPlan>, PlanView> = UseCase {
@@ -111,15 +111,14 @@ pub(crate) const LIST_EVENTS: UseCase<(Query<WhichEvents>, Query<PageQuery>), Pa
         reply: Success::Ok("Oldest first"),
         run: |Service { store, engine, .. }, _, (Query(which), Query(page))| {
             engine.catch_up()?;
-            let kinds = NoticeKind::value_variants().iter().copied();
+            let kinds = PlanEventKind::value_variants().iter().copied();
             let kinds: Vec<_> = kinds.filter(|kind| kind.is_warning() || !which.warnings).collect();
             let first = which.after.unwrap_or(0).saturating_add(1);
             let fetch = |from: i64, limit| {
-                Ok(store
-                    .read(|tx| tx.notices(from.max(first), which.reservation, &kinds, limit))?)
+                Ok(store.read(|tx| tx.events(from.max(first), which.reservation, &kinds, limit))?)
             };
-            page.fetch(|(id, _): &(i64, Notice)| *id, fetch)?.try_map(|(id, notice)| {
-                Ok(EventView { id, warning: notice.kind.is_warning(), notice })
+            page.fetch(|(id, _): &(i64, PlanEvent)| *id, fetch)?.try_map(|(id, event)| {
+                Ok(EventView { id, warning: event.kind.is_warning(), event })
             })
         },
     };
@@ -129,14 +128,14 @@ fn plan(service: &Service, WhichPlan { queue, label, from, to }: WhichPlan) -> R
     let from = from.unwrap_or(Timestamp(now));
     let to = to.unwrap_or(Timestamp((from.0 + DAY).min(*INSTANTS.end())));
     if to <= from {
-        return Err(Error::Invalid(format!("the end, {to}, is not after the start")));
+        return Err(Error::Invalid(invalid!("the end, {to}, is not after the start")));
     }
-    let (queue, agenda) = service.engine.read(|engine| {
+    let (queue, excerpt) = service.engine.read(|engine| {
         let queue = reservable(engine, queue, &label)?;
-        let agenda = engine.calendar().agenda(&queue, &label, from.0..to.0, MAX_BOOKINGS);
-        Ok::<_, Refusal>((queue, agenda))
+        let excerpt = engine.calendar().excerpt(&queue, &label, from.0..to.0, MAX_BOOKINGS);
+        Ok::<_, EngineError>((queue, excerpt))
     })??;
-    let Agenda { capacity, load, closed, bookings, count } = agenda;
+    let PlanExcerpt { capacity, load, closed, bookings, count } = excerpt;
     let bookings =
         bookings.into_iter().map(|(owner, booking)| PlanEntry::new(&owner, booking, now));
     let [booked, closed] =
@@ -180,11 +179,11 @@ fn reservable(
     engine: &Engine,
     queue: Option<String>,
     label: &Option<String>,
-) -> Result<String, Refusal> {
+) -> Result<String, EngineError> {
     let queue = queue.unwrap_or_else(|| engine.scheduler().default_queue().into());
     engine.scheduler().check_queue(&queue, label.as_deref())?;
     match engine.calendar().capacity(&queue, label) {
         Some(_) => Ok(queue),
-        None => Err(Denial::NotReservable(queue).into()),
+        None => Err(CalendarError::NotReservable(queue).into()),
     }
 }

@@ -7,12 +7,11 @@ use super::page::{Page, PageQuery};
 use super::request::{Json, Path, Query};
 use super::use_case::Method::{Delete, Get, Patch, Post};
 use super::use_case::{Endpoint, Route, Success, UseCase};
-use crate::engine::{Command, Refusal, Reply};
-use crate::model::MaintenanceId;
-use crate::plan::{Maintenance, Standing};
+use crate::engine::{Command, EngineError, Reply};
+use crate::model::{MaintenanceId, invalid};
+use crate::plan::{BookingCounts, Maintenance};
 use crate::scheduler::{NodeView, QueueMetrics, Unfit};
-use crate::service::Config;
-use crate::service::{Error, Result, Rights, Service};
+use crate::service::{Config, Error, Result, Rights, Service};
 
 pub(super) const USE_CASES: &[&dyn Endpoint] = &[
     &LIST_NODES,
@@ -47,7 +46,7 @@ pub(crate) struct Overview {
     /// `root` comes first.
     pub queues: Vec<QueueMetrics>,
     pub nodes: Vec<NodeView>,
-    pub reservations: Standing,
+    pub reservations: BookingCounts,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -80,7 +79,7 @@ pub(crate) const GET_NODE: UseCase<Path<String>, NodeView> = UseCase {
     reply: Success::Ok("Its state and its room"),
     run: |service, _, Path(name)| {
         let node = service.engine.read(|engine| engine.scheduler().node(&name))?;
-        Ok(node.ok_or(Refusal::UnknownNode(name))?)
+        Ok(node.ok_or(EngineError::UnknownNode(name))?)
     },
 };
 
@@ -133,7 +132,7 @@ pub(crate) const GET_QUEUE: UseCase<Path<String>, QueueMetrics> = UseCase {
             Some(at) => Ok(all.swap_remove(at)),
             None => {
                 let known = all.into_iter().map(|queue| queue.queue).collect();
-                Err(Refusal::from(Unfit::UnknownQueue { queue: name, known }).into())
+                Err(EngineError::from(Unfit::UnknownQueue { queue: name, known }).into())
             }
         }
     },
@@ -152,7 +151,7 @@ pub(crate) const RELOAD: UseCase<(), Reloaded> = UseCase {
             return Err(Error::invalid("there is no --config file to read"));
         }
         let config =
-            Config::load(&running.paths).map_err(|error| Error::Invalid(format!("{error:#}")))?;
+            Config::load(&running.paths).map_err(|error| Error::Invalid(invalid!("{error:#}")))?;
         let needs_restart = config.needs_restart(running);
         if !needs_restart.is_empty() {
             tracing::warn!("restart the server for the new {}", needs_restart.join(", "));
@@ -214,6 +213,6 @@ pub(crate) fn overview(service: &Service) -> Result<Overview> {
     service.engine.read(|engine| Overview {
         queues: engine.scheduler().metrics(),
         nodes: engine.scheduler().nodes("").collect(),
-        reservations: engine.calendar().standing(),
+        reservations: engine.calendar().booking_counts(),
     })
 }

@@ -12,8 +12,8 @@ use super::use_case::{Endpoint, Route, Success, UseCase};
 use crate::estimate::Options;
 use crate::export::{Circumstances, Export, Slot, Subject, Target, plain};
 use crate::model::time::{SECOND, Timestamp};
-use crate::model::{BookingId, Millis, ReservationId, Run, check_name};
-use crate::plan::{Booking, BookingStatus, Definition, Denial};
+use crate::model::{BookingId, Millis, ReservationId, Run, check_name, invalid};
+use crate::plan::{Booking, BookingStatus, CalendarError, Definition};
 use crate::service::{Error, Result, Rights, Service, names};
 use crate::store::{Delivery, Tx};
 use crate::words::count;
@@ -116,7 +116,7 @@ pub(crate) const SET_DELIVERIES: UseCase<(Query<WhichDeliveries>, Json<DeliveryL
         about: "Record what another cluster has booked",
         reply: Success::NoContent("It replaces the earlier record"),
         run: |service, by, (Query(WhichDeliveries { target, .. }), Json(DeliveryList(all)))| {
-            check_name("target", &target).map_err(Error::invalid)?;
+            check_name("target", &target)?;
             let change = by.did("apply", format!("{} in {target:?}", count(all.len(), "booking")));
             service.store.write(|tx| {
                 tx.set_deliveries(&target, &all)?;
@@ -160,13 +160,13 @@ fn deliveries(
         let rows =
             tx.placed_bookings(until.map_or(service.clock.now(), |at| at.0), MAX_DELIVERIES + 1)?;
         if rows.len() > MAX_DELIVERIES {
-            let message = format!("more than {MAX_DELIVERIES} bookings arrive by then");
+            let message = invalid!("more than {MAX_DELIVERIES} bookings arrive by then");
             return Err(Error::Invalid(message));
         }
         let mut booked = Vec::new();
         for own in rows.chunk_by(|a, b| a.id.reservation == b.id.reservation) {
             let id = own[0].id.reservation;
-            let definition = tx.reservation(id)?.ok_or(Denial::Unknown(id))?.definition;
+            let definition = tx.reservation(id)?.ok_or(CalendarError::Unknown(id))?.definition;
             // A server that is given itself as a target must not copy its copies.
             if !definition.title().starts_with(&prefix) {
                 booked.extend(own.iter().map(|booking| subject(&prefix, &definition, booking)));
@@ -229,10 +229,12 @@ fn booked(
     })?;
     let asked = |booking: &Booking| occurrence.is_none_or(|n| n == booking.id.occurrence);
     let missing = BookingId { reservation, occurrence: occurrence.unwrap_or_default() };
-    let booking =
-        row.map(|row| row.booking).filter(asked).ok_or(Denial::UnknownOccurrence(missing))?;
+    let booking = row
+        .map(|row| row.booking)
+        .filter(asked)
+        .ok_or(CalendarError::UnknownOccurrence(missing))?;
     if booking.status != BookingStatus::Placed || booking.closed {
-        let message = format!("that occurrence of reservation {reservation} holds no capacity");
+        let message = invalid!("that occurrence of reservation {reservation} holds no capacity");
         return Err(Error::Invalid(message));
     }
     let newest = newest_run(service, definition.pipeline.as_deref())?;

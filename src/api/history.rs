@@ -9,9 +9,8 @@ use super::use_case::Method::{Delete, Get, Patch};
 use super::use_case::{Endpoint, Route, Success, UseCase};
 use crate::grouping::GroupingReason;
 use crate::model::time::Zone;
-use crate::model::{Job, Millis, Run, RunId, Schedule, Skyline, Status};
-use crate::service::{Error, Result, Rights};
-use crate::service::{names, schedules};
+use crate::model::{Job, Millis, Run, RunId, Schedule, Skyline, Status, invalid};
+use crate::service::{Error, Result, Rights, names, schedules};
 use crate::store::{PipelineRow, RunCursor, Store, Tx};
 
 pub(super) const USE_CASES: &[&dyn Endpoint] = &[
@@ -96,7 +95,7 @@ impl RunView {
             true => tx.grouping_reasons(&run.id)?,
             false => Default::default(),
         };
-        let unusable = |error| Error::Invalid(format!("{}: {error}", run.id));
+        let unusable = |error| Error::Invalid(invalid!("{}: {error}", run.id));
         let job = |job: &Job| {
             Ok(JobView {
                 skyline: job.skyline(job.start_ms).map_err(unusable)?,
@@ -200,24 +199,24 @@ pub(crate) const GET_RUN: UseCase<(Path<String>, Path<String>), RunView> = UseCa
     },
 };
 
-pub(crate) const CHANGE_RUN: UseCase<(Path<String>, Path<String>, Json<RunChange>), RunView> =
-    UseCase {
-        name: "change_run",
-        route: Route(Patch, "/pipelines/{name}/runs/{run}"),
-        rights: Rights::WRITE,
-        about: "Exclude a run from estimates, or include it again",
-        reply: Success::Ok("The run afterwards"),
-        run: |service, by, (Path(pipeline), Path(run), Json(RunChange { excluded }))| {
-            let pipeline = names::resolve(&service.store, pipeline)?;
-            let (id, action) =
-                (RunId { pipeline, run }, if excluded { "exclude" } else { "include" });
-            service.store.write(|tx| {
-                tx.edit_history(|history| history.set_excluded(&id, excluded))?;
-                tx.audit(service.clock.now(), &by.did(action, id.to_string()))?;
-                view(tx, &id)
-            })
-        },
-    };
+type RunChangeRequest = (Path<String>, Path<String>, Json<RunChange>);
+
+pub(crate) const CHANGE_RUN: UseCase<RunChangeRequest, RunView> = UseCase {
+    name: "change_run",
+    route: Route(Patch, "/pipelines/{name}/runs/{run}"),
+    rights: Rights::WRITE,
+    about: "Exclude a run from estimates, or include it again",
+    reply: Success::Ok("The run afterwards"),
+    run: |service, by, (Path(pipeline), Path(run), Json(RunChange { excluded }))| {
+        let pipeline = names::resolve(&service.store, pipeline)?;
+        let (id, action) = (RunId { pipeline, run }, if excluded { "exclude" } else { "include" });
+        service.store.write(|tx| {
+            tx.edit_history(|history| history.set_excluded(&id, excluded))?;
+            tx.audit(service.clock.now(), &by.did(action, id.to_string()))?;
+            view(tx, &id)
+        })
+    },
+};
 
 pub(crate) const DELETE_RUN: UseCase<(Path<String>, Path<String>), ()> = UseCase {
     name: "delete_run",

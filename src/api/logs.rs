@@ -7,14 +7,13 @@ use utoipa::openapi::request_body::RequestBodyBuilder;
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 use super::page::Page;
-use super::request::{BodyKind, Description, Message, Part, Upload};
-use super::request::{DryRun, Json, Path, Query};
+use super::request::{BodyKind, Description, DryRun, Json, Message, Part, Path, Query, Upload};
 use super::use_case::Method::{Get, Post, Put};
 use super::use_case::{Endpoint, Route, Success, UseCase};
 use crate::ingest::{Input, ReadOptions};
 use crate::model::RunId;
 use crate::service::importer::{ImportOptions, ImportReport, RegroupReport};
-use crate::service::{Caller, Error, Result, Rights, Service, names};
+use crate::service::{Caller, Result, Rights, Service, names};
 
 pub(super) const USE_CASES: &[&dyn Endpoint] = &[&IMPORT_LOGS, &REPLACE_RUN, &LIST_RULES, &REGROUP];
 
@@ -61,8 +60,7 @@ pub(crate) const REPLACE_RUN: UseCase<(Path<String>, Path<String>, Logs), Import
             JSON. If any of it cannot be read, nothing changes.",
     reply: Success::Ok("The jobs that it now has"),
     run: |service, by, (Path(pipeline), Path(run), logs)| {
-        let run =
-            RunId::new(names::resolve(&service.store, pipeline)?, run).map_err(Error::invalid)?;
+        let run = RunId::new(names::resolve(&service.store, pipeline)?, run)?;
         logs.import(service, by, Vec::new(), Some(run))
     },
 };

@@ -96,7 +96,7 @@ impl OccurrenceView {
     }
 
     /// Its state, and whatever is amiss.
-    pub fn standing(&self) -> String {
+    pub fn summary(&self) -> String {
         let flags = [
             (self.undersized, "undersized"),
             (self.extended, "extended"),
@@ -109,14 +109,14 @@ impl OccurrenceView {
 }
 
 fn verdict(BookingRow { booking, finish, .. }: &BookingRow) -> Option<Verdict> {
-    let Booking { status, closed, claimed, late, window, .. } = booking;
+    let Booking { status, closed, joined, late, window, .. } = booking;
     match finish {
         _ if *status == BookingStatus::Cancelled
             || !(*closed || *status == BookingStatus::Finished) =>
         {
             None
         }
-        _ if !claimed => (*status == BookingStatus::Placed).then_some(Verdict::Unused),
+        _ if !joined => (*status == BookingStatus::Placed).then_some(Verdict::Unused),
         _ if *late => Some(Verdict::Late),
         Some((at, _)) if *at > window.end => Some(Verdict::Late),
         Some((_, Outcome::Succeeded)) => Some(Verdict::Met),

@@ -9,10 +9,9 @@ use super::use_case::Method::{Delete, Get, Post};
 use super::use_case::{Endpoint, Route, Success, UseCase};
 use crate::model::time::Duration;
 use crate::model::{Role, TokenId, check_name};
-use crate::service::Retention;
 use crate::service::retention::{self, Pruned};
 use crate::service::tokens::{self, NewToken};
-use crate::service::{Error, Rights, Service};
+use crate::service::{Error, Retention, Rights, Service};
 use crate::store::{AuditEntry, Token};
 
 pub(super) const USE_CASES: &[&dyn Endpoint] =
@@ -54,8 +53,8 @@ pub(crate) const CREATE_TOKEN: UseCase<Json<TokenRequest>, NewToken> = UseCase {
         id: |new| Some(new.token.id.0),
     },
     run: |service, by, Json(TokenRequest { user, role, nodes })| {
-        check_name("user", &user).map_err(Error::invalid)?;
-        nodes.iter().try_for_each(|node| check_name("node", node)).map_err(Error::invalid)?;
+        check_name("user", &user)?;
+        nodes.iter().try_for_each(|node| check_name("node", node))?;
         if role != Role::Agent && !nodes.is_empty() {
             return Err(Error::invalid("only a token with the agent role can be bound to nodes"));
         }

@@ -8,6 +8,7 @@ use utoipa::openapi::schema::SchemaType;
 use utoipa::openapi::{ArrayBuilder, ObjectBuilder, Ref, RefOr, Schema, Type};
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 
+use crate::model::invalid;
 use crate::service::{Error, Result};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -58,7 +59,7 @@ impl PageQuery {
     ) -> Result<Page<T>> {
         let limit = self.limit.unwrap_or(500);
         if !(1..=Self::MAX_LIMIT).contains(&limit) {
-            return Err(Error::Invalid(format!(
+            return Err(Error::Invalid(invalid!(
                 "limit is {limit}; expected 1 to {}",
                 Self::MAX_LIMIT
             )));

@@ -8,10 +8,10 @@ use super::page::{Page, PageQuery};
 use super::request::{Json, Path, Query};
 use super::use_case::Method::{Delete, Get, Patch};
 use super::use_case::{Endpoint, Route, Success, UseCase};
-use crate::engine::{Command, Refusal};
+use crate::engine::{Command, EngineError};
 use crate::model::time::Timestamp;
 use crate::model::{BookingId, Millis, Recurrence, ReservationId};
-use crate::plan::{Demand, Denial, Interpreter, Placement, Reservation, Stage};
+use crate::plan::{CalendarError, Demand, Interpreter, Placement, Reservation, Stage};
 use crate::service::{Caller, Error, Result, Rights, Service, names};
 use crate::store::{BookingRow, ReservationFilter, Store, Tx};
 
@@ -83,7 +83,7 @@ impl ReservationView {
             current: OccurrenceView::new(current, now),
             record: None,
             warnings: Vec::new(),
-is_new: false,
+            is_new: false,
         }
     }
 
@@ -156,7 +156,7 @@ pub(crate) const GET_RESERVATION: UseCase<Path<ReservationId>, ReservationView> 
         service.store.read(|tx| {
             let mut record = ReservationRecord::default();
             tx.bookings(id, 0, true, u32::MAX as usize)?.iter().for_each(|row| record.add(row));
-            let reservation = tx.reservation(id)?.ok_or(Denial::Unknown(id))?;
+            let reservation = tx.reservation(id)?.ok_or(CalendarError::Unknown(id))?;
             let view = view(tx, &reservation, service.clock.now())?;
             Ok(ReservationView { record: Some(record), ..view })
         })
@@ -171,15 +171,14 @@ pub(crate) const CANCEL: UseCase<Path<ReservationId>, ()> = UseCase {
             Its applications go on as ordinary work. Cancelling twice is harmless.",
     reply: Success::NoContent("Its capacity is free"),
     run: |service, by, Path(id)| match cancel_open(service, by, id) {
-        Err(Error::Refused(Refusal::Denied(Denial::Over(_)))) => Ok(()),
+        Err(Error::Engine(EngineError::Calendar(CalendarError::Over(_)))) => Ok(()),
         outcome => outcome,
     },
 };
 
-pub(crate) const LIST_OCCURRENCES: UseCase<
-    (Path<ReservationId>, Query<WhichOccurrences>, Query<PageQuery>),
-    Page<OccurrenceView>,
-> = UseCase {
+type OccurrencesRequest = (Path<ReservationId>, Query<WhichOccurrences>, Query<PageQuery>);
+
+pub(crate) const LIST_OCCURRENCES: UseCase<OccurrencesRequest, Page<OccurrenceView>> = UseCase {
     name: "list_occurrences",
     route: Route(Get, "/reservations/{id}/occurrences"),
     rights: Rights::READ,
@@ -194,10 +193,9 @@ pub(crate) const LIST_OCCURRENCES: UseCase<
     },
 };
 
-pub(crate) const CHANGE_OCCURRENCE: UseCase<
-    (Path<ReservationId>, Path<u32>, Json<OccurrenceChange>),
-    OccurrenceView,
-> = UseCase {
+type OccurrenceChangeRequest = (Path<ReservationId>, Path<u32>, Json<OccurrenceChange>);
+
+pub(crate) const CHANGE_OCCURRENCE: UseCase<OccurrenceChangeRequest, OccurrenceView> = UseCase {
     name: "change_occurrence",
     route: Route(Patch, "/reservations/{id}/occurrences/{occurrence}"),
     rights: Rights::WRITE,
@@ -214,7 +212,7 @@ pub(crate) const CHANGE_OCCURRENCE: UseCase<
         };
         service.engine.execute(by, command)?;
         let rows = service.store.read(|tx| tx.bookings(reservation, occurrence, true, 1))?;
-        let row = rows.first().ok_or(Denial::UnknownOccurrence(id))?;
+        let row = rows.first().ok_or(CalendarError::UnknownOccurrence(id))?;
         Ok(OccurrenceView::new(row, service.clock.now()))
     },
 };
@@ -231,7 +229,7 @@ pub(super) fn require_owner(store: &Store, by: &Caller, id: ReservationId) -> Re
 }
 
 pub(super) fn stored(store: &Store, id: ReservationId) -> Result<Reservation> {
-    Ok(store.read(|tx| tx.reservation(id))?.ok_or(Denial::Unknown(id))?)
+    Ok(store.read(|tx| tx.reservation(id))?.ok_or(CalendarError::Unknown(id))?)
 }
 
 fn view(tx: &Tx, reservation: &Reservation, now: Millis) -> Result<ReservationView> {

@@ -20,25 +20,31 @@ pub(crate) use yarn::Yarn;
 use crate::api::exports::Deliveries;
 use crate::clock::Clock;
 use crate::export::{Slot, Subject};
+use crate::model::InvalidInput;
 use crate::model::time::Timestamp;
 use crate::store::Delivery;
 
 /// A cluster that takes reservations.
-pub(crate) trait Cluster {
+pub(crate) trait ExternalCluster {
     type Spec: PartialEq + Serialize;
 
     /// Stands for it in the record.
     fn key(&self) -> Result<String>;
-    fn spec(&self, subject: &Subject, slot: &Slot) -> Result<Self::Spec, String>;
+    fn spec(&self, subject: &Subject, slot: &Slot) -> Result<Self::Spec, InvalidInput>;
     /// Those that are not over, whoever made them.
-    fn list(&self, now: Timestamp) -> Result<Vec<Found<Self::Spec>>>;
+    fn list(&self, now: Timestamp) -> Result<Vec<ExternalReservation<Self::Spec>>>;
     fn create(&self, name: &str, spec: &Self::Spec, now: Timestamp) -> Result<()>;
-    fn update(&self, old: &Found<Self::Spec>, spec: &Self::Spec, now: Timestamp) -> Result<()>;
-    fn delete(&self, old: &Found<Self::Spec>) -> Result<()>;
+    fn update(
+        &self,
+        old: &ExternalReservation<Self::Spec>,
+        spec: &Self::Spec,
+        now: Timestamp,
+    ) -> Result<()>;
+    fn delete(&self, old: &ExternalReservation<Self::Spec>) -> Result<()>;
 }
 
 /// A reservation in the other cluster.
-pub(crate) struct Found<S> {
+pub(crate) struct ExternalReservation<S> {
     pub name: String,
     pub id: Option<String>,
     pub start: Timestamp,
@@ -46,7 +52,7 @@ pub(crate) struct Found<S> {
     pub spec: S,
 }
 
-impl<S: Serialize> Found<S> {
+impl<S: Serialize> ExternalReservation<S> {
     pub fn delivery(&self) -> Delivery {
         let digest = Sha256::digest(serde_json::to_vec(&self.spec).unwrap_or_default());
         let (name, id) = (self.name.clone(), self.id.clone());
@@ -93,9 +99,9 @@ pub(crate) struct Change {
 }
 
 /// A change, with what it takes to make it.
-pub(crate) struct Step<'a, S> {
+pub(crate) struct PlannedChange<'a, S> {
     pub change: Change,
-    old: Option<&'a Found<S>>,
+    old: Option<&'a ExternalReservation<S>>,
     new: Option<S>,
 }
 
@@ -109,13 +115,13 @@ pub(crate) struct Scope<'a> {
 
 /// What to do about each of our bookings, and each reservation there that has our prefix. One that
 /// has begun there is never updated.
-pub(crate) fn difference<'a, C: Cluster>(
+pub(crate) fn difference<'a, C: ExternalCluster>(
     cluster: &C,
     ours: &Deliveries,
-    found: &'a [Found<C::Spec>],
+    found: &'a [ExternalReservation<C::Spec>],
     Scope { queue, horizon }: Scope,
     now: Timestamp,
-) -> Vec<Step<'a, C::Spec>> {
+) -> Vec<PlannedChange<'a, C::Spec>> {
     let last: BTreeMap<_, _> = ours.delivered.iter().map(|one| (&one.name, one)).collect();
     let slots = ours.booked.iter().filter_map(|subject| Some((subject, subject.slot.as_ref()?)));
     let mut booked: BTreeMap<_, _> =
@@ -141,9 +147,9 @@ pub(crate) fn difference<'a, C: Cluster>(
         let Delivery { name, id, start, end, .. } = seen;
         let (start, end) = own.filter(|_| action == Action::Update).map_or((start, end), placed);
         let title = own.map(|(subject, _)| subject.title.clone());
-        let refusal = new.as_ref().and_then(|new| new.as_ref().err().cloned());
+        let refusal = new.as_ref().and_then(|new| new.as_ref().err().map(ToString::to_string));
         let change = Change { action, name, title, id, start, end, drift, refusal };
-        steps.push(Step { change, old: Some(old), new: new.and_then(Result::ok) });
+        steps.push(PlannedChange { change, old: Some(old), new: new.and_then(Result::ok) });
     }
     for (subject, slot) in booked.into_values().filter(|(subject, _)| in_scope(subject)) {
         let (last, (start, end)) = (last.get(&slot.name), placed((subject, slot)));
@@ -159,9 +165,9 @@ pub(crate) fn difference<'a, C: Cluster>(
                 start,
                 end,
                 drift: last.map(|_| "it was removed there".into()),
-                refusal: new.as_ref().err().cloned(),
+                refusal: new.as_ref().err().map(ToString::to_string),
             };
-            steps.push(Step { change, old: None, new: new.ok() });
+            steps.push(PlannedChange { change, old: None, new: new.ok() });
         }
     }
     steps.sort_by_key(|step| (step.change.action.turn(), step.change.start));
@@ -173,11 +179,15 @@ fn placed((subject, slot): (&Subject, &Slot)) -> (Timestamp, Timestamp) {
 }
 
 /// A refusal is noted, and stops only what would then be booked twice.
-pub(crate) fn take<C: Cluster>(cluster: &C, steps: &mut [Step<C::Spec>], clock: &Clock) {
+pub(crate) fn take<C: ExternalCluster>(
+    cluster: &C,
+    steps: &mut [PlannedChange<C::Spec>],
+    clock: &Clock,
+) {
     let reservation = |name: &str| name.rsplit_once('-').map(|(head, _)| head.to_owned());
-    let mut undeleted: Vec<&Found<_>> = Vec::new();
-    for Step { change, old, new } in steps {
-        let doubles = |old: &&&Found<_>| {
+    let mut undeleted: Vec<&ExternalReservation<_>> = Vec::new();
+    for PlannedChange { change, old, new } in steps {
+        let doubles = |old: &&&ExternalReservation<_>| {
             (old.start < change.end && change.start < old.end)
                 && reservation(&old.name) == reservation(&change.name)
         };

@@ -5,9 +5,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
-use super::{Cluster, Found};
-use crate::export::slurm::Reservation;
+use super::{ExternalCluster, ExternalReservation};
+use crate::export::slurm::SlurmReservation;
 use crate::export::{Slot, Subject};
+use crate::model::InvalidInput;
 use crate::model::time::{SECOND, Timestamp};
 
 #[derive(clap::Args)]
@@ -20,8 +21,8 @@ pub(crate) struct Slurm {
     account: Option<String>,
 }
 
-impl Cluster for Slurm {
-    type Spec = Reservation;
+impl ExternalCluster for Slurm {
+    type Spec = SlurmReservation;
 
     fn key(&self) -> Result<String> {
         // An update deletes before it creates, so a mistyped partition must be found first.
@@ -34,26 +35,31 @@ impl Cluster for Slurm {
         Ok(format!("slurm {}", name.context("scontrol shows no ClusterName")?.1.trim()))
     }
 
-    fn spec(&self, subject: &Subject, slot: &Slot) -> Result<Reservation, String> {
-        Reservation::new(subject, slot, self.account.as_deref())
+    fn spec(&self, subject: &Subject, slot: &Slot) -> Result<SlurmReservation, InvalidInput> {
+        SlurmReservation::new(subject, slot, self.account.as_deref())
     }
 
-    fn list(&self, _: Timestamp) -> Result<Vec<Found<Reservation>>> {
+    fn list(&self, _: Timestamp) -> Result<Vec<ExternalReservation<SlurmReservation>>> {
         let shown = scontrol(&["--oneliner", "show", "reservation"].map(String::from))?;
         let lines = shown.lines().filter(|line| line.starts_with("ReservationName=skyline-"));
         lines.map(|line| parse(line).with_context(|| format!("scontrol shows {line:?}"))).collect()
     }
 
-    fn create(&self, name: &str, spec: &Reservation, now: Timestamp) -> Result<()> {
+    fn create(&self, name: &str, spec: &SlurmReservation, now: Timestamp) -> Result<()> {
         // Slurm refuses a start that is long past.
         let start = spec.start.max(Timestamp(now.0 / SECOND * SECOND));
-        let mut arguments = Reservation { start, ..spec.clone() }.creation(name);
+        let mut arguments = SlurmReservation { start, ..spec.clone() }.creation(name);
         arguments.extend(self.partition.iter().map(|name| format!("PartitionName={name}")));
         scontrol(&arguments).map(drop)
     }
 
     /// Slurm can move a reservation of cores, even one that jobs wait for, but cannot resize it.
-    fn update(&self, old: &Found<Reservation>, spec: &Reservation, now: Timestamp) -> Result<()> {
+    fn update(
+        &self,
+        old: &ExternalReservation<SlurmReservation>,
+        spec: &SlurmReservation,
+        now: Timestamp,
+    ) -> Result<()> {
         if (old.spec.cores, &old.spec.access) == (spec.cores, &spec.access) {
             let which = ["update".into(), format!("ReservationName={}", old.name)];
             return scontrol(&[which, spec.times()].concat()).map(drop);
@@ -67,12 +73,12 @@ impl Cluster for Slurm {
         })
     }
 
-    fn delete(&self, old: &Found<Reservation>) -> Result<()> {
+    fn delete(&self, old: &ExternalReservation<SlurmReservation>) -> Result<()> {
         scontrol(&["delete".into(), format!("ReservationName={}", old.name)]).map(drop)
     }
 }
 
-fn parse(line: &str) -> Option<Found<Reservation>> {
+fn parse(line: &str) -> Option<ExternalReservation<SlurmReservation>> {
     let pairs = line.split_whitespace().filter_map(|word| word.split_once('='));
     let fields: BTreeMap<_, _> = pairs.rev().collect();
     let time = |key| Some(Timestamp(fields.get(key)?.parse::<i64>().ok()?.checked_mul(SECOND)?));
@@ -80,13 +86,19 @@ fn parse(line: &str) -> Option<Found<Reservation>> {
     let access = ["Users", "Accounts"].into_iter().filter_map(|key| {
         fields.get(key).filter(|names| **names != "(null)").map(|names| format!("{key}={names}"))
     });
-    let spec = Reservation {
+    let spec = SlurmReservation {
         start,
         end,
         cores: fields.get("CoreCnt")?.parse().ok()?,
         access: access.collect(),
     };
-    Some(Found { name: (*fields.get("ReservationName")?).into(), id: None, start, end, spec })
+    Some(ExternalReservation {
+        name: (*fields.get("ReservationName")?).into(),
+        id: None,
+        start,
+        end,
+        spec,
+    })
 }
 
 /// No shell is involved, so a name is never more than an argument.

@@ -4,12 +4,12 @@ use std::cell::RefCell;
 
 use anyhow::{Result, bail};
 
-use super::{Action, Cluster, Found, Scope, difference, take};
+use super::{Action, ExternalCluster, ExternalReservation, Scope, difference, take};
 use crate::api::exports::Deliveries;
 use crate::clock::Clock;
 use crate::export::{Slot, Subject};
-use crate::model::Millis;
 use crate::model::time::{HOUR, Timestamp};
+use crate::model::{InvalidInput, Millis};
 use crate::testing::shape;
 
 /// Its reservations are nothing but their start. It notes what it is told, and the hour.
@@ -19,18 +19,18 @@ struct Notebook {
     refuses_to_delete: bool,
 }
 
-impl Cluster for Notebook {
+impl ExternalCluster for Notebook {
     type Spec = Timestamp;
 
     fn key(&self) -> Result<String> {
         Ok("notebook".into())
     }
 
-    fn spec(&self, _: &Subject, slot: &Slot) -> Result<Timestamp, String> {
+    fn spec(&self, _: &Subject, slot: &Slot) -> Result<Timestamp, InvalidInput> {
         Ok(slot.start)
     }
 
-    fn list(&self, _: Timestamp) -> Result<Vec<Found<Timestamp>>> {
+    fn list(&self, _: Timestamp) -> Result<Vec<ExternalReservation<Timestamp>>> {
         Ok(Vec::new())
     }
 
@@ -39,12 +39,17 @@ impl Cluster for Notebook {
         Ok(())
     }
 
-    fn update(&self, old: &Found<Timestamp>, _: &Timestamp, now: Timestamp) -> Result<()> {
+    fn update(
+        &self,
+        old: &ExternalReservation<Timestamp>,
+        _: &Timestamp,
+        now: Timestamp,
+    ) -> Result<()> {
         self.told.borrow_mut().push(format!("update {} at {}", old.name, now.0 / HOUR));
         Ok(())
     }
 
-    fn delete(&self, old: &Found<Timestamp>) -> Result<()> {
+    fn delete(&self, old: &ExternalReservation<Timestamp>) -> Result<()> {
         if self.refuses_to_delete {
             bail!("it is in use");
         }
@@ -82,7 +87,7 @@ fn apply(
         delivered: Vec::new(),
         elsewhere: Vec::new(),
     };
-    let found = theirs.iter().map(|&(name, hour)| Found {
+    let found = theirs.iter().map(|&(name, hour)| ExternalReservation {
         name: name.into(),
         id: None,
         start: at(hour),

@@ -10,9 +10,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use ureq::http::{Response, header};
 
-use super::{Cluster, Found};
-use crate::export::yarn::{Body, Capability, Definition, Number, one_or_many};
+use super::{ExternalCluster, ExternalReservation};
+use crate::export::yarn::{Body, Capability, Number, YarnDefinition, one_or_many};
 use crate::export::{Slot, Subject};
+use crate::model::InvalidInput;
 use crate::model::time::Timestamp;
 use crate::words::base_url;
 
@@ -42,7 +43,7 @@ struct Listing {
 #[serde(rename_all = "kebab-case")]
 struct Entry {
     reservation_id: String,
-    reservation_definition: Definition,
+    reservation_definition: YarnDefinition,
     #[serde(default, deserialize_with = "one_or_many")]
     resource_allocations: Vec<Allocation>,
 }
@@ -55,18 +56,18 @@ struct Allocation {
     end_time: Number,
 }
 
-impl Cluster for Yarn {
-    type Spec = Definition;
+impl ExternalCluster for Yarn {
+    type Spec = YarnDefinition;
 
     fn key(&self) -> Result<String> {
         Ok(format!("yarn {} {}", self.url, self.into))
     }
 
-    fn spec(&self, subject: &Subject, slot: &Slot) -> Result<Definition, String> {
-        Ok(Definition::new(subject, slot))
+    fn spec(&self, subject: &Subject, slot: &Slot) -> Result<YarnDefinition, InvalidInput> {
+        Ok(YarnDefinition::new(subject, slot))
     }
 
-    fn list(&self, now: Timestamp) -> Result<Vec<Found<Definition>>> {
+    fn list(&self, now: Timestamp) -> Result<Vec<ExternalReservation<YarnDefinition>>> {
         let query = [
             ("queue", self.into.as_str()),
             ("user.name", &self.user),
@@ -75,19 +76,29 @@ impl Cluster for Yarn {
         ];
         let request = agent().get(self.route("list")).query_pairs(query);
         let listing: Option<Listing> = self.read(request.header(header::ACCEPT, JSON).call())?;
-        Ok(listing.unwrap_or_default().reservations.into_iter().map(Found::from).collect())
+        Ok(listing
+            .unwrap_or_default()
+            .reservations
+            .into_iter()
+            .map(ExternalReservation::from)
+            .collect())
     }
 
-    fn create(&self, _: &str, spec: &Definition, _: Timestamp) -> Result<()> {
+    fn create(&self, _: &str, spec: &YarnDefinition, _: Timestamp) -> Result<()> {
         let issued: Body = self.read(self.post("new-reservation").send_empty())?;
         self.send("submit", issued.reservation_id, spec)
     }
 
-    fn update(&self, old: &Found<Definition>, spec: &Definition, _: Timestamp) -> Result<()> {
+    fn update(
+        &self,
+        old: &ExternalReservation<YarnDefinition>,
+        spec: &YarnDefinition,
+        _: Timestamp,
+    ) -> Result<()> {
         self.send("update", old.id.clone().unwrap_or_default(), spec)
     }
 
-    fn delete(&self, old: &Found<Definition>) -> Result<()> {
+    fn delete(&self, old: &ExternalReservation<YarnDefinition>) -> Result<()> {
         let body = serde_json::json!({"reservation-id": old.id});
         self.check(self.post("delete").send_json(body)).map(drop)
     }
@@ -107,7 +118,7 @@ impl Yarn {
     }
 
     /// Only a submission names the queue.
-    fn send(&self, route: &str, reservation_id: String, spec: &Definition) -> Result<()> {
+    fn send(&self, route: &str, reservation_id: String, spec: &YarnDefinition) -> Result<()> {
         let queue = (route == "submit").then(|| self.into.clone());
         let body = Body { queue, reservation_id, reservation_definition: spec.clone() };
         self.check(self.post(route).send_json(body)).map(drop)
@@ -136,7 +147,7 @@ fn agent() -> ureq::Agent {
     config.timeout_global(Some(TIMEOUT)).build().into()
 }
 
-impl From<Entry> for Found<Definition> {
+impl From<Entry> for ExternalReservation<YarnDefinition> {
     fn from(
         Entry { reservation_id, reservation_definition: spec, resource_allocations }: Entry,
     ) -> Self {

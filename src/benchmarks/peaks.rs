@@ -14,25 +14,25 @@ const REQUESTS: usize = 8;
 const HORIZON: usize = 24;
 
 /// Its slots in each second, and the starts that its window allows.
-struct Request(Vec<u64>, std::ops::RangeInclusive<usize>);
+struct BookingRequest(Vec<u64>, std::ops::RangeInclusive<usize>);
 
-fn case(seed: u64) -> Vec<Request> {
+fn case(seed: u64) -> Vec<BookingRequest> {
     let mut random = Rng::with_seed(seed);
     let request = |_| {
         let levels: Vec<_> = (0..random.usize(1..=3))
             .flat_map(|_| vec![random.u64(1..=6); random.usize(1..=2)])
             .collect();
         let arrival = random.usize(..10);
-        Request(levels, arrival..=arrival + random.usize(2..=8))
+        BookingRequest(levels, arrival..=arrival + random.usize(2..=8))
     };
     (0..REQUESTS).map(request).collect()
 }
 
-fn optimum(requests: &[Request]) -> f64 {
+fn optimum(requests: &[BookingRequest]) -> f64 {
     let mut variables = ProblemVariables::new();
     let peak = variables.add(variable().integer().min(0).max(100));
     let (mut loads, mut once_each) = (vec![Expression::from(0); HORIZON], Vec::new());
-    for Request(levels, starts) in requests {
+    for BookingRequest(levels, starts) in requests {
         let mut chosen = Expression::from(0);
         for start in starts.clone() {
             let here = variables.add(variable().binary());
@@ -55,9 +55,9 @@ fn optimum(requests: &[Request]) -> f64 {
         .round()
 }
 
-fn peak(requests: &[Request], placement: Placement) -> f64 {
+fn peak(requests: &[BookingRequest], placement: Placement) -> f64 {
     let mut engine = engine(1, slots(100));
-    let book = |Request(levels, starts): &Request| {
+    let book = |BookingRequest(levels, starts): &BookingRequest| {
         let skyline = shape(&levels.iter().map(|level| (1, *level)).collect::<Vec<_>>());
         let window = *starts.start() as i64..(starts.end() + levels.len()) as i64;
         let definition = Definition {

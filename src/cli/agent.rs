@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::link::Link;
@@ -16,7 +16,7 @@ use crate::scheduler::{DEFAULT_RACK, NodeSpec};
 use crate::service::beside;
 
 #[derive(clap::Args)]
-pub(super) struct Arguments {
+pub(super) struct AgentArguments {
     /// The node's name (default: this machine's). It replaces a declared node of the same name
     #[arg(long)]
     name: Option<String>,
@@ -33,17 +33,17 @@ pub(super) struct Arguments {
     capacity: CapacityRules,
 }
 
-pub(super) fn run(global: &Global, arguments: Arguments) -> Result<()> {
-    let Arguments { name, rack, label, work_dir, capacity } = arguments;
+pub(super) fn run(global: &Global, arguments: AgentArguments) -> Result<()> {
+    let AgentArguments { name, rack, label, work_dir, capacity } = arguments;
     let name = name.or(sysinfo::System::host_name().ok()).context("give the node a --name")?;
-    let capacity = capacity.capacity(Machine::detect()).map_err(|error| anyhow!(error))?;
+    let capacity = capacity.capacity(Machine::detect())?;
     let folder = work_dir.unwrap_or_else(|| {
         let name = utf8_percent_encode(&name, &const { NON_ALPHANUMERIC.remove(b'-') }).to_string();
         beside(&global.database(), "work").join(name)
     });
     let mut greeting = Some(printable(&format!("Node {name} offers {capacity}.")));
     let node = NodeSpec { name, rack, label, capacity };
-    node.check().map_err(|error| anyhow!(error))?;
+    node.check()?;
 
     let mut agent = Agent::open(node, folder)?;
     let mut link = Link::new(global);

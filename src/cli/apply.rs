@@ -6,11 +6,12 @@ use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::backend::Backend;
-use super::output::{Output, print};
-use super::output::{table, time};
+use super::output::{Printer, print, table, time};
 use crate::api::exports::{DeliveryList, GET_DELIVERIES, SET_DELIVERIES, WhichDeliveries};
 use crate::api::{Json, Query};
-use crate::apply::{Action, Change, Cluster, Found, Scope, Slurm, Yarn, difference, take};
+use crate::apply::{
+    Action, Change, ExternalCluster, ExternalReservation, Scope, Slurm, Yarn, difference, take,
+};
 use crate::clock::Clock;
 use crate::model::time::{Duration, Timestamp};
 use crate::model::word;
@@ -18,7 +19,7 @@ use crate::store::Delivery;
 use crate::words::count;
 
 #[derive(clap::Args)]
-pub(super) struct Arguments {
+pub(super) struct ApplyArguments {
     #[command(subcommand)]
     target: OtherCluster,
     /// Book the occurrences that arrive within this time
@@ -46,7 +47,7 @@ enum OtherCluster {
     Slurm(Slurm),
 }
 
-pub(super) fn run(backend: &Backend, arguments: &Arguments, out: Output) -> Result<()> {
+pub(super) fn run(backend: &Backend, arguments: &ApplyArguments, out: Printer) -> Result<()> {
     match &arguments.target {
         OtherCluster::Yarn(cluster) => apply(cluster, backend, arguments, out),
         OtherCluster::Slurm(cluster) => apply(cluster, backend, arguments, out),
@@ -54,12 +55,12 @@ pub(super) fn run(backend: &Backend, arguments: &Arguments, out: Output) -> Resu
 }
 
 fn apply(
-    cluster: &impl Cluster,
+    cluster: &impl ExternalCluster,
     backend: &Backend,
-    arguments: &Arguments,
-    out: Output,
+    arguments: &ApplyArguments,
+    out: Printer,
 ) -> Result<()> {
-    let Arguments { horizon, queue, withdraw, dry_run, yes, .. } = arguments;
+    let ApplyArguments { horizon, queue, withdraw, dry_run, yes, .. } = arguments;
     let clock = Clock::system();
     let now = Timestamp(clock.now());
     let found = cluster.list(now)?;
@@ -89,7 +90,7 @@ fn apply(
         take(cluster, &mut steps, clock);
         let after = cluster.list(Timestamp(clock.now()))?;
         let own = after.iter().filter(|one| one.name.starts_with(&ours.prefix));
-        let delivered: Vec<_> = own.map(Found::delivery).collect();
+        let delivered: Vec<_> = own.map(ExternalReservation::delivery).collect();
         backend.call(&SET_DELIVERIES, (Query(which), Json(DeliveryList(delivered.clone()))))?;
         for change in steps.iter_mut().map(|step| &mut step.change) {
             if let Some(Delivery { id, start, end, .. }) =

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::options::{Global, time};
-use super::work::Work;
+use super::work::WorkArguments;
 use super::{agent, apply, extract, operations, reserve, run, simulate};
 use crate::api::applications::WhichApplications;
 use crate::api::backtest::BacktestOptions;
@@ -30,13 +30,13 @@ use crate::scheduler::Outcome;
   skyline help reserve                          # more about any command")]
 pub(super) struct Cli {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: CliCommand,
     #[command(flatten)]
     pub global: Global,
 }
 
 #[derive(Subcommand)]
-pub(super) enum Command {
+pub(super) enum CliCommand {
     /// Estimate, book and run a generated pipeline, and leave the server up
     Demo {
         /// The address to serve on (default: 127.0.0.1:9998, or a free port)
@@ -77,7 +77,7 @@ pub(super) enum Command {
     #[command(after_help = "Examples:
   skyline extract /var/log/hadoop-yarn --output yarn.extract.gz
   ssh history-server skyline extract /var/log/spark-events | skyline import -")]
-    Extract(extract::Arguments),
+    Extract(extract::ExtractArguments),
     /// List pipelines and their schedules
     Pipelines {
         #[command(flatten)]
@@ -160,14 +160,14 @@ pub(super) enum Command {
   skyline simulate /var/log/spark-events --load 0.8
   skyline simulate --config cluster.toml --deadline nightly-etl=06:00 --deadline scoring=45m
   skyline simulate history.csv --smallest 0.01 --failures 10")]
-    Simulate(Box<simulate::Arguments>),
+    Simulate(Box<simulate::SimulateArguments>),
     /// Book a pipeline's estimate between an arrival and a deadline, once or on a schedule
     #[command(after_help = "Examples:
   skyline reserve nightly-etl --deadline 4h
   skyline reserve nightly-etl --cron '0 2 * * *' --timezone Europe/London --by 06:00
   skyline reserve nightly-etl --repeat --within 4h --dry-run
   skyline reserve --deadline 1d --stage containers=4,duration=2h,memory_mb=8192,gpu=1")]
-    Reserve(Box<reserve::Arguments>),
+    Reserve(Box<reserve::ReserveArguments>),
     /// List reservations, or show one with its record
     Reservations {
         id: Option<ReservationId>,
@@ -249,20 +249,20 @@ pub(super) enum Command {
     #[command(after_help = "Examples:
   skyline apply slurm --dry-run
   skyline apply yarn http://rm:8088 --into etl --horizon 7d")]
-    Apply(apply::Arguments),
+    Apply(apply::ApplyArguments),
     /// Submit an application that asks for equal containers
     #[command(after_help = "Example:
   skyline submit rollup --containers 4 --resources memory_mb=4096,vcores=1 --reservation 1")]
     Submit {
         name: String,
         #[command(flatten)]
-        work: Work,
+        work: WorkArguments,
     },
     /// Run a command on an agent, show its output, and exit with its status
     #[command(after_help = "Examples:
   skyline run --pipeline nightly-etl -- python etl.py
   skyline run --containers 8 --resources memory_mb=512,vcores=1 -- sh -c './shard $SKYLINE_INDEX'")]
-    Run(run::Arguments),
+    Run(run::RunArguments),
     /// List applications, or show one
     Applications {
         id: Option<ApplicationId>,
@@ -274,7 +274,7 @@ pub(super) enum Command {
     /// List the containers that an application has had, with their exits and peak memory
     Containers { id: ApplicationId },
     /// Show what an application's commands have printed
-    Output {
+    Printer {
         id: ApplicationId,
         /// Go on until it ends
         #[arg(long, short)]
@@ -305,7 +305,7 @@ pub(super) enum Command {
     #[command(after_help = "Examples:
   skyline agent
   skyline agent --server http://head:9998 --token-file token --rack /rack-2 --resources gpu=4")]
-    Agent(agent::Arguments),
+    Agent(agent::AgentArguments),
     #[command(flatten)]
     Operation(operations::Operation),
     /// Print a shell's completions

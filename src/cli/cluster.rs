@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::output::printable;
-use super::output::{Listed, table, time};
+use super::output::{Listed, printable, table, time};
 use crate::api::applications::{ApplicationView, ContainerRecord, Explanation};
 use crate::model::{Resources, word};
 use crate::scheduler::ApplicationState::{Pending, Running};

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::options::Global;
-use super::output::Output;
+use super::output::Printer;
 use super::serve::{DEFAULT_ADDRESS, Server};
 use super::{cluster, estimates, history, reservations};
 use crate::api::applications::SUBMIT;
@@ -26,7 +26,7 @@ const HISTORY: &[u8] = include_bytes!("../../fixtures/history.csv");
 const CLUSTER: &str = include_str!("../../fixtures/cluster.toml");
 const PIPELINE: &str = "clickstream-rollup";
 
-pub(super) fn run(global: &Global, listen: Option<String>, out: Output) -> Result<()> {
+pub(super) fn run(global: &Global, listen: Option<String>, out: Printer) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let database = global.db.clone().unwrap_or_else(|| scratch.path().join("demo.db"));
     let listen = listen

@@ -5,21 +5,20 @@ use anyhow::Result;
 use super::backend::Backend;
 use super::chart::chart;
 use super::history::NO_HISTORY;
-use super::output::printable;
-use super::output::{Listed, table};
+use super::output::{Listed, printable, table};
 use crate::api::backtest::Backtest;
 use crate::api::estimates::{EstimateEntry, EstimateView, GET_ESTIMATE};
 use crate::api::history::LIST_RUNS;
 use crate::api::{PageQuery, Path, Query};
-use crate::console::{Page, reports};
+use crate::console::{HtmlPage, reports};
 use crate::estimate::backtest::{Scores, WARM_UP_RUNS};
-use crate::estimate::{Estimate, Evidence, Model, Options, Record};
+use crate::estimate::{Estimate, Evidence, Model, OnTimeRecord, Options};
 use crate::model::Resources;
 use crate::words::{count, length, percent};
 
 const CHARTED: usize = 6;
 
-fn record(Record { runs, on_time }: Record) -> String {
+fn record(OnTimeRecord { runs, on_time }: OnTimeRecord) -> String {
     format!("{on_time} of {runs}")
 }
 
@@ -144,7 +143,7 @@ pub(super) fn backtest(Backtest { confidence, total, pipelines, .. }: &Backtest)
 }
 
 /// With a chart of each of the pipelines that were predicted most often.
-pub(super) fn report(backend: &Backend, found: &Backtest, options: &Options) -> Result<Page> {
+pub(super) fn report(backend: &Backend, found: &Backtest, options: &Options) -> Result<HtmlPage> {
     let mut pipelines: Vec<_> = found.pipelines.iter().collect();
     pipelines.sort_by_key(|one| std::cmp::Reverse(one.scores.runs));
     let example = |pipeline: &str| {

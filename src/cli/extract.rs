@@ -11,7 +11,7 @@ use flate2::write::GzEncoder;
 use serde_json::json;
 
 use super::options::Global;
-use super::output::{Closed, Output, progress_bar, warn_of};
+use super::output::{Closed, Printer, progress_bar, warn_of};
 use crate::ingest::{self, Input, LogReport, ReadOptions, Spool};
 use crate::service::Config;
 
@@ -19,7 +19,7 @@ const HEAD: &str = r#"{"skyline_extract":"#;
 
 #[derive(clap::Args)]
 #[group(id = "extract")]
-pub(super) struct Arguments {
+pub(super) struct ExtractArguments {
     /// Files or folders, or - for standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -32,13 +32,13 @@ pub(super) struct Arguments {
 
 pub(super) fn run(
     global: &Global,
-    Arguments { paths, output, read }: Arguments,
-    out: Output,
+    ExtractArguments { paths, output, read }: ExtractArguments,
+    out: Printer,
 ) -> Result<()> {
     if out.json && output.is_none() {
         bail!("an extract is many JSON values, so --json needs --output");
     }
-    read.check().map_err(anyhow::Error::msg)?;
+    read.check()?;
     if let Some(path) = output.as_ref().filter(|path| !is_replaceable(path)) {
         bail!("{} exists and is not an extract, so it is left alone", path.display());
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::output::{Listed, Output, printable, table, time, warn_of};
+use super::output::{Listed, Printer, printable, table, time, warn_of};
 use crate::api::history::{PipelineView, RunView};
 use crate::model::word;
 use crate::service::importer::{ImportReport, PipelineCount, RegroupReport};
@@ -86,7 +86,7 @@ fn moves(moves: &[JobsMoved], dry_run: bool) -> String {
     }
 }
 
-pub(super) fn imported(report: &ImportReport, out: Output) -> Result<()> {
+pub(super) fn imported(report: &ImportReport, out: Printer) -> Result<()> {
     warn_of(&report.reasons, &report.warnings);
     out.one(report, import_summary)
 }

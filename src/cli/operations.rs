@@ -8,8 +8,7 @@ use serde_json::json;
 
 use super::backend::Backend;
 use super::options::Global;
-use super::output::{Listed, time};
-use super::output::{Output, printable};
+use super::output::{Listed, Printer, printable, time};
 use crate::api::operations::{
     CREATE_TOKEN, LIST_AUDIT, LIST_TOKENS, PRUNE, REVOKE_TOKEN, TokenRequest, WhichChanges,
 };
@@ -68,7 +67,7 @@ pub(super) fn run(
     global: &Global,
     backend: &Backend,
     operation: Operation,
-    out: Output,
+    out: Printer,
 ) -> Result<()> {
     let database = || match global.server {
         Some(_) => bail!("this works on files: run it on the server's machine, with --db"),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::clock::Clock;
+use crate::model::InvalidInput;
 use crate::model::time::{Duration, Timestamp};
 
 #[derive(Args, Clone)]
@@ -34,7 +35,7 @@ impl Global {
 }
 
 /// An RFC 3339 time, `now`, or a time from now like `30m`.
-pub(super) fn time(text: &str) -> Result<Timestamp, String> {
+pub(super) fn time(text: &str) -> Result<Timestamp, InvalidInput> {
     let now = Clock::system().now();
     match text.trim_start_matches('+').parse::<Duration>() {
         Ok(from_now) => Ok(Timestamp(now + from_now.0)),

@@ -29,11 +29,11 @@ impl Closed {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Output {
+pub(super) struct Printer {
     pub json: bool,
 }
 
-impl Output {
+impl Printer {
     pub fn one<T: Serialize>(self, value: &T, text: impl FnOnce(&T) -> String) -> Result<()> {
         print(if self.json { serde_json::to_string(value)? } else { text(value) } + "\n")
     }
@@ -99,7 +99,7 @@ pub(super) fn time(millis: Millis) -> String {
     Timestamp(millis - millis % SECOND).to_string()
 }
 
-pub(super) fn write_report(path: &Path, page: console::Page) -> Result<()> {
+pub(super) fn write_report(path: &Path, page: console::HtmlPage) -> Result<()> {
     std::fs::write(path, page.report()).with_context(|| format!("cannot write {}", path.display()))
 }
 

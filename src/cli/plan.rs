@@ -53,7 +53,7 @@ pub(super) fn plan(plan: &PlanView, zone: &Zone) -> String {
         let amiss = lane.iter().map(|entry| &entry.booking).find(is_amiss);
         let note = match amiss.unwrap_or(&lane[0].booking) {
             first if first.state == Booked && amiss.is_none() => clock(first.start.0),
-            other => other.standing(),
+            other => other.summary(),
         };
         let name = printable(&format!("{} {}", lane[0].reservation, lane[0].name));
         let marks: String = marks.map(|mark| MARKS[mark]).collect();

@@ -1,7 +1,6 @@
 //! Reservations, their events and maintenance as people read them.
 
-use super::output::printable;
-use super::output::{Listed, time};
+use super::output::{Listed, printable, time};
 use crate::api::calendar::EventView;
 use crate::api::cluster::MaintenanceView;
 use crate::api::occurrences::{OccurrenceState, OccurrenceView, ReservationRecord};
@@ -27,7 +26,7 @@ impl Listed for ReservationView {
             self.id.unwrap_or_default().to_string(),
             self.title().into(),
             self.queue.clone(),
-            self.current.standing(),
+            self.current.summary(),
         ];
         own.into_iter()
             .chain(place(&self.current))
@@ -43,7 +42,7 @@ impl Listed for OccurrenceView {
     fn row(&self) -> Vec<String> {
         let own = [
             self.occurrence.to_string(),
-            self.standing(),
+            self.summary(),
             time(self.arrival.0),
             time(self.deadline.0),
         ];
@@ -56,19 +55,19 @@ impl Listed for EventView {
     const NONE: &str = "There are no events.";
 
     fn row(&self) -> Vec<String> {
-        let notice = &self.notice;
-        let occurrences = match notice.occurrences[..] {
+        let event = &self.event;
+        let occurrences = match event.occurrences[..] {
             [] | [0] => String::new(),
             [one] => one.to_string(),
-            [first, ..] => format!("{first} and {} more", notice.occurrences.len() - 1),
+            [first, ..] => format!("{first} and {} more", event.occurrences.len() - 1),
         };
         vec![
             self.id.to_string(),
-            time(notice.at.0),
-            notice.reservation.to_string(),
+            time(event.at.0),
+            event.reservation.to_string(),
             occurrences,
-            word(notice.kind),
-            notice.detail.clone(),
+            word(event.kind),
+            event.detail.clone(),
         ]
     }
 }
@@ -94,11 +93,11 @@ impl Listed for MaintenanceView {
 pub(super) fn occurrence(booking: &OccurrenceView) -> String {
     let OccurrenceView { occurrence, arrival, .. } = booking;
     let head = match occurrence {
-        0 => format!("It is {}", booking.standing()),
+        0 => format!("It is {}", booking.summary()),
         _ => format!(
             "Occurrence {occurrence}, which arrives at {}, is {}",
             time(arrival.0),
-            booking.standing()
+            booking.summary()
         ),
     };
     match &place(booking)[..] {

@@ -6,20 +6,20 @@ use anyhow::{Context, Result, bail};
 
 use super::backend::Backend;
 use super::options::time;
-use super::output::{Output, printable};
+use super::output::{Printer, printable};
 use super::reservations;
 use crate::api::booking::{KeyHeader, RESERVE, Repeat, ReservationRequest, UPDATE_RESERVATION};
 use crate::api::{DryRun, Json, Path};
 use crate::estimate;
 use crate::model::time::{Duration, Timestamp};
-use crate::model::{ReservationId, Resources, Skyline};
+use crate::model::{InvalidInput, ReservationId, Resources, Skyline, invalid};
 use crate::plan::{Interpreter, Placement, Stage};
 use crate::service::read_text;
 
 const GIVEN: &str = "Without an estimate";
 
 #[derive(clap::Args)]
-pub(super) struct Arguments {
+pub(super) struct ReserveArguments {
     /// The pipeline whose estimate is booked, and whose runs join the reservation
     pipeline: Option<String>,
     /// The earliest start: an RFC 3339 time, or a time from now like 30m (default: now)
@@ -92,7 +92,7 @@ pub(super) struct Arguments {
     estimate: estimate::Options,
 }
 
-pub(super) fn run(backend: &Backend, arguments: Arguments, out: Output) -> Result<()> {
+pub(super) fn run(backend: &Backend, arguments: ReserveArguments, out: Printer) -> Result<()> {
     let (replaces, dry_run) = (arguments.replace, arguments.dry_run);
     let request = Json(arguments.into_request()?);
     let booked = match replaces {
@@ -104,7 +104,7 @@ pub(super) fn run(backend: &Backend, arguments: Arguments, out: Output) -> Resul
     out.one(&booked, |booked| reservations::reserved(booked, dry_run))
 }
 
-impl Arguments {
+impl ReserveArguments {
     fn into_request(self) -> Result<ReservationRequest> {
         let Repeat { cron, every, .. } = &self.how;
         let repeats = self.repeat || cron.is_some() || every.is_some();
@@ -156,11 +156,11 @@ fn read_skyline(path: &std::path::Path) -> Result<(Skyline, Vec<Resources>)> {
     Ok((skyline, container_sizes))
 }
 
-fn stage(text: &str) -> Result<Stage, String> {
+fn stage(text: &str) -> Result<Stage, InvalidInput> {
     let (mut containers, mut gang_size, mut duration, mut resources) = (1, None, None, Vec::new());
     for pair in text.split(',') {
         let count =
-            |text: &str| text.parse::<u64>().map_err(|_| format!("{pair:?} is not a count"));
+            |text: &str| text.parse::<u64>().map_err(|_| invalid!("{pair:?} is not a count"));
         match pair.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
             Some(("containers", value)) => containers = count(value)?,
             Some(("gang_size", value)) => gang_size = Some(count(value)?),

@@ -13,16 +13,15 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 use super::client::{Client, REPLY_TIMEOUT};
 use super::link::Link;
 use super::options::Global;
-use super::output::{Closed, Output, print, printable};
-use super::work::{DEFAULT_SIZE, Work};
+use super::output::{Closed, Printer, print, printable};
+use super::work::{DEFAULT_SIZE, WorkArguments};
 use crate::api::agents::{MAX_OUTPUT_BYTES, OutputChunk};
 use crate::api::applications::{
     After, ApplicationView, EXPLAIN, Explanation, FINISH, Finish, GET_APPLICATION, READ_OUTPUT,
     SUBMIT,
 };
 use crate::api::{Json, PageQuery, Path, Query};
-use crate::model::Stream;
-use crate::model::{ApplicationId, Resource};
+use crate::model::{ApplicationId, InvalidInput, Resource, Stream};
 use crate::scheduler::{ApplicationState, Outcome, Reason};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -30,7 +29,7 @@ const POLL: Duration = Duration::from_millis(100);
 const EXPLAIN_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
-pub(super) struct Arguments {
+pub(super) struct RunArguments {
     /// The application's name (default: the pipeline's, or the program's)
     #[arg(long)]
     name: Option<String>,
@@ -41,14 +40,14 @@ pub(super) struct Arguments {
     #[arg(long)]
     detach: bool,
     #[command(flatten)]
-    work: Work,
+    work: WorkArguments,
     /// The program and its arguments
     #[arg(last = true, required = true)]
     command: Vec<String>,
 }
 
-pub(super) fn run(global: &Global, arguments: Arguments, out: Output) -> Result<ExitCode> {
-    let Arguments { name, env, detach, mut work, command } = arguments;
+pub(super) fn run(global: &Global, arguments: RunArguments, out: Printer) -> Result<ExitCode> {
+    let RunArguments { name, env, detach, mut work, command } = arguments;
     let client = Client::find(global, REPLY_TIMEOUT)?;
     work.size_like_reservation(&client)?;
     let name = name.or(work.pipeline.clone()).unwrap_or_else(|| command[0].clone());
@@ -112,7 +111,7 @@ pub(super) fn run(global: &Global, arguments: Arguments, out: Output) -> Result<
 }
 
 /// Prints what an application's commands have printed, and with `follow` until it ends.
-pub(super) fn output(global: &Global, id: ApplicationId, follow: bool, out: Output) -> Result<()> {
+pub(super) fn output(global: &Global, id: ApplicationId, follow: bool, out: Printer) -> Result<()> {
     let client = Client::find(global, REPLY_TIMEOUT)?;
     let mut follower = Follower::new(id, out);
     follower.print_output(&client)?;
@@ -125,14 +124,14 @@ pub(super) fn output(global: &Global, id: ApplicationId, follow: bool, out: Outp
 
 struct Follower {
     id: ApplicationId,
-    out: Output,
+    out: Printer,
     /// The last chunk of output that was printed.
     after: i64,
     explained: (Instant, Option<Reason>),
 }
 
 impl Follower {
-    fn new(id: ApplicationId, out: Output) -> Self {
+    fn new(id: ApplicationId, out: Printer) -> Self {
         Self { id, out, after: 0, explained: (Instant::now(), None) }
     }
 
@@ -189,8 +188,8 @@ impl Follower {
     }
 }
 
-fn variable(text: &str) -> Result<(String, String), &'static str> {
+fn variable(text: &str) -> Result<(String, String), InvalidInput> {
     text.split_once('=')
         .map(|(name, value)| (name.into(), value.into()))
-        .ok_or("expected NAME=VALUE")
+        .ok_or("expected NAME=VALUE".into())
 }

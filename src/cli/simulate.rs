@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use super::backend::Backend;
 use super::import::import;
 use super::options::{Global, time};
-use super::output::table;
-use super::output::{Output, printable, warn_of, write_report};
+use super::output::{Printer, printable, table, warn_of, write_report};
 use crate::api::history::LIST_ALL_RUNS;
 use crate::api::{PageQuery, Query};
 use crate::console::reports;
@@ -21,7 +20,7 @@ use crate::simulate::{self, Simulation};
 
 #[derive(clap::Args)]
 #[group(id = "simulate")]
-pub(super) struct Arguments {
+pub(super) struct SimulateArguments {
     /// Logs to replay, which are not stored (default: the stored history)
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -38,18 +37,18 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
     #[command(flatten)]
-    replay: simulate::Options,
+    replay: simulate::ReplayOptions,
     #[command(flatten)]
     read: ReadOptions,
     #[command(flatten)]
     estimate: estimate::Options,
 }
 
-pub(super) fn run(global: &Global, arguments: Arguments, out: Output) -> Result<()> {
-    let Arguments { paths, rule, from, to, report, replay, read, estimate } = arguments;
-    replay.check().map_err(|error| anyhow!(error))?;
+pub(super) fn run(global: &Global, arguments: SimulateArguments, out: Printer) -> Result<()> {
+    let SimulateArguments { paths, rule, from, to, report, replay, read, estimate } = arguments;
+    replay.check()?;
     let config = Config::load(&global.config)?;
-    let settings = estimate.or(&config.estimates).settings().map_err(|error| anyhow!(error))?;
+    let settings = estimate.or(&config.estimates).settings()?;
     let zone = read.timezone.clone().unwrap_or(Zone::UTC);
 
     let scratch = tempfile::tempdir()?;
@@ -77,7 +76,7 @@ pub(super) fn run(global: &Global, arguments: Arguments, out: Output) -> Result<
     )?;
 
     let found = simulate::simulate(&runs, &config.cluster(), &replay, &settings, &zone);
-    let found = found.map_err(|error| anyhow!(error))?;
+    let found = found?;
     found.warnings.iter().for_each(|warning| say!("warning: {}", printable(warning)));
     report.iter().try_for_each(|path| write_report(path, reports::simulation(&found, &zone)))?;
     out.one(&found, show)

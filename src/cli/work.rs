@@ -12,7 +12,7 @@ use crate::scheduler::{Request, Submission};
 pub(super) const DEFAULT_SIZE: Resources = Resources::new(1024, 1000);
 
 #[derive(clap::Args)]
-pub(super) struct Work {
+pub(super) struct WorkArguments {
     /// Run in this pipeline's current reservation, if it has one, and join its history afterwards
     #[arg(long)]
     pub pipeline: Option<String>,
@@ -54,7 +54,7 @@ pub(super) struct Work {
     strict: bool,
 }
 
-impl Work {
+impl WorkArguments {
     /// Without `--resources`, takes the size of container that was booked, if there is only one.
     pub fn size_like_reservation(&mut self, client: &Client) -> Result<()> {
         let reservation = match (self.reservation, &self.pipeline) {

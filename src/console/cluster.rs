@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
-use super::Page;
+use super::HtmlPage;
 use super::parts::{bar, figures, legend, local_sentence, table};
 use crate::api::applications::LiveApplication;
 use crate::api::cluster::Overview;
-use crate::model::Millis;
 use crate::model::time::Zone;
-use crate::model::{Resources, word};
+use crate::model::{Millis, Resources, word};
 use crate::scheduler::{NodeState, NodeView, PartitionMetrics, QueueMetrics};
 use crate::words::{count, length, percent};
 
@@ -27,7 +26,7 @@ pub(crate) fn page(
     live: &[LiveApplication],
     zone: &Zone,
     now: Millis,
-) -> Page {
+) -> HtmlPage {
     let all = &queues[0].metrics;
     let (capacity, applications) = (total(nodes, |node| &node.spec.capacity), all.applications);
     let active = nodes.iter().filter(|node| node.state == NodeState::Active).count();
@@ -80,7 +79,7 @@ pub(crate) fn page(
             }
         }
     };
-    Page::new("Cluster", "Cluster", body)
+    HtmlPage::new("Cluster", "Cluster", body)
 }
 
 fn total<'a>(

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::Page;
+use super::HtmlPage;
 use super::parts::{figures, pipeline_link, sentence, table};
 use crate::ingest::{LogProblem, SACCT_COMMAND};
 use crate::service::importer::ImportReport;
@@ -10,7 +10,7 @@ use crate::service::importer::ImportReport;
 const SHOWN: usize = 50;
 
 /// `first` is for a server that has no history yet.
-pub(crate) fn page(first: bool, outcome: Option<Result<ImportReport, String>>) -> Page {
+pub(crate) fn page(first: bool, outcome: Option<Result<ImportReport, String>>) -> HtmlPage {
     let title = if first { "Start with your job logs" } else { "Import logs" };
     let sacct = format!("{SACCT_COMMAND} > jobs.txt");
     let body = html! {
@@ -74,7 +74,7 @@ pub(crate) fn page(first: bool, outcome: Option<Result<ImportReport, String>>) -
             p.muted { "They may be compressed. Importing a log again changes nothing." }
         }
     };
-    Page::new(if first { "Pipelines" } else { "Import" }, title, body)
+    HtmlPage::new(if first { "Pipelines" } else { "Import" }, title, body)
 }
 
 fn imported(report: &ImportReport) -> Markup {

@@ -39,14 +39,14 @@ pub(crate) static POLICY: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// A page without its frame.
-pub(crate) struct Page {
+pub(crate) struct HtmlPage {
     pub title: String,
     /// The entry of the menu that it is under.
     pub section: &'static str,
     pub body: Markup,
 }
 
-impl Page {
+impl HtmlPage {
     fn new(section: &'static str, title: impl Into<String>, body: Markup) -> Self {
         Self { title: title.into(), section, body }
     }

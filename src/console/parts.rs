@@ -108,11 +108,11 @@ pub(super) fn legend<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>) 
     html! { ul.legend { @for (class, label) in entries { li { i class=(class) {} (label) } } } }
 }
 
-pub(super) fn standing(booking: &OccurrenceView) -> Markup {
+pub(super) fn state_badge(booking: &OccurrenceView) -> Markup {
     let bad = booking.state == OccurrenceState::Dropped
         || booking.at_risk
         || matches!(booking.result, Some(Verdict::Late | Verdict::Failed));
-    html! { span.badge.bad[bad].warn[booking.undersized && !bad] { (booking.standing()) } }
+    html! { span.badge.bad[bad].warn[booking.undersized && !bad] { (booking.summary()) } }
 }
 
 pub(super) fn exports(all: &[Export]) -> Markup {

@@ -3,12 +3,14 @@
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
-use super::Page;
+use super::HtmlPage;
 use super::chart::Chart;
-use super::parts::{self, figures, link, reservation_link, sentence, standing, table, time, times};
+use super::parts::{
+    self, figures, link, reservation_link, sentence, state_badge, table, time, times,
+};
 use crate::api::history::{PipelineView, RunView};
 use crate::api::reservations::ReservationView;
-use crate::estimate::{Estimate, Model, Record, area};
+use crate::estimate::{Estimate, Model, OnTimeRecord, area};
 use crate::export::Export;
 use crate::model::time::Zone;
 use crate::model::{Status, word};
@@ -20,21 +22,21 @@ pub(crate) const RUNS: usize = 30;
 const RUN_COLUMNS: &[&str] = &["Run", "Submitted", "Status", "#Length", "#Peak", "#In estimates"];
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Query {
+pub(crate) struct PipelineQuery {
     pub name: String,
     pub confidence: Option<f64>,
     /// How many of the newest to show.
     pub runs: Option<usize>,
 }
 
-impl Query {
+impl PipelineQuery {
     pub fn to(&self, path: &str, anchor: &str) -> String {
         format!("{}#{anchor}", link(path, self))
     }
 }
 
-pub(crate) struct View {
-    pub query: Query,
+pub(crate) struct PipelinePage {
+    pub query: PipelineQuery,
     pub pipeline: PipelineView,
     /// Newest first.
     pub runs: Vec<RunView>,
@@ -47,8 +49,8 @@ pub(crate) struct View {
     pub exports: Vec<Export>,
 }
 
-pub(crate) fn page(view: &View, reserve: Markup, zone: &Zone) -> Page {
-    let View { query, pipeline, runs, estimate, .. } = view;
+pub(crate) fn page(view: &PipelinePage, reserve: Markup, zone: &Zone) -> HtmlPage {
+    let PipelinePage { query, pipeline, runs, estimate, .. } = view;
     let past = runs.iter().filter(|run| !run.excluded).map(|run| run.skyline.clone());
     let chart = Chart::of_runs(past.collect(), estimate.as_ref().ok().map(|own| &own.skyline));
     let body = html! {
@@ -91,7 +93,7 @@ pub(crate) fn page(view: &View, reserve: Markup, zone: &Zone) -> Page {
             div.heading {
                 h2 { "Runs" }
                 @if (runs.len() as i64) < pipeline.runs {
-                    @let more = Query { runs: Some(4 * runs.len()), ..query.clone() };
+                    @let more = PipelineQuery { runs: Some(4 * runs.len()), ..query.clone() };
                     a href=(more.to("/pipeline", "runs")) { "Show older runs" }
                 }
             }
@@ -100,7 +102,7 @@ pub(crate) fn page(view: &View, reserve: Markup, zone: &Zone) -> Page {
             }))
         }
     };
-    Page::new("Pipelines", &query.name, body)
+    HtmlPage::new("Pipelines", &query.name, body)
 }
 
 fn headline(estimate: &Estimate) -> Markup {
@@ -129,12 +131,12 @@ fn headline(estimate: &Estimate) -> Markup {
     }
 }
 
-fn prices(view: &View, chosen: &Estimate) -> Markup {
+fn prices(view: &PipelinePage, chosen: &Estimate) -> Markup {
     html! {
         nav.choices aria-label="Confidence" {
             h3 { "Confidence" small { "and its price" } }
             @for (confidence, estimate) in CONFIDENCES.into_iter().zip(&view.prices) {
-                @let query = Query { confidence: Some(confidence), ..view.query.clone() };
+                @let query = PipelineQuery { confidence: Some(confidence), ..view.query.clone() };
                 @let current = confidence == view.confidence;
                 @let more = 100.0 * (area(&estimate.skyline) / area(&chosen.skyline) - 1.0);
                 a href=(link("/pipeline", query)) aria-current=[current.then_some("true")] {
@@ -153,12 +155,12 @@ fn prices(view: &View, chosen: &Estimate) -> Markup {
     }
 }
 
-fn record(Estimate { evidence, .. }: &Estimate, query: &Query) -> Markup {
+fn record(Estimate { evidence, .. }: &Estimate, query: &PipelineQuery) -> Markup {
     let records = [("This pipeline", evidence.unseen), ("All pipelines", evidence.pooled)];
     html! {
         p.muted { "Past runs that were on time, each predicted from those before it." }
         dl.facts {
-            @for (whose, Record { runs, on_time }) in records {
+            @for (whose, OnTimeRecord { runs, on_time }) in records {
                 @let share = f64::from(on_time) / f64::from(runs);
                 dt { (whose) }
                 dd.beside {
@@ -181,13 +183,13 @@ fn booked(reservations: &[ReservationView], zone: &Zone) -> Markup {
         @for one in reservations {
             p.notice {
                 (reservation_link(one.id.unwrap_or_default(), one.title())) " "
-                (standing(&one.current)) " " (times(one.current.start, one.current.end, zone))
+                (state_badge(&one.current)) " " (times(one.current.start, one.current.end, zone))
             }
         }
     }
 }
 
-fn run_row(run: &RunView, query: &Query, zone: &Zone) -> Markup {
+fn run_row(run: &RunView, query: &PipelineQuery, zone: &Zone) -> Markup {
     let verb = if run.excluded { "Include" } else { "Exclude" };
     // A form's field would have its line breaks changed, so the run goes in the address.
     let which = link("", [("run", &*run.run), ("excluded", &(!run.excluded).to_string())]);

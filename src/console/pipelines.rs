@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
-use super::Page;
+use super::HtmlPage;
 use super::chart::thumbnail;
 use super::parts::{link, pipeline_link, time};
 use crate::model::time::Zone;
@@ -14,7 +14,7 @@ const PER_PAGE: usize = 50;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Query {
+pub(crate) struct PipelineListQuery {
     search: String,
     sort: Sort,
     reversed: bool,
@@ -33,7 +33,11 @@ enum Sort {
     Saving,
 }
 
-pub(crate) fn page(Summaries { mut all, pending }: Summaries, query: &Query, zone: &Zone) -> Page {
+pub(crate) fn page(
+    Summaries { mut all, pending }: Summaries,
+    query: &PipelineListQuery,
+    zone: &Zone,
+) -> HtmlPage {
     let (total, wanted) = (all.len(), query.search.trim().to_lowercase());
     all.retain(|one| one.pipeline.to_lowercase().contains(&wanted));
     // They come by name, which then breaks ties.
@@ -51,7 +55,7 @@ pub(crate) fn page(Summaries { mut all, pending }: Summaries, query: &Query, zon
     let page = query.page.min(last_page);
     let turn = |page, label| {
         html! {
-            a.button href=(link("/", Query { page, ..query.clone() })) { (label) }
+            a.button href=(link("/", PipelineListQuery { page, ..query.clone() })) { (label) }
         }
     };
     let body = html! {
@@ -107,7 +111,7 @@ pub(crate) fn page(Summaries { mut all, pending }: Summaries, query: &Query, zon
             }
         }
     };
-    Page::new("Pipelines", "Pipelines", body)
+    HtmlPage::new("Pipelines", "Pipelines", body)
 }
 
 fn period(summary: &Summary) -> i64 {
@@ -119,11 +123,12 @@ fn saved(summary: &Summary) -> f64 {
     summary.outline.as_ref().map_or(-1.0, |outline| outline.vcore_hours + outline.gib_hours / 1e6)
 }
 
-fn heading(name: &str, sort: Sort, class: &str, query: &Query) -> Markup {
+fn heading(name: &str, sort: Sort, class: &str, query: &PipelineListQuery) -> Markup {
     let current = query.sort == sort;
     let rises = matches!(sort, Sort::Name | Sort::Schedule) != query.reversed;
     let order = current.then_some(if rises { "ascending" } else { "descending" });
-    let next = Query { sort, reversed: current && !query.reversed, page: 0, ..query.clone() };
+    let next =
+        PipelineListQuery { sort, reversed: current && !query.reversed, page: 0, ..query.clone() };
     html! { th class=(class) scope="col" aria-sort=[order] { a href=(link("/", next)) { (name) } } }
 }
 

@@ -7,16 +7,16 @@ use std::ops::Range;
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
-use super::Page;
+use super::HtmlPage;
 use super::axes::TimeAxis;
 use super::chart::{Chart, Layer};
-use super::parts::{link, reservation_link, standing, table, times};
+use super::parts::{link, reservation_link, state_badge, table, times};
 use crate::api::calendar::{PlanEntry, PlanView};
 use crate::api::occurrences::OccurrenceView;
 use crate::api::reservations::ReservationView;
 use crate::estimate::area;
 use crate::model::time::{DAY, Timestamp, Zone};
-use crate::model::{Millis, ReservationId, Skyline};
+use crate::model::{InvalidInput, Millis, ReservationId, Skyline, invalid};
 use crate::words::count;
 
 /// How many reservations get a colour of their own.
@@ -27,7 +27,7 @@ const RESERVATION_COLUMNS: &[&str] =
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Query {
+pub(crate) struct PlanQuery {
     pub queue: Option<String>,
     pub label: Option<String>,
     /// The first day, like `2030-01-31`. By default today.
@@ -37,12 +37,12 @@ pub(crate) struct Query {
     pub booked: Option<ReservationId>,
 }
 
-impl Query {
+impl PlanQuery {
     /// From local midnight to local midnight.
-    pub fn window(&self, zone: &Zone, now: Millis) -> Result<Range<Timestamp>, String> {
+    pub fn window(&self, zone: &Zone, now: Millis) -> Result<Range<Timestamp>, InvalidInput> {
         let day = self.day.clone().unwrap_or_else(|| zone.format(now, "%F"));
         let first = format!("{day}T00:00:00Z").parse::<Timestamp>();
-        let first = first.map_err(|_| format!("{day:?} is not a day, like 2030-01-31"))?.0;
+        let first = first.map_err(|_| invalid!("{day:?} is not a day, like 2030-01-31"))?.0;
         let midnight = |wall| Timestamp(zone.instant(wall, 0).max(0));
         Ok(midnight(first)..midnight(first + self.days() * DAY))
     }
@@ -62,8 +62,8 @@ impl Query {
     }
 }
 
-pub(crate) struct View {
-    pub query: Query,
+pub(crate) struct PlanPage {
+    pub query: PlanQuery,
     /// Each queue that has a plan, in each partition.
     pub plans: Vec<(String, Option<String>)>,
     pub plan: PlanView,
@@ -71,9 +71,13 @@ pub(crate) struct View {
     pub at_risk: Vec<PlanEntry>,
 }
 
-pub(crate) fn page(View { query, plans, plan, at_risk }: &View, zone: &Zone, now: Millis) -> Page {
-    let here = Query { booked: None, ..query.clone() };
-    let day_of = |at: Millis| Query { day: Some(zone.format(at, "%F")), ..here.clone() }.link();
+pub(crate) fn page(
+    PlanPage { query, plans, plan, at_risk }: &PlanPage,
+    zone: &Zone,
+    now: Millis,
+) -> HtmlPage {
+    let here = PlanQuery { booked: None, ..query.clone() };
+    let day_of = |at: Millis| PlanQuery { day: Some(zone.format(at, "%F")), ..here.clone() }.link();
     let dates = match query.week {
         true => format!(
             "{} to {}",
@@ -83,7 +87,7 @@ pub(crate) fn page(View { query, plans, plan, at_risk }: &View, zone: &Zone, now
         false => zone.format(plan.from.0, "%A %-d %B %Y"),
     };
     let plan_of = |queue: &str, label: &Option<String>| {
-        Query { queue: Some(queue.into()), label: label.clone(), ..here.clone() }.link()
+        PlanQuery { queue: Some(queue.into()), label: label.clone(), ..here.clone() }.link()
     };
     let current = |is: bool| is.then_some("true");
     let body = html! {
@@ -107,12 +111,12 @@ pub(crate) fn page(View { query, plans, plan, at_risk }: &View, zone: &Zone, now
                 div.buttons {
                     nav.tabs aria-label="Dates" {
                         a href=(day_of(plan.from.0 - query.days() * DAY + DAY / 2)) { "← Earlier" }
-                        a href=(Query { day: None, ..here.clone() }.link()) { "Today" }
+                        a href=(PlanQuery { day: None, ..here.clone() }.link()) { "Today" }
                         a href=(day_of(plan.to.0)) { "Later →" }
                     }
                     nav.tabs aria-label="Length" {
                         @for (week, name) in [(false, "Day"), (true, "Week")] {
-                            a href=(Query { week, ..here.clone() }.link())
+                            a href=(PlanQuery { week, ..here.clone() }.link())
                                 aria-current=[current(week == query.week)] { (name) }
                         }
                     }
@@ -123,7 +127,7 @@ pub(crate) fn page(View { query, plans, plan, at_risk }: &View, zone: &Zone, now
         @if !at_risk.is_empty() { (risks(at_risk, zone)) }
         section.card { h2 { "Reservations" } (reservations(plan, zone)) }
     };
-    Page::new("Plan", "Plan", body)
+    HtmlPage::new("Plan", "Plan", body)
 }
 
 /// The largest reservations in colour, the rest in grey, and perhaps a new booking on top.
@@ -189,7 +193,7 @@ fn reservations(plan: &PlanView, zone: &Zone) -> Markup {
                 @let PlanEntry { reservation, name, booking } = entries[0];
                 tr {
                     td { (reservation_link(*reservation, name)) }
-                    td { (standing(booking)) }
+                    td { (state_badge(booking)) }
                     td { @if booking.state.is_placed() { (times(booking.start, booking.end, zone)) } }
                     td.number { (entries.len()) }
                     td.number { (booking.skyline.peak()) }
@@ -214,7 +218,7 @@ fn risks(at_risk: &[PlanEntry], zone: &Zone) -> Markup {
                 @for PlanEntry { reservation, name, booking } in at_risk {
                     tr {
                         td { (reservation_link(*reservation, name)) }
-                        td { (standing(booking)) }
+                        td { (state_badge(booking)) }
                         td { (times(booking.arrival, booking.deadline, zone)) }
                         td.prose { (trouble(booking)) }
                     }

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::Page;
+use super::HtmlPage;
 use super::axes::TimeAxis;
 use super::chart::{Chart, Layer};
 use super::parts::{bar, figures, sentence, table};
@@ -16,7 +16,7 @@ use crate::words::{count, percent};
 /// A pipeline's name, its newest runs, and its estimate.
 pub(crate) type Example = (String, Vec<Skyline>, Skyline);
 
-pub(crate) fn simulation(found: &Simulation, zone: &Zone) -> Page {
+pub(crate) fn simulation(found: &Simulation, zone: &Zone) -> HtmlPage {
     let share = |one: &Results| one.missed as f64 / one.runs.max(1) as f64;
     let missed = found.policies.iter().map(|one| {
         (
@@ -78,7 +78,7 @@ pub(crate) fn simulation(found: &Simulation, zone: &Zone) -> Page {
             }
         }
     };
-    Page::new("", "Simulation", body)
+    HtmlPage::new("", "Simulation", body)
 }
 
 fn title(policy: Policy) -> &'static str {
@@ -92,7 +92,7 @@ fn title(policy: Policy) -> &'static str {
 pub(crate) fn backtest(
     Backtest { confidence, total, pipelines, .. }: &Backtest,
     examples: Vec<Example>,
-) -> Page {
+) -> HtmlPage {
     let scored = |label, rows: Vec<(&str, &Score)>| {
         let most = rows.iter().map(|(_, score)| score.reserved_over_used).fold(0.0, f64::max);
         table(
@@ -136,7 +136,7 @@ pub(crate) fn backtest(
             }
         }
     };
-    Page::new("Pipelines", "Backtest", body)
+    HtmlPage::new("Pipelines", "Backtest", body)
 }
 
 fn score_row(name: &str, score: &Score, confidence: f64, dearest: f64) -> Markup {

@@ -2,19 +2,18 @@
 
 use maud::{Markup, html};
 
-use super::Page;
+use super::HtmlPage;
 use super::axes::TimeAxis;
 use super::chart::{Chart, Layer};
-use super::parts::{self, figures, pipeline_link, standing, table, time, times};
+use super::parts::{self, figures, pipeline_link, state_badge, table, time, times};
 use crate::api::occurrences::{OccurrenceState, OccurrenceView};
 use crate::api::reservations::ReservationView;
 use crate::export::Export;
-use crate::model::Millis;
 use crate::model::time::Zone;
-use crate::model::{ReservationId, word};
+use crate::model::{Millis, ReservationId, word};
 use crate::words::length;
 
-pub(crate) struct View {
+pub(crate) struct ReservationPage {
     pub reservation: ReservationView,
     /// The next few.
     pub occurrences: Vec<OccurrenceView>,
@@ -22,10 +21,10 @@ pub(crate) struct View {
 }
 
 pub(crate) fn page(
-    View { reservation, occurrences, exports }: &View,
+    ReservationPage { reservation, occurrences, exports }: &ReservationPage,
     zone: &Zone,
     now: Millis,
-) -> Page {
+) -> HtmlPage {
     let (id, title, current) =
         (reservation.id.unwrap_or_default(), reservation.title(), &reservation.current);
     let chart = Chart {
@@ -46,7 +45,7 @@ pub(crate) fn page(
             @if !occurrences.is_empty() { (cancel(id, title, false)) }
         }
         p.lead {
-            (standing(current)) " in queue " (reservation.queue)
+            (state_badge(current)) " in queue " (reservation.queue)
             @if let Some(repeat) = &reservation.repeat { ", " (repeat) }
             @if let Some(user) = &reservation.user { ", for " (user) }
         }
@@ -94,7 +93,7 @@ pub(crate) fn page(
             }
         }
     };
-    Page::new("Plan", format!("Reservation {id}"), body)
+    HtmlPage::new("Plan", format!("Reservation {id}"), body)
 }
 
 fn row(id: ReservationId, one: &OccurrenceView, zone: &Zone) -> Markup {
@@ -103,7 +102,7 @@ fn row(id: ReservationId, one: &OccurrenceView, zone: &Zone) -> Markup {
     html! {
         tr {
             td { (times(one.arrival, one.deadline, zone)) }
-            td { (standing(one)) }
+            td { (state_badge(one)) }
             td {
                 @if one.state.is_placed() {
                     (times(one.start, one.end, zone))

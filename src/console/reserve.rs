@@ -5,15 +5,15 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::parts::{local_sentence, reservation_link, sentence, time, times};
-use super::pipeline::{Query, View};
+use super::pipeline::{PipelinePage, PipelineQuery};
 use super::plan;
 use crate::api::booking::{Repeat, ReservationRequest};
 use crate::api::calendar::PlanView;
 use crate::api::reservations::ReservationView;
 use crate::estimate::Options;
 use crate::model::time::{HOUR, MINUTE, Timestamp, Zone};
-use crate::model::{Millis, word};
-use crate::plan::{Miss, NoRoom, Placement};
+use crate::model::{InvalidInput, Millis, invalid, word};
+use crate::plan::{NoPlace, NoRoom, Placement};
 use crate::words::length;
 
 /// As a `datetime-local` field has it.
@@ -45,7 +45,7 @@ pub(crate) struct Form {
     pub book: bool,
 }
 
-pub(crate) enum Outcome {
+pub(crate) enum Preview {
     /// With the plan around it.
     Fits(Box<ReservationView>, Box<PlanView>),
     NoRoom(Box<NoRoom>),
@@ -54,7 +54,7 @@ pub(crate) enum Outcome {
 
 impl Form {
     /// For the next run that is due, with time to spare.
-    pub fn new(view: &View, now: Millis, zone: &Zone) -> Self {
+    pub fn new(view: &PipelinePage, now: Millis, zone: &Zone) -> Self {
         let due = view.pipeline.schedule.as_ref().map_or(now, |schedule| schedule.upcoming.0);
         let lasts = view.estimate.as_ref().map_or(0, |estimate| estimate.skyline.span().end);
         Self {
@@ -65,11 +65,15 @@ impl Form {
         }
     }
 
-    pub fn request(&self, query: &Query, zone: &Zone) -> Result<ReservationRequest, String> {
+    pub fn request(
+        &self,
+        query: &PipelineQuery,
+        zone: &Zone,
+    ) -> Result<ReservationRequest, InvalidInput> {
         let instant = |what, text: &str| {
             let wall = format!("{text}:00Z").parse::<Timestamp>();
-            let wall = wall.map_err(|_| format!("the {what} needs a date and a time"))?;
-            Ok::<_, String>(Some(Timestamp(zone.instant(wall.0, 0))))
+            let wall = wall.map_err(|_| invalid!("the {what} needs a date and a time"))?;
+            Ok::<_, InvalidInput>(Some(Timestamp(zone.instant(wall.0, 0))))
         };
         let fields = serde_json::to_vec(&(self, query)).unwrap_or_default();
         let request = ReservationRequest {
@@ -98,9 +102,9 @@ impl Form {
 
     pub fn draw(
         &self,
-        view: &View,
+        view: &PipelinePage,
         queues: &[String],
-        outcome: Option<Outcome>,
+        outcome: Option<Preview>,
         zone: &Zone,
         now: Millis,
     ) -> Markup {
@@ -176,7 +180,7 @@ impl Form {
     }
 }
 
-impl Outcome {
+impl Preview {
     fn draw(self, zone: &Zone, now: Millis) -> Markup {
         match self {
             Self::Fits(booked, around) => html! {
@@ -205,12 +209,12 @@ fn refusal(NoRoom { queue, arrival, miss, competing, earliest }: &NoRoom, zone: 
             }
             ul {
                 li { @match miss {
-                    Miss::Short(short) => {
+                    NoPlace::Short(short) => {
                         @let (needed, free) = short.amounts();
                         "It needs " (needed) " from " (times(short.from, short.to, zone))
                         ", and has " (free) (short.limit.qualifier()) "."
                     },
-                    Miss::Window { needed, available } => {
+                    NoPlace::Window { needed, available } => {
                         "It lasts " (length(needed.0)) ", and has only " (length(available.0))
                         " until its deadline."
                     },

@@ -1,13 +1,13 @@
 //! Commands about applications.
 
-use super::{Engine, Refusal};
+use super::{Engine, EngineError};
 use crate::model::{ApplicationId, BookingId, ContainerId};
 use crate::scheduler::{Application, Outcome, Request, Submission, Waiting};
 
 impl Engine {
-    pub fn submit(&mut self, submission: Submission) -> Result<ApplicationId, Refusal> {
-        submission.check().map_err(Refusal::Invalid)?;
-        Request::check_all(&submission.requests, &[]).map_err(Refusal::Invalid)?;
+    pub fn submit(&mut self, submission: Submission) -> Result<ApplicationId, EngineError> {
+        submission.check()?;
+        Request::check_all(&submission.requests, &[])?;
         let booking = self.booking_for(&submission)?;
         let Submission { name, mut queue, user, mut pipeline, priority, mut requests, .. } =
             submission;
@@ -41,32 +41,40 @@ impl Engine {
     }
 
     /// Asks for more containers.
-    pub fn ask(&mut self, id: ApplicationId, mut requests: Vec<Request>) -> Result<(), Refusal> {
+    pub fn ask(
+        &mut self,
+        id: ApplicationId,
+        mut requests: Vec<Request>,
+    ) -> Result<(), EngineError> {
         let Application { queue, booking, asks, .. } = self.live(id)?;
-        Request::check_all(&requests, asks).map_err(Refusal::Invalid)?;
+        Request::check_all(&requests, asks)?;
         self.fit(queue, *booking, &mut requests)?;
         self.reviews.extend(booking.map(|id| (id, self.now)));
         self.scheduler.ask(id, requests);
         Ok(())
     }
 
-    pub fn release(&mut self, id: ApplicationId, container: ContainerId) -> Result<(), Refusal> {
+    pub fn release(
+        &mut self,
+        id: ApplicationId,
+        container: ContainerId,
+    ) -> Result<(), EngineError> {
         self.live(id)?;
         if self.scheduler.container(container).is_none_or(|held| held.application != id) {
-            return Err(Refusal::UnknownContainer(id, container));
+            return Err(EngineError::UnknownContainer(id, container));
         }
         self.scheduler.release(container, self.now);
         Ok(())
     }
 
-    pub fn finish(&mut self, id: ApplicationId, outcome: Outcome) -> Result<(), Refusal> {
+    pub fn finish(&mut self, id: ApplicationId, outcome: Outcome) -> Result<(), EngineError> {
         self.live(id)?;
         self.scheduler.finish(id, self.now, outcome, None);
         Ok(())
     }
 
     /// Why each of an application's requests waits. Ask only when the engine is settled.
-    pub fn explain(&self, id: ApplicationId) -> Result<Vec<Waiting>, Refusal> {
+    pub fn explain(&self, id: ApplicationId) -> Result<Vec<Waiting>, EngineError> {
         self.live(id)?;
         Ok(self.scheduler.explain(id, &|label, window| self.calendar.rises(label, window)))
     }
@@ -79,9 +87,10 @@ impl Engine {
         plan.map_or(on_nodes, |capacity| on_nodes.min(request.resources.count_in(capacity)))
     }
 
-    pub fn live(&self, id: ApplicationId) -> Result<&Application, Refusal> {
+    pub fn live(&self, id: ApplicationId) -> Result<&Application, EngineError> {
         let issued = (1..=self.last_application.0).contains(&id.0);
-        let missing = if issued { Refusal::ApplicationOver } else { Refusal::UnknownApplication };
+        let missing =
+            if issued { EngineError::ApplicationOver } else { EngineError::UnknownApplication };
         self.scheduler.application(id).ok_or(missing(id))
     }
 
@@ -91,13 +100,13 @@ impl Engine {
         queue: &str,
         booking: Option<BookingId>,
         requests: &mut [Request],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), EngineError> {
         self.scheduler.check_queue(queue, None)?;
         let booked = booking.and_then(|id| self.calendar.booking(id));
         for request in requests {
             if let Some((booked, _)) = booked {
                 if request.label.is_some() && request.label != booked.label {
-                    return Err(Refusal::Invalid(
+                    return Err(EngineError::Invalid(
                         "a request's label is not its reservation's".into(),
                     ));
                 }

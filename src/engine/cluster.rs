@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Engine, Refusal};
-use crate::model::{ContainerId, MaintenanceId, Millis, Steps, check_name};
+use super::{Engine, EngineError};
+use crate::model::{ContainerId, MaintenanceId, Millis, StepFunction, check_name, invalid};
 use crate::plan::{Maintenance, Supply};
 use crate::scheduler::{Cluster, Ending, NodeSpec, NodeState};
 
@@ -11,9 +11,9 @@ const MAX_WINDOWS: usize = 1000;
 
 impl Engine {
     /// Replaces the queues, the declared nodes and the timing.
-    pub fn reconfigure(&mut self, cluster: Cluster) -> Result<(), Refusal> {
-        self.check_reservable(&cluster).map_err(Refusal::InUse)?;
-        self.scheduler.reconfigure(cluster.clone()).map_err(Refusal::InUse)?;
+    pub fn reconfigure(&mut self, cluster: Cluster) -> Result<(), EngineError> {
+        self.check_reservable(&cluster)?;
+        self.scheduler.reconfigure(cluster.clone()).map_err(EngineError::in_use)?;
         self.changes.cluster = Some(cluster);
         self.update_supply();
         Ok(())
@@ -26,8 +26,8 @@ impl Engine {
         node: NodeSpec,
         agent: String,
         ended: impl IntoIterator<Item = (ContainerId, Millis, Ending)>,
-    ) -> Result<(), Refusal> {
-        node.check().and(check_name("agent", &agent)).map_err(Refusal::Invalid)?;
+    ) -> Result<(), EngineError> {
+        node.check().and(check_name("agent", &agent))?;
         let name = node.name.clone();
         self.scheduler.hear(node, agent)?;
         for (id, start_ms, ending) in ended {
@@ -51,21 +51,22 @@ impl Engine {
         self.scheduler.excuse_silence();
     }
 
-    pub fn drain(&mut self, name: &str, draining: bool) -> Result<(), Refusal> {
+    pub fn drain(&mut self, name: &str, draining: bool) -> Result<(), EngineError> {
         let found = self.scheduler.drain(name, draining);
         self.update_supply();
-        found.then_some(()).ok_or_else(|| Refusal::UnknownNode(name.into()))
+        found.then_some(()).ok_or_else(|| EngineError::UnknownNode(name.into()))
     }
 
     /// An agent that is still running joins again with its next heartbeat.
-    pub fn remove_node(&mut self, name: &str) -> Result<(), Refusal> {
-        let node = self.scheduler.node(name).ok_or_else(|| Refusal::UnknownNode(name.into()))?;
+    pub fn remove_node(&mut self, name: &str) -> Result<(), EngineError> {
+        let node =
+            self.scheduler.node(name).ok_or_else(|| EngineError::UnknownNode(name.into()))?;
         if node.heard.is_none() {
-            let message = format!("node {name:?} is declared; take it out of the config file");
-            return Err(Refusal::Invalid(message));
+            let message = invalid!("node {name:?} is declared; take it out of the config file");
+            return Err(EngineError::Invalid(message));
         } else if node.state == NodeState::Active {
-            let message = format!("node {name:?} is active; drain it and stop its agent first");
-            return Err(Refusal::Invalid(message));
+            let message = invalid!("node {name:?} is active; drain it and stop its agent first");
+            return Err(EngineError::Invalid(message));
         }
         self.scheduler.remove_node(name);
         self.update_supply();
@@ -76,15 +77,15 @@ impl Engine {
         &self.maintenance
     }
 
-    pub fn add_maintenance(&mut self, window: Maintenance) -> Result<MaintenanceId, Refusal> {
-        window.check(self.now).map_err(Refusal::Invalid)?;
+    pub fn add_maintenance(&mut self, window: Maintenance) -> Result<MaintenanceId, EngineError> {
+        window.check(self.now)?;
         let racks: BTreeSet<_> = self.scheduler.nodes("").map(|node| node.spec.rack).collect();
         if let Some(name) = window.nodes.iter().find(|name| self.scheduler.node(name).is_none()) {
-            return Err(Refusal::UnknownNode(name.clone()));
+            return Err(EngineError::UnknownNode(name.clone()));
         } else if let Some(rack) = window.racks.difference(&racks).next() {
-            return Err(Refusal::Invalid(format!("no node is in rack {rack:?}")));
+            return Err(EngineError::Invalid(invalid!("no node is in rack {rack:?}")));
         } else if self.maintenance.len() >= MAX_WINDOWS {
-            return Err(Refusal::Invalid(format!(
+            return Err(EngineError::Invalid(invalid!(
                 "there may be {MAX_WINDOWS} maintenance windows"
             )));
         }
@@ -96,22 +97,22 @@ impl Engine {
         Ok(self.last_maintenance)
     }
 
-    pub fn remove_maintenance(&mut self, id: MaintenanceId) -> Result<(), Refusal> {
-        self.maintenance.remove(&id).ok_or(Refusal::UnknownMaintenance(id))?;
+    pub fn remove_maintenance(&mut self, id: MaintenanceId) -> Result<(), EngineError> {
+        self.maintenance.remove(&id).ok_or(EngineError::UnknownMaintenance(id))?;
         self.changes.maintenance.push((id, None));
         self.supply_changes_ms = Some(self.now);
         self.update_supply();
         Ok(())
     }
 
-    pub(super) fn check_reservable(&self, cluster: &Cluster) -> Result<(), String> {
+    pub(super) fn check_reservable(&self, cluster: &Cluster) -> Result<(), EngineError> {
         let reservable = |queue| cluster.queues.get(queue).is_some_and(|queue| queue.reservable);
         let mut open = self.calendar.reservations();
         open.find(|open| !reservable(&open.definition.queue)).map_or(Ok(()), |open| {
-            Err(format!(
+            Err(EngineError::InUse(format!(
                 "reservation {}: queue {:?} is not reservable",
                 open.id, open.definition.queue
-            ))
+            )))
         })
     }
 
@@ -128,7 +129,7 @@ impl Engine {
         let away = |NodeSpec { name, rack, .. }: &NodeSpec| {
             let own = self.maintenance.values().filter(|window| window.covers(name, rack));
             let windows =
-                Steps::from_intervals(own.map(|window| (window.start.0..window.end.0, 1)));
+                StepFunction::from_intervals(own.map(|window| (window.start.0..window.end.0, 1)));
             windows.unwrap_or_default().map(|windows: &u64| (*windows).min(1))
         };
         self.scheduler.close_nodes(|node| away(node).at(now) > 0);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Changes, Engine, Refusal};
+use super::{Changes, Engine, EngineError};
 use crate::model::{ApplicationId, BookingId, ContainerId, MaintenanceId, Millis, ReservationId};
 use crate::plan::{Accepted, Definition, Maintenance, Need};
 use crate::scheduler::{
@@ -70,14 +70,14 @@ pub(crate) struct NodeWork {
 impl Engine {
     /// Applies commands in order, and then starts what they allow. Each reply shows the engine as
     /// it is after that.
-    pub fn run(&mut self, commands: Vec<Command>) -> (Vec<Result<Reply, Refusal>>, Changes) {
+    pub fn run(&mut self, commands: Vec<Command>) -> (Vec<Result<Reply, EngineError>>, Changes) {
         let mut replies: Vec<_> = commands.into_iter().map(|command| self.apply(command)).collect();
         let changes = self.settle();
         replies.iter_mut().flatten().for_each(|reply| self.complete(reply));
         (replies, changes)
     }
 
-    fn apply(&mut self, command: Command) -> Result<Reply, Refusal> {
+    fn apply(&mut self, command: Command) -> Result<Reply, EngineError> {
         let done = |()| Reply::Done;
         match command {
             Command::Submit(submission) => Ok(Reply::Application(self.submit(submission)?, None)),

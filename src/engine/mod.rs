@@ -7,16 +7,16 @@
 mod applications;
 mod cluster;
 mod command;
-mod refusal;
+mod error;
 mod reservations;
 
 use std::collections::BTreeMap;
 
 pub(crate) use command::{Command, NodeWork, Reply};
-pub(crate) use refusal::Refusal;
+pub(crate) use error::EngineError;
 
 use crate::model::{ApplicationId, BookingId, ContainerId, MaintenanceId, Millis, ReservationId};
-use crate::plan::{Calendar, Entries, Maintenance};
+use crate::plan::{Calendar, CalendarRecords, Maintenance};
 use crate::scheduler::{Application, Cluster, Container, Event, NodeRecord, Outcome, Scheduler};
 
 /// What the engine needs to go on after a restart.
@@ -25,7 +25,7 @@ pub(crate) struct Snapshot {
     pub nodes: Vec<NodeRecord>,
     pub maintenance: BTreeMap<MaintenanceId, Maintenance>,
     /// The reservations that are not over, and those whose past bookings count towards averages.
-    pub calendar: Entries,
+    pub calendar: CalendarRecords,
     /// Those that have not ended, each with its live containers.
     pub applications: Vec<(Application, Vec<Container>)>,
     pub last_reservation: ReservationId,
@@ -40,7 +40,7 @@ pub(crate) struct Changes {
     pub cluster: Option<Cluster>,
     /// `None` for a window that was removed.
     pub maintenance: Vec<(MaintenanceId, Option<Maintenance>)>,
-    pub calendar: Entries,
+    pub calendar: CalendarRecords,
     /// In order.
     pub events: Vec<Event>,
 }
@@ -62,13 +62,14 @@ pub(crate) struct Engine {
 
 impl Engine {
     /// Fails, rather than drop anything, if `cluster` lacks a queue that is in use.
-    pub fn restore(cluster: Cluster, snapshot: Snapshot, now: Millis) -> Result<Self, String> {
+    pub fn restore(cluster: Cluster, snapshot: Snapshot, now: Millis) -> Result<Self, EngineError> {
         let Snapshot { nodes, applications, last_container, .. } = snapshot;
         let joined: Vec<_> = applications.iter().filter_map(|(live, _)| live.booking).collect();
         let mut engine = Self {
             now,
             calendar: Calendar::restore(snapshot.calendar, snapshot.last_reservation, now),
-            scheduler: Scheduler::restore(cluster, nodes, applications, last_container, now)?,
+            scheduler: Scheduler::restore(cluster, nodes, applications, last_container, now)
+                .map_err(EngineError::in_use)?,
             maintenance: snapshot.maintenance,
             supply_changes_ms: None,
             reviews: BTreeMap::new(),

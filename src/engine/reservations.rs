@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Engine, Refusal};
-use crate::model::{BookingId, Millis, ReservationId};
-use crate::plan::{Accepted, Definition, Demand, Denial, Interpreter, Need};
+use super::{Engine, EngineError};
+use crate::model::{BookingId, Millis, ReservationId, invalid};
+use crate::plan::{Accepted, CalendarError, Definition, Demand, Interpreter, Need};
 use crate::scheduler::{Request, Submission};
 
 impl Engine {
@@ -14,7 +14,7 @@ impl Engine {
         replaces: Option<ReservationId>,
         definition: Definition,
         dry_run: bool,
-    ) -> Result<Accepted, Refusal> {
+    ) -> Result<Accepted, EngineError> {
         let Definition { queue, label, need, .. } = &definition;
         self.scheduler.check_queue(queue, label.as_deref())?;
         let mut fits = need.usual.sizes().into_iter().map(|resources| {
@@ -32,11 +32,11 @@ impl Engine {
         })
     }
 
-    pub fn cancel(&mut self, id: ReservationId) -> Result<(), Refusal> {
+    pub fn cancel(&mut self, id: ReservationId) -> Result<(), EngineError> {
         Ok(self.calendar.cancel(id)?)
     }
 
-    pub fn skip(&mut self, id: BookingId) -> Result<(), Refusal> {
+    pub fn skip(&mut self, id: BookingId) -> Result<(), EngineError> {
         Ok(self.calendar.skip(id)?)
     }
 
@@ -45,12 +45,12 @@ impl Engine {
         &mut self,
         id: BookingId,
         window: Option<Range<Millis>>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), EngineError> {
         Ok(self.calendar.reschedule(id, window)?)
     }
 
     /// Gives a reservation the latest estimate of its pipeline.
-    pub fn follow(&mut self, id: ReservationId, need: Need) -> Result<(), Refusal> {
+    pub fn follow(&mut self, id: ReservationId, need: Need) -> Result<(), EngineError> {
         Ok(self.calendar.follow(id, need)?)
     }
 
@@ -58,7 +58,7 @@ impl Engine {
     pub(super) fn booking_for(
         &self,
         submission: &Submission,
-    ) -> Result<Option<BookingId>, Refusal> {
+    ) -> Result<Option<BookingId>, EngineError> {
         let Submission { queue, user, pipeline, reservation, requests, .. } = submission;
         let may_join = |booked: &Definition| {
             !submission.own_bookings_only || booked.user.is_none() || booked.user == *user
@@ -77,9 +77,9 @@ impl Engine {
         };
         let booked = &self.calendar.reservation(id)?.definition;
         if !may_join(booked) {
-            return Err(Refusal::NotOwn(id));
+            return Err(EngineError::NotOwn(id));
         } else if !in_queue(booked) {
-            return Err(Denial::Invalid(format!(
+            return Err(CalendarError::Invalid(invalid!(
                 "reservation {id} is in queue {:?}",
                 booked.queue
             ))
@@ -97,7 +97,7 @@ impl Engine {
 
     pub(super) fn guarantee(&mut self, id: BookingId) {
         let (label, skyline) = match self.calendar.booking(id) {
-            Some((booked, booking)) if booking.claimed => {
+            Some((booked, booking)) if booking.joined => {
                 (booked.label.as_deref(), booking.guarantee())
             }
             _ => Default::default(),
@@ -115,8 +115,9 @@ impl Engine {
         self.reviews.retain(|id, due| {
             if *due <= self.now {
                 let live = self.calendar.has_live_applications(*id);
-                let next =
-                    live.then(|| self.calendar.keep_up(*id, at, || self.scheduler.wanted(*id, at)));
+                let next = live.then(|| {
+                    self.calendar.extend_if_behind(*id, at, || self.scheduler.wanted(*id, at))
+                });
                 *due = next.flatten().map_or(Millis::MAX, |next| next - grace);
             }
             *due < Millis::MAX

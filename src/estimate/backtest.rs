@@ -68,7 +68,7 @@ pub(crate) fn predict(
     count: usize,
     settings: &Settings,
 ) -> Result<Vec<Prediction>, EstimateError> {
-    let history: Vec<_> = history.iter().cloned().map(Run::unhindered).collect();
+    let history: Vec<_> = history.iter().cloned().map(Run::unthrottled).collect();
     let succeeded = |run: &&Run| run.status() == Status::Succeeded && run.spans().next().is_some();
     let mut predictions = Vec::new();
     for run in history.iter().rev().filter(succeeded).take(count) {

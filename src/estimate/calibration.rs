@@ -7,7 +7,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Record;
+use super::OnTimeRecord;
 use super::risk::SAFETY_LEVELS;
 use super::tuning::{
     CLASS_MISS_LIMIT, LEAST_MISS_BUDGET, MISS_TARGET, PRIOR_DECAY, PRIOR_MISS_RATE, PRIOR_TRIALS,
@@ -63,7 +63,7 @@ pub(crate) struct Calibration([[MissCounts; 2]; MAX_HISTORY]);
 pub(super) struct CalibratedLevel {
     pub safety: usize,
     /// The trials that it was chosen on.
-    pub record: Record,
+    pub record: OnTimeRecord,
 }
 
 impl FromIterator<CalibrationTrial> for Calibration {
@@ -105,7 +105,7 @@ impl Calibration {
         let shared = lowest_level(allowed, trials, misses);
         CalibratedLevel {
             safety: shared.max(floors[usize::from(noisy)]),
-            record: Record { runs: trials, on_time: trials - misses(shared) },
+            record: OnTimeRecord { runs: trials, on_time: trials - misses(shared) },
         }
     }
 

@@ -13,9 +13,9 @@ pub(crate) struct Evidence {
     /// The runs that it was made from, oldest first.
     pub runs: Vec<String>,
     /// This pipeline's runs, each predicted from those before it.
-    pub unseen: Record,
+    pub unseen: OnTimeRecord,
     /// The same for all pipelines, where their histories were about as long.
-    pub pooled: Record,
+    pub pooled: OnTimeRecord,
     /// Its area over that of the mean run.
     pub reserved_over_used: f64,
     /// The share that it saves against a peak rectangle of the same confidence or, for the bare LP,
@@ -25,12 +25,13 @@ pub(crate) struct Evidence {
 
 /// How many runs were predicted, and how many of them were on time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub(crate) struct Record {
+#[schema(as = Record)]
+pub(crate) struct OnTimeRecord {
     pub runs: u32,
     pub on_time: u32,
 }
 
-impl FromIterator<bool> for Record {
+impl FromIterator<bool> for OnTimeRecord {
     fn from_iter<I: IntoIterator<Item = bool>>(on_time: I) -> Self {
         let add = |sum: Self, on_time| Self {
             runs: sum.runs + 1,
@@ -44,8 +45,8 @@ impl FromIterator<bool> for Record {
 pub(super) fn why_no_confidence(
     confidence: f64,
     runs: usize,
-    pooled: Record,
-    own: Record,
+    pooled: OnTimeRecord,
+    own: OnTimeRecord,
 ) -> Option<String> {
     let allowed = 1.0 - confidence;
     let trials_needed = (1.0 / allowed - 1.0 - 1e-9).ceil();
@@ -77,7 +78,7 @@ pub(super) fn why_no_confidence(
 }
 
 /// The binomial chance of at least this many misses, if each run misses at `rate`.
-fn chance_of_misses(Record { runs, on_time }: Record, rate: f64) -> f64 {
+fn chance_of_misses(OnTimeRecord { runs, on_time }: OnTimeRecord, rate: f64) -> f64 {
     let fewer = (0..runs - on_time).scan((1.0 - rate).powi(runs as i32), |chance, misses| {
         let next = *chance * f64::from(runs - misses) / f64::from(misses + 1) * rate / (1.0 - rate);
         Some(std::mem::replace(chance, next))
@@ -96,8 +97,8 @@ impl Evidence {
         let rounded = |ratio: f64| (ratio * 1000.0).round() / 1000.0;
         Ok(Self {
             runs: runs.iter().map(|run| run.id.run.clone()).collect(),
-            unseen: Record::default(),
-            pooled: Record::default(),
+            unseen: OnTimeRecord::default(),
+            pooled: OnTimeRecord::default(),
             reserved_over_used: rounded(area(skyline) / used),
             saving: rounded(1.0 - area(skyline) / area(rectangle)),
         })

@@ -35,7 +35,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub(crate) use calibration::{Calibration, CalibrationTrial};
-pub(crate) use evidence::{Evidence, Record, area, peak_rectangle};
+pub(crate) use evidence::{Evidence, OnTimeRecord, area, peak_rectangle};
 pub(crate) use lp::Solver;
 pub(crate) use settings::{Model, Options, Settings};
 
@@ -49,7 +49,7 @@ use crate::model::{JobError, Resources, Run, Schedule, Skyline, SkylineError};
 
 /// How many runs to pass to [`estimate`] beyond the `last` newest. This is 15 days of hourly runs,
 /// so that two weekends can be compared with the weekdays around them.
-pub(crate) const HOURLY_FORTNIGHT: usize = 15 * 24;
+pub(crate) const WEEKEND_RUNS: usize = 15 * 24;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Estimate {
@@ -135,7 +135,7 @@ fn calibrated_estimate(
         notes.push("it is larger because of runs that failed or broke off".into());
     }
     let shape = &candidates.shapes[choice.shape];
-    let unseen: Record = candidates.trials().map(|trial| !trial.is_late(safety)).collect();
+    let unseen: OnTimeRecord = candidates.trials().map(|trial| !trial.is_late(safety)).collect();
     let warnings: Vec<_> = warning
         .into_iter()
         .chain(why_no_confidence(settings.confidence, succeeded.len(), pooled.record, unseen))

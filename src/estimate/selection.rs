@@ -18,7 +18,7 @@ use super::tuning::{
 };
 use super::{EstimateError, Settings};
 use crate::model::time::{DAY, weekday};
-use crate::model::{Millis, Resource, Run, Span, Status, Steps};
+use crate::model::{Millis, Resource, Run, Span, StepFunction};
 
 /// The ways in which a run can grow.
 const SIZE_MEASURES: [fn(&Run) -> f64; 3] = [log_length, log_width, log_memory];
@@ -74,7 +74,7 @@ impl SelectedRuns {
     fn split(history: &[Run]) -> Self {
         let usable = history.iter().filter(|run| !run.excluded && run.spans().next().is_some());
         let (succeeded, unsuccessful) =
-            usable.cloned().map(Run::unhindered).partition(|run| run.status() == Status::Succeeded);
+            usable.cloned().map(Run::unthrottled).partition(Run::is_whole);
         Self { succeeded, unsuccessful, ..Self::default() }
     }
 
@@ -275,7 +275,7 @@ fn log_length(run: &Run) -> f64 {
 
 /// The most containers at once.
 fn log_width(run: &Run) -> f64 {
-    let counts = Steps::from_intervals(run.spans().map(|span| (span.when, span.count)));
+    let counts = StepFunction::from_intervals(run.spans().map(|span| (span.when, span.count)));
     (counts.map_or(1, |counts| counts.peak()) as f64).ln()
 }
 

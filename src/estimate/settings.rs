@@ -6,6 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::Solver;
 use super::tuning::TUNED_ALPHA;
 use crate::model::time::{Duration, Timestamp, weekday};
+use crate::model::{InvalidInput, invalid};
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum,
@@ -138,7 +139,7 @@ impl Options {
         }
     }
 
-    pub fn settings(&self) -> Result<Settings, String> {
+    pub fn settings(&self) -> Result<Settings, InvalidInput> {
         let model = self.model.unwrap_or_default();
         let (most_runs, alpha) = match model {
             Model::Lp => (Self::MAX_RUNS, Settings::BARE_ALPHA),
@@ -177,10 +178,10 @@ fn within<T: PartialOrd + std::fmt::Display>(
     value: T,
     low: T,
     high: T,
-) -> Result<T, String> {
+) -> Result<T, InvalidInput> {
     if low <= value && value <= high {
         Ok(value)
     } else {
-        Err(format!("{name} is {value}; expected {low} to {high}"))
+        Err(invalid!("{name} is {value}; expected {low} to {high}"))
     }
 }

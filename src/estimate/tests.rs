@@ -82,7 +82,7 @@ fn the_confidence_is_kept_on_steady_and_noisy_pipelines_alike() {
             .collect();
         let share = |step| {
             let each = estimates.iter().zip(&pipelines).step_by(step);
-            let record: Record = each
+            let record: OnTimeRecord = each
                 .flat_map(|(estimate, runs)| runs[20..].iter().map(|run| serves(estimate, run)))
                 .collect();
             f64::from(record.on_time) / f64::from(record.runs)
@@ -149,7 +149,7 @@ fn varying_container_sizes_get_room_to_spare_and_no_endless_margin() {
         on_time.extend(runs[10..].iter().map(|run| serves(&estimate, run)));
     }
     // The largest of ten sizes is exceeded once in eleven, so the highest peak alone falls short.
-    let record: Record = on_time.into_iter().collect();
+    let record: OnTimeRecord = on_time.into_iter().collect();
     assert!(f64::from(record.on_time) >= 0.95 * f64::from(record.runs), "{record:?}");
 }
 

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::subject::Subject;
+use crate::model::InvalidInput;
 use crate::model::time::Timestamp;
 
 pub(super) struct Exporter {
@@ -15,7 +16,7 @@ pub(super) struct Exporter {
     pub about: &'static str,
     /// It can book a time only for a named user.
     pub books_for_a_user: bool,
-    pub export: fn(&Subject, Circumstances) -> Result<Translation, String>,
+    pub export: fn(&Subject, Circumstances) -> Result<Translation, InvalidInput>,
 }
 
 /// What a target may need besides the subject.

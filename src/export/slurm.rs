@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::exporter::{Exporter, Translation};
 use super::subject::{Slot, Subject, tiled, vcores};
 use crate::model::time::{MINUTE, SECOND, Timestamp};
-use crate::model::{Millis, Resource};
+use crate::model::{InvalidInput, Millis, Resource, invalid};
 
 pub(super) const EXPORTER: Exporter = Exporter {
     name: "slurm",
@@ -21,7 +21,7 @@ const FLAGS: &str = "Flags=FLEX,NO_HOLD_JOBS_AFTER";
 
 /// A rectangle of cores, in whole seconds.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub(crate) struct Reservation {
+pub(crate) struct SlurmReservation {
     pub start: Timestamp,
     pub end: Timestamp,
     pub cores: u64,
@@ -29,9 +29,13 @@ pub(crate) struct Reservation {
     pub access: Vec<String>,
 }
 
-impl Reservation {
+impl SlurmReservation {
     /// It is for an account if there is one, and otherwise for the subject's user.
-    pub fn new(subject: &Subject, slot: &Slot, account: Option<&str>) -> Result<Self, String> {
+    pub fn new(
+        subject: &Subject,
+        slot: &Slot,
+        account: Option<&str>,
+    ) -> Result<Self, InvalidInput> {
         let (key, name) = match (account, &subject.user) {
             (Some(account), _) => ("Accounts", account),
             (None, Some(user)) => ("Users", user.as_str()),
@@ -39,7 +43,7 @@ impl Reservation {
         };
         // Slurm would read these as a list, or as everyone but this name.
         if name.starts_with(['-', '+']) || name.contains(|c: char| c == ',' || c <= ' ') {
-            return Err(format!("{name:?} cannot be a name in Slurm"));
+            return Err(invalid!("{name:?} cannot be a name in Slurm"));
         }
         let (tasks, size) = tiled(&subject.skyline.peak(), &subject.container_sizes);
         let floor = |at: Millis| Timestamp(at - at % SECOND);
@@ -65,7 +69,7 @@ impl Reservation {
     }
 }
 
-fn export(subject: &Subject) -> Result<Translation, String> {
+fn export(subject: &Subject) -> Result<Translation, InvalidInput> {
     let peak = subject.skyline.peak();
     let (tasks, size) = tiled(&peak, &subject.container_sizes);
     let minutes = subject.skyline.span().end.unsigned_abs().div_ceil(MINUTE.unsigned_abs());
@@ -84,7 +88,7 @@ fn export(subject: &Subject) -> Result<Translation, String> {
 
     let (mut lines, mut enforcement) = (Vec::new(), "Nothing is booked.");
     if let Some(slot) = &subject.slot {
-        let creation = Reservation::new(subject, slot, None)?.creation(&slot.name);
+        let creation = SlurmReservation::new(subject, slot, None)?.creation(&slot.name);
         lines.push(format!("TZ=UTC scontrol {}", quoted(&creation)));
         arguments.push(format!("--reservation={}", slot.name));
         losses.push("only cores are reserved, so other jobs may take the memory or GPUs".into());

@@ -11,6 +11,7 @@ use utoipa::{PartialSchema, ToSchema};
 use super::exporter::{Circumstances, Exporter, Translation};
 use super::subject::Subject;
 use super::{slurm, spark, yarn};
+use crate::model::InvalidInput;
 
 /// A system that can be exported to.
 #[derive(Clone, Copy)]
@@ -35,7 +36,11 @@ impl Target {
         self.0.books_for_a_user
     }
 
-    pub fn export(self, subject: &Subject, circumstances: Circumstances) -> Result<Export, String> {
+    pub fn export(
+        self,
+        subject: &Subject,
+        circumstances: Circumstances,
+    ) -> Result<Export, InvalidInput> {
         if subject.skyline.is_empty() {
             return Err("it holds nothing, so there is nothing to export".into());
         }

@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use super::exporter::Translation;
 use super::*;
 use crate::model::time::{HOUR, SECOND, Timestamp};
-use crate::model::{Resource, Resources, Skyline};
+use crate::model::{InvalidInput, Resource, Resources, Skyline};
 use crate::testing::{at, seeded, shape, slots};
 
 fn subject(skyline: Skyline, container_sizes: Vec<Resources>) -> Subject {
@@ -14,7 +14,7 @@ fn subject(skyline: Skyline, container_sizes: Vec<Resources>) -> Subject {
     Subject { title, queue, user, skyline, container_sizes, undersized: false, slot: Some(slot) }
 }
 
-fn try_export(subject: &Subject, target: &str) -> Result<Translation, String> {
+fn try_export(subject: &Subject, target: &str) -> Result<Translation, InvalidInput> {
     let target: Target = clap::ValueEnum::from_str(target, false).unwrap();
     let circumstances = Circumstances { now: Timestamp(0), booked_as: None };
     Ok(target.export(subject, circumstances)?.translation)
@@ -46,7 +46,7 @@ proptest! {
             (now - millis..now, sizes[0].map(|n| n * small).plus(&sizes[1].map(|n| n * large)))
         });
         let skyline = Skyline::from_intervals(levels).unwrap();
-        let stages = yarn::Requests::of(&skyline, &sizes, HOUR).reservation_request;
+        let stages = yarn::YarnRequests::of(&skyline, &sizes, HOUR).reservation_request;
         let mut end = 0;
         for stage in &stages {
             let each = &stage.capability;
@@ -80,7 +80,7 @@ fn slurm_gets_a_rectangle_and_is_told_what_that_costs() {
 fn a_user_whom_slurm_would_misread_is_refused() {
     for user in ["-root", "a,b", "a b", "a\0"] {
         let odd = Subject { user: Some(user.into()), ..subject(shape(&[(1, 1)]), Vec::new()) };
-        assert!(try_export(&odd, "slurm").unwrap_err().contains("cannot be a name"));
+        assert!(try_export(&odd, "slurm").unwrap_err().to_string().contains("cannot be a name"));
     }
 }
 

@@ -62,19 +62,19 @@ pub(crate) struct Body {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<String>,
     pub reservation_id: String,
-    pub reservation_definition: Definition,
+    pub reservation_definition: YarnDefinition,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
-pub(crate) struct Definition {
+pub(crate) struct YarnDefinition {
     pub arrival: Number,
     pub deadline: Number,
     pub reservation_name: Option<String>,
     pub priority: Number,
     #[serde(skip_serializing_if = "is_zero")]
     pub recurrence_expression: Number,
-    pub reservation_requests: Requests,
+    pub reservation_requests: YarnRequests,
 }
 
 fn is_zero(number: &Number) -> bool {
@@ -83,15 +83,15 @@ fn is_zero(number: &Number) -> bool {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
-pub(crate) struct Requests {
+pub(crate) struct YarnRequests {
     pub reservation_request_interpreter: Number,
     #[serde(deserialize_with = "one_or_many")]
-    pub reservation_request: Vec<Request>,
+    pub reservation_request: Vec<YarnRequest>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
-pub(crate) struct Request {
+pub(crate) struct YarnRequest {
     pub capability: Capability,
     pub num_containers: Number,
     pub min_concurrency: Number,
@@ -106,10 +106,10 @@ pub(crate) struct Capability {
     pub vcores: Number,
 }
 
-impl Requests {
+impl YarnRequests {
     pub fn new(interpreter: Interpreter, stages: &[Stage]) -> Self {
         let number = |count: u64| Number(count as i64);
-        let request = |stage: &Stage| Request {
+        let request = |stage: &Stage| YarnRequest {
             capability: Capability {
                 memory: number(stage.resources.get(&Resource::Memory)),
                 vcores: number(vcores(&stage.resources)),
@@ -138,7 +138,7 @@ impl Requests {
     }
 }
 
-impl Definition {
+impl YarnDefinition {
     /// YARN is given the whole window, since it turns away a job that comes outside it.
     pub fn new(subject: &Subject, slot: &Slot) -> Self {
         let arrival = slot.arrival.0 - slot.arrival.0 % SECOND;
@@ -147,7 +147,7 @@ impl Definition {
             arrival: Number(arrival),
             deadline: Number(deadline),
             reservation_name: Some(format!("{} {}", slot.name, subject.title)),
-            reservation_requests: Requests::of(
+            reservation_requests: YarnRequests::of(
                 &subject.skyline,
                 &subject.container_sizes,
                 deadline - arrival,
@@ -175,7 +175,7 @@ fn export(subject: &Subject, Circumstances { now, booked_as }: Circumstances) ->
     let body = Body {
         queue: Some(subject.queue.clone()),
         reservation_id: "FROM_NEW_RESERVATION".into(),
-        reservation_definition: Definition::new(
+        reservation_definition: YarnDefinition::new(
             subject,
             subject.slot.as_ref().unwrap_or(&from_now),
         ),

@@ -49,7 +49,9 @@ impl GroupingReason {
             Self::Interactive => "It is an interactive session, which does not recur.",
             Self::Unnamed => "Its log has not given its name yet.",
             Self::LeftAlone => "Its name says little, and nothing else shows that it recurs.",
-            Self::Kept => "It is with a pipeline that is booked, pinned, or from before an upgrade.",
+            Self::Kept => {
+                "It is with a pipeline that is booked, pinned, or from before an upgrade."
+            }
         }
     }
 }

@@ -8,10 +8,10 @@ use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, ResponseError};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::engine::Refusal;
+use crate::engine::EngineError;
 use crate::estimate::EstimateError;
 use crate::model::time::Timestamp;
-use crate::plan::{Competitor, Denial, Miss, NoRoom, Shortfall};
+use crate::plan::{CalendarError, Competitor, NoPlace, NoRoom, Shortfall};
 use crate::scheduler::{JoinError, Unfit};
 use crate::service::Error;
 
@@ -46,7 +46,7 @@ pub(crate) struct RoomReport {
 impl From<NoRoom> for RoomReport {
     fn from(NoRoom { miss, competing, earliest, arrival, .. }: NoRoom) -> Self {
         let (earliest_start, earliest_end) = earliest.map(|when| (when.start, when.end)).unzip();
-        let shortfall = if let Miss::Short(short) = miss { Some(*short) } else { None };
+        let shortfall = if let NoPlace::Short(short) = miss { Some(*short) } else { None };
         Self { shortfall, competing, earliest_start, earliest_end, arrival }
     }
 }
@@ -104,7 +104,8 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         use StatusCode as S;
         let (status, code) = match &error {
-            Error::Invalid(_) | Error::Refused(Refusal::Invalid(_)) => {
+            Error::Invalid(_)
+            | Error::Engine(EngineError::Invalid(_) | EngineError::Request(_)) => {
                 (S::BAD_REQUEST, "invalid_request")
             }
             Error::UnknownRoute => (S::NOT_FOUND, "unknown_route"),
@@ -117,11 +118,11 @@ impl From<Error> for Problem {
             } => (S::UNPROCESSABLE_ENTITY, "too_few_runs"),
             Error::NoEstimate { .. } => (S::UNPROCESSABLE_ENTITY, "no_estimate"),
             Error::NeedsToken(_) => (S::UNAUTHORIZED, "needs_token"),
-            Error::NotAllowed(_) | Error::Refused(Refusal::NotOwn(_)) => {
+            Error::NotAllowed(_) | Error::Engine(EngineError::NotOwn(_)) => {
                 (S::FORBIDDEN, "not_allowed")
             }
             Error::UnknownToken(_) => (S::NOT_FOUND, "unknown_token"),
-            Error::Refused(Refusal::Unfit(unfit)) => match unfit {
+            Error::Engine(EngineError::Unfit(unfit)) => match unfit {
                 Unfit::UnknownQueue { .. } => (S::NOT_FOUND, "unknown_queue"),
                 Unfit::NotALeaf(_) | Unfit::Label { .. } => (S::BAD_REQUEST, "invalid_request"),
                 Unfit::NoAgent | Unfit::Places | Unfit::Nodes { .. } => {
@@ -129,23 +130,27 @@ impl From<Error> for Problem {
                 }
                 Unfit::Maximum { .. } => (S::CONFLICT, "over_maximum"),
             },
-            Error::Refused(Refusal::Join(JoinError::Taken(_))) => (S::CONFLICT, "node_taken"),
-            Error::Refused(Refusal::Join(JoinError::Full)) => (S::CONFLICT, "cluster_full"),
-            Error::Refused(Refusal::InUse(_)) => (S::CONFLICT, "queue_in_use"),
-            Error::Refused(Refusal::UnknownNode(_)) => (S::NOT_FOUND, "unknown_node"),
-            Error::Refused(Refusal::Denied(denial)) => match denial {
-                Denial::Invalid(_) => (S::BAD_REQUEST, "invalid_request"),
-                Denial::Unknown(_) => (S::NOT_FOUND, "unknown_reservation"),
-                Denial::UnknownOccurrence(_) => (S::NOT_FOUND, "unknown_occurrence"),
-                Denial::NotReservable(_) => (S::CONFLICT, "not_reservable"),
-                Denial::NoRoom(_) => (S::CONFLICT, "no_room"),
-                Denial::Over(_) => (S::CONFLICT, "reservation_over"),
-                Denial::KeyReused(_) => (S::CONFLICT, "key_reused"),
+            Error::Engine(EngineError::Join(JoinError::Taken(_))) => (S::CONFLICT, "node_taken"),
+            Error::Engine(EngineError::Join(JoinError::Full)) => (S::CONFLICT, "cluster_full"),
+            Error::Engine(EngineError::InUse(_)) => (S::CONFLICT, "queue_in_use"),
+            Error::Engine(EngineError::UnknownNode(_)) => (S::NOT_FOUND, "unknown_node"),
+            Error::Engine(EngineError::Calendar(error)) => match error {
+                CalendarError::Invalid(_) => (S::BAD_REQUEST, "invalid_request"),
+                CalendarError::Unknown(_) => (S::NOT_FOUND, "unknown_reservation"),
+                CalendarError::UnknownOccurrence(_) => (S::NOT_FOUND, "unknown_occurrence"),
+                CalendarError::NotReservable(_) => (S::CONFLICT, "not_reservable"),
+                CalendarError::NoRoom(_) => (S::CONFLICT, "no_room"),
+                CalendarError::Over(_) => (S::CONFLICT, "reservation_over"),
+                CalendarError::KeyReused(_) => (S::CONFLICT, "key_reused"),
             },
-            Error::Refused(Refusal::UnknownMaintenance(_)) => (S::NOT_FOUND, "unknown_maintenance"),
-            Error::Refused(Refusal::UnknownApplication(_)) => (S::NOT_FOUND, "unknown_application"),
-            Error::Refused(Refusal::UnknownContainer(..)) => (S::NOT_FOUND, "unknown_container"),
-            Error::Refused(Refusal::ApplicationOver(_)) => (S::CONFLICT, "application_over"),
+            Error::Engine(EngineError::UnknownMaintenance(_)) => {
+                (S::NOT_FOUND, "unknown_maintenance")
+            }
+            Error::Engine(EngineError::UnknownApplication(_)) => {
+                (S::NOT_FOUND, "unknown_application")
+            }
+            Error::Engine(EngineError::UnknownContainer(..)) => (S::NOT_FOUND, "unknown_container"),
+            Error::Engine(EngineError::ApplicationOver(_)) => (S::CONFLICT, "application_over"),
             Error::Busy => (S::SERVICE_UNAVAILABLE, "busy"),
             Error::Locked(_) => (S::SERVICE_UNAVAILABLE, "database_locked"),
             Error::ClockBehind(_) => (S::SERVICE_UNAVAILABLE, "clock_behind"),
@@ -154,7 +159,7 @@ impl From<Error> for Problem {
         };
         let problem = Self::new(status, code, &error);
         match error {
-            Error::Refused(Refusal::Denied(Denial::NoRoom(why))) => {
+            Error::Engine(EngineError::Calendar(CalendarError::NoRoom(why))) => {
                 Self { no_room: Some(Box::new((*why).into())), ..problem }
             }
             _ => problem,

@@ -11,7 +11,7 @@ use super::problem::Problem;
 use super::state::Shared;
 use crate::api::cluster::{Overview, overview};
 use crate::model::{Resource, Resources, word};
-use crate::plan::NoticeKind;
+use crate::plan::PlanEventKind;
 use crate::scheduler::{Metrics, NodeState};
 
 type Labels<'a> = [(&'a str, &'a str)];
@@ -61,8 +61,8 @@ fn encode(overview: &Overview) -> prometheus::Result<String> {
         series.split("bookings", "Bookings whose run is not over.", "state", &states);
     }
     let mut series = Series { families: &mut families, scope: "reservation", labels: &[] };
-    for kind in NoticeKind::value_variants() {
-        let count = overview.reservations.notices.get(kind).copied().unwrap_or(0) as f64;
+    for kind in PlanEventKind::value_variants() {
+        let count = overview.reservations.events.get(kind).copied().unwrap_or(0) as f64;
         series.add("events_total", "What happened to bookings.", &[("kind", &word(kind))], count);
     }
     TextEncoder.encode_to_string(&families.into_values().collect::<Vec<_>>())

@@ -18,8 +18,8 @@ use std::str::FromStr;
 use croner::parser::{CronParser, FixedTimeRule};
 use utoipa::ToSchema;
 
-use super::Millis;
 use super::time::{SECOND, Zone, serde_as_text};
+use super::{InvalidInput, Millis, invalid};
 
 /// Five fields, read as Vixie cron reads them, or the six or seven of Spring and Quartz. When
 /// clocks change, a fixed time that is skipped comes at the end of the gap, and one that is
@@ -31,7 +31,7 @@ pub(crate) struct Cron(Box<croner::Cron>);
 impl Cron {
     /// Reads a line from a database of format 1, where a day field like `*/2` was an alternative to
     /// the other day field. The result has the same dates, and prints as a line that keeps them.
-    pub fn from_format_1(text: &str) -> Result<Self, String> {
+    pub fn from_format_1(text: &str) -> Result<Self, InvalidInput> {
         match text.split_whitespace().collect::<Vec<_>>()[..] {
             [minute, hour, day, month, weekday]
                 if !is_any(day) && !is_any(weekday) && !weekday.starts_with('+') =>
@@ -60,18 +60,18 @@ impl fmt::Display for Cron {
 }
 
 impl FromStr for Cron {
-    type Err = String;
+    type Err = InvalidInput;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, InvalidInput> {
         parse(text).map(|cron| Self(Box::new(cron))).map_err(|cause| {
-            format!("{text:?} is not a cron line of five fields, like \"0 2 * * *\": {cause}")
+            invalid!("{text:?} is not a cron line of five fields, like \"0 2 * * *\": {cause}")
         })
     }
 }
 
 serde_as_text!(Cron);
 
-fn parse(text: &str) -> Result<croner::Cron, String> {
+fn parse(text: &str) -> Result<croner::Cron, InvalidInput> {
     let fields: Vec<_> = text.split_whitespace().collect();
     let (line, match_both) = match fields[..] {
         [nickname] if nickname.starts_with('@') => (nickname.into(), false),
@@ -85,12 +85,12 @@ fn parse(text: &str) -> Result<croner::Cron, String> {
             (text.into(), is_star_step(day) || is_star_step(weekday))
         }
         [_, _, _, _, _, _] | [_, _, _, _, _, _, _] => (translate(&fields)?, false),
-        _ => return Err(format!("it has {}", fields.len())),
+        _ => return Err(invalid!("it has {}", fields.len())),
     };
     // "Sloppy" ranges are steps from a single number, like `0/6`.
     let parser = CronParser::builder().sloppy_ranges(true).dom_and_dow(match_both);
     let parser = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build();
-    parser.parse(&line).map_err(|error| error.to_string())
+    parser.parse(&line).map_err(InvalidInput::new)
 }
 
 /// Whether a day field leaves the choice of day to the other one.
@@ -104,7 +104,7 @@ fn is_open_step(entry: &str) -> bool {
 }
 
 /// A line of Spring or Quartz in Vixie's terms. Its second stays in front unless it is zero.
-fn translate(fields: &[&str]) -> Result<String, String> {
+fn translate(fields: &[&str]) -> Result<String, InvalidInput> {
     let [second, minute, hour, day, month, weekday] = std::array::from_fn(|index| fields[index]);
     if hour == "?" || month == "?" {
         return Err("it seems to end with a year, as on AWS; leave the year out, and name any \
@@ -134,7 +134,7 @@ fn translate(fields: &[&str]) -> Result<String, String> {
     let is_numbered = days().any(|day| day.starts_with(|c: char| c.is_ascii_digit()));
     let could_be_either = fields.len() == 6 && day == "?" && !days().any(|day| day == "0");
     if (is_numbered && could_be_either) || weekday.contains('/') {
-        return Err(format!(
+        return Err(invalid!(
             "Spring and Quartz number the days of the week differently (1 is Monday in Spring and \
              Sunday in Quartz), so {:?} is ambiguous; name the days, like MON-FRI",
             fields[5]
@@ -145,7 +145,7 @@ fn translate(fields: &[&str]) -> Result<String, String> {
 }
 
 /// Replaces Quartz's numbers for the days of the week with names. The 2 of `6#2` is not a day.
-fn renumber_quartz_weekdays(field: &str) -> Result<String, String> {
+fn renumber_quartz_weekdays(field: &str) -> Result<String, InvalidInput> {
     const NAMES: [&str; 7] = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"];
     let (mut named, mut is_day) = (String::new(), true);
     for character in field.chars() {
@@ -236,7 +236,7 @@ mod tests {
             ("", "it has 0"),
         ] {
             let refusal = line.parse::<Cron>().unwrap_err();
-            assert!(refusal.contains(cause), "{refusal}");
+            assert!(refusal.to_string().contains(cause), "{refusal}");
         }
     }
 

@@ -49,6 +49,8 @@ id! {
     TokenId
 }
 
+use super::{InvalidInput, invalid};
+
 /// One occurrence of a reservation. They count from 1, and a one-off reservation's is 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct BookingId {
@@ -60,10 +62,10 @@ pub(crate) struct BookingId {
 const MAX_NAME_BYTES: usize = 1024;
 
 /// A name may hold any character, but is neither empty nor huge.
-pub(crate) fn check_name(what: &str, name: &str) -> Result<(), String> {
+pub(crate) fn check_name(what: &str, name: &str) -> Result<(), InvalidInput> {
     match name.len() {
-        0 => Err(format!("{what} is empty")),
+        0 => Err(invalid!("{what} is empty")),
         1..=MAX_NAME_BYTES => Ok(()),
-        bytes => Err(format!("{what} is {bytes} bytes long; the limit is {MAX_NAME_BYTES}")),
+        bytes => Err(invalid!("{what} is {bytes} bytes long; the limit is {MAX_NAME_BYTES}")),
     }
 }

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::attempt::AttemptKeys;
 use super::time::{INSTANTS, MAX_DURATION, Zone};
-use super::{Attempts, Millis, Resources, Skyline, SkylineError, Status, Steps};
+use super::{Attempts, Millis, Resources, Skyline, SkylineError, Status, StepFunction};
 
 /// A thousand jobs of this size still add up without overflow.
 const MAX_JOB_AMOUNT: u64 = Resources::MAX / 1000;
@@ -57,7 +57,7 @@ pub(crate) struct Containers {
     pub size: Resources,
     /// Change points as `[at_ms, count]`, ending at zero.
     #[schema(value_type = Vec<Vec<i64>>)]
-    pub counts: Steps<u64>,
+    pub counts: StepFunction<u64>,
 }
 
 /// Equal containers that were held over one interval of absolute time.
@@ -156,7 +156,7 @@ impl Job {
         };
         let throttled = self.throttled || retry.throttled;
         let wanted = match throttled {
-            true => both(&self.clone().unhindered(), &retry.clone().unhindered())?.containers,
+            true => both(&self.clone().unthrottled(), &retry.clone().unthrottled())?.containers,
             false => Vec::new(),
         };
         let spans: Vec<_> = self.spans().chain(retry.spans()).collect();
@@ -180,7 +180,7 @@ impl Job {
         self.containers.clear();
         for equal in spans.chunk_by(|a, b| a.size == b.size) {
             let held = equal.iter().map(|s| (s.when.start - start..s.when.end - start, s.count));
-            let counts = Steps::from_intervals(held)?;
+            let counts = StepFunction::from_intervals(held)?;
             self.containers.push(Containers { size: equal[0].size.clone(), counts });
         }
         let most = self.containers.iter().try_fold(Resources::default(), |total, held| {
@@ -203,7 +203,7 @@ impl Job {
     }
 
     /// The same job, holding what it wanted.
-    pub fn unhindered(mut self) -> Self {
+    pub fn unthrottled(mut self) -> Self {
         if !self.wanted.is_empty() {
             self.containers = std::mem::take(&mut self.wanted);
         }

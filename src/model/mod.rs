@@ -5,6 +5,7 @@
 mod attempt;
 mod cron;
 mod ids;
+mod invalid;
 mod job;
 mod limits;
 mod recurrence;
@@ -22,6 +23,7 @@ pub(crate) use cron::Cron;
 pub(crate) use ids::{
     ApplicationId, BookingId, ContainerId, MaintenanceId, ReservationId, TokenId, check_name,
 };
+pub(crate) use invalid::{InvalidInput, invalid};
 pub(crate) use job::{Containers, Job, JobError, Source, Span};
 pub(crate) use limits::BookingLimits;
 pub(crate) use recurrence::{Pattern, Recurrence, TimeOfDay, Window};
@@ -29,7 +31,7 @@ pub(crate) use resources::{Resource, Resources};
 pub(crate) use role::Role;
 pub(crate) use run::{Run, RunId};
 pub(crate) use schedule::Schedule;
-pub(crate) use skyline::{Amount, Skyline, SkylineError, Steps};
+pub(crate) use skyline::{Amount, Skyline, SkylineError, StepFunction};
 pub(crate) use stream::Stream;
 pub(crate) use sums::Sums;
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::time::{DAY, Duration, HOUR, INSTANTS, MINUTE, SECOND, Timestamp, Zone, serde_as_text};
-use super::{Cron, Millis};
+use super::{Cron, InvalidInput, Millis, invalid};
 
 const MIN_PERIOD: Duration = Duration(10 * SECOND);
 
@@ -24,11 +24,11 @@ impl fmt::Display for TimeOfDay {
 }
 
 impl FromStr for TimeOfDay {
-    type Err = String;
+    type Err = InvalidInput;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, InvalidInput> {
         let time = jiff::civil::Time::strptime("%H:%M", text)
-            .map_err(|_| format!("{text:?} is not a time of day, like 06:00"))?;
+            .map_err(|_| invalid!("{text:?} is not a time of day, like 06:00"))?;
         Ok(Self(Millis::from(time.hour()) * HOUR + Millis::from(time.minute()) * MINUTE))
     }
 }
@@ -101,10 +101,10 @@ pub(crate) struct Recurrence {
 }
 
 impl Recurrence {
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), InvalidInput> {
         match self.pattern {
             Pattern::Every(period) if period.0 < MIN_PERIOD.0 => {
-                Err(format!("the period is {period}; expected {MIN_PERIOD} or more"))
+                Err(invalid!("the period is {period}; expected {MIN_PERIOD} or more"))
             }
             _ => Ok(()),
         }
@@ -243,7 +243,7 @@ mod tests {
 
     #[test]
     fn a_line_for_every_second_is_refused_and_one_that_never_fires_has_no_arrival() {
-        assert!("* * * * * *".parse::<Cron>().unwrap_err().contains("five fields"));
+        assert!("* * * * * *".parse::<Cron>().unwrap_err().to_string().contains("five fields"));
         assert!(windows(json!({"cron": "0 0 30 2 *"}), "2027-01-01T00:00:00Z", 1).is_empty());
     }
 }

@@ -11,7 +11,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 
-use super::Amount;
+use super::{Amount, InvalidInput, invalid};
 
 /// A kind of resource, which also fixes the unit of its amounts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,14 +60,14 @@ impl Resource {
     }
 
     /// The inverse of [`Self::to_number`]. Memory and vcores round up to their unit.
-    pub fn amount_of(&self, number: f64) -> Result<u64, String> {
+    pub fn amount_of(&self, number: f64) -> Result<u64, InvalidInput> {
         let units = if *self == Self::Vcores { number * 1000.0 } else { number };
         if !(0.0..=Resources::MAX as f64).contains(&units) {
             let most = self.to_number(Resources::MAX);
-            return Err(format!("{} is {number}; expected 0 to {most}", self.key()));
+            return Err(invalid!("{} is {number}; expected 0 to {most}", self.key()));
         }
         if matches!(self, Self::Named(_)) && units.fract() != 0.0 {
-            return Err(format!("{} is {number}; expected a whole number", self.key()));
+            return Err(invalid!("{} is {number}; expected a whole number", self.key()));
         }
         // 0.007 * 1000 lands just above 7, which must not round up to 8.
         Ok((units * (1.0 - 1e-14)).ceil() as u64)
@@ -198,9 +198,9 @@ impl Resources {
         self.zip(&Self::default(), |amount, _| change(amount))
     }
 
-    fn from_numbers(numbers: &BTreeMap<String, f64>) -> Result<Self, String> {
+    fn from_numbers(numbers: &BTreeMap<String, f64>) -> Result<Self, InvalidInput> {
         if numbers.len() > Self::MAX_KINDS {
-            return Err(format!("more than {} resources", Self::MAX_KINDS));
+            return Err(invalid!("more than {} resources", Self::MAX_KINDS));
         }
         let amounts = numbers.iter().map(|(key, number)| {
             super::check_name("a resource's name", key)?;
@@ -298,9 +298,9 @@ impl fmt::Display for Resources {
 
 /// Reads pairs like `memory_mb=2048,vcores=0.5,gpu=1`.
 impl std::str::FromStr for Resources {
-    type Err = String;
+    type Err = InvalidInput;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, InvalidInput> {
         let pair = |pair: &str| {
             let (key, number) = pair.split_once('=')?;
             Some((key.trim().into(), number.trim().parse().ok()?))

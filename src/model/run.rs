@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Job, Millis, Skyline, SkylineError, Span, Status, check_name};
+use super::{InvalidInput, Job, Millis, Skyline, SkylineError, Span, Status, check_name};
 
 /// Names a run: its pipeline, and its name within that.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ impl std::fmt::Display for RunId {
 }
 
 impl RunId {
-    pub fn new(pipeline: impl Into<String>, run: impl Into<String>) -> Result<Self, String> {
+    pub fn new(pipeline: impl Into<String>, run: impl Into<String>) -> Result<Self, InvalidInput> {
         let id = Self { pipeline: pipeline.into(), run: run.into() };
         check_name("pipeline", &id.pipeline)?;
         check_name("run", &id.run)?;
@@ -116,8 +116,8 @@ impl Run {
     }
 
     /// The same run, with its jobs holding what they wanted.
-    pub fn unhindered(self) -> Self {
-        Self { jobs: self.jobs.into_iter().map(Job::unhindered).collect(), ..self }
+    pub fn unthrottled(self) -> Self {
+        Self { jobs: self.jobs.into_iter().map(Job::unthrottled).collect(), ..self }
     }
 
     pub fn spans(&self) -> impl Iterator<Item = Span> {

@@ -63,14 +63,14 @@ pub(crate) enum SkylineError {
 
 /// An amount over time.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Steps<A> {
+pub(crate) struct StepFunction<A> {
     points: Vec<(Millis, A)>,
 }
 
 /// Resources over time.
-pub(crate) type Skyline = Steps<Resources>;
+pub(crate) type Skyline = StepFunction<Resources>;
 
-impl<A: Amount> Steps<A> {
+impl<A: Amount> StepFunction<A> {
     /// Builds the function from the value that it takes at each time, in order of time.
     pub fn from_points(
         points: impl IntoIterator<Item = (Millis, A)>,
@@ -277,8 +277,8 @@ impl<A: Amount> Steps<A> {
     }
 
     /// Applies `change` to each value. It must leave zero as zero.
-    pub fn map<B: Amount>(&self, change: impl Fn(&A) -> B) -> Steps<B> {
-        Steps::from_points(self.points.iter().map(|(at, value)| (*at, change(value))))
+    pub fn map<B: Amount>(&self, change: impl Fn(&A) -> B) -> StepFunction<B> {
+        StepFunction::from_points(self.points.iter().map(|(at, value)| (*at, change(value))))
             .expect("zero stays zero")
     }
 
@@ -383,13 +383,13 @@ impl utoipa::ToSchema for Skyline {
 }
 
 /// Counts are written as `[at_ms, count]` pairs, since they make up most of a stored history.
-impl Serialize for Steps<u64> {
+impl Serialize for StepFunction<u64> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.points.serialize(serializer)
     }
 }
 
-impl<'de> Deserialize<'de> for Steps<u64> {
+impl<'de> Deserialize<'de> for StepFunction<u64> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::from_points(Vec::deserialize(deserializer)?).map_err(D::Error::custom)
     }

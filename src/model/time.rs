@@ -8,7 +8,7 @@ use chrono::{DateTime, SecondsFormat};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use utoipa::ToSchema;
 
-use super::Millis;
+use super::{InvalidInput, Millis, invalid};
 
 pub(crate) const SECOND: Millis = 1000;
 pub(crate) const MINUTE: Millis = 60 * SECOND;
@@ -60,14 +60,14 @@ impl fmt::Display for Timestamp {
 }
 
 impl FromStr for Timestamp {
-    type Err = String;
+    type Err = InvalidInput;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, InvalidInput> {
         let time = DateTime::parse_from_rfc3339(text)
-            .map_err(|_| format!("{text:?} is not an RFC 3339 time, like 2030-01-31T02:00:00Z"))?;
+            .map_err(|_| invalid!("{text:?} is not an RFC 3339 time, like 2030-01-31T02:00:00Z"))?;
         Some(Self(time.timestamp_millis()))
             .filter(|time| INSTANTS.contains(&time.0))
-            .ok_or_else(|| format!("{text:?} is outside the years 1970 to 8999"))
+            .ok_or_else(|| invalid!("{text:?} is outside the years 1970 to 8999"))
     }
 }
 
@@ -92,22 +92,22 @@ impl fmt::Display for Duration {
 }
 
 impl FromStr for Duration {
-    type Err = String;
+    type Err = InvalidInput;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, InvalidInput> {
         let duration = humantime::parse_duration(text)
-            .map_err(|_| format!("{text:?} is not a duration, like 5s or 1h30m"))?;
+            .map_err(|_| invalid!("{text:?} is not a duration, like 5s or 1h30m"))?;
         Self::try_from(Millis::try_from(duration.as_millis()).unwrap_or(Millis::MAX))
-            .map_err(|_| format!("{text:?} is not between 1ms and 10 years"))
+            .map_err(|_| invalid!("{text:?} is not between 1ms and 10 years"))
     }
 }
 
 impl TryFrom<Millis> for Duration {
-    type Error = String;
+    type Error = InvalidInput;
 
-    fn try_from(millis: Millis) -> Result<Self, String> {
+    fn try_from(millis: Millis) -> Result<Self, InvalidInput> {
         let within = (1..=MAX_DURATION).contains(&millis).then_some(Self(millis));
-        within.ok_or_else(|| format!("{millis} ms is not between 1ms and 10 years"))
+        within.ok_or_else(|| invalid!("{millis} ms is not between 1ms and 10 years"))
     }
 }
 
@@ -124,9 +124,9 @@ impl fmt::Display for Delay {
 }
 
 impl FromStr for Delay {
-    type Err = String;
+    type Err = InvalidInput;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, InvalidInput> {
         match humantime::parse_duration(text) {
             Ok(std::time::Duration::ZERO) => Ok(Self(0)),
             _ => text.parse().map(|Duration(millis)| Self(millis)),
@@ -148,7 +148,7 @@ impl Zone {
 
     /// Reads a zone from a database of format 1, where `UTC-1` had its POSIX meaning of an hour
     /// ahead of UTC. The result has the same offset, and prints as text that keeps it.
-    pub fn from_format_1(text: &str) -> Result<Self, String> {
+    pub fn from_format_1(text: &str) -> Result<Self, InvalidInput> {
         let parsed = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(text);
         let zone = Self(parsed.map_err(|_| not_a_zone(text))?);
         if signed_offset(&zone.to_string()).is_none() {
@@ -203,9 +203,9 @@ impl fmt::Display for Zone {
 }
 
 impl FromStr for Zone {
-    type Err = String;
+    type Err = InvalidInput;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, InvalidInput> {
         let Some((sign, amount)) = signed_offset(text) else { return Self::from_format_1(text) };
         let (hours, minutes) = match amount.split_once(':') {
             Some(parts) => parts,
@@ -237,8 +237,8 @@ fn signed_offset(text: &str) -> Option<(i32, &str)> {
     (is_utc && amount.chars().all(|c| c.is_ascii_digit() || c == ':')).then_some((sign, amount))
 }
 
-fn not_a_zone(text: &str) -> String {
-    format!("{text:?} is not a time zone, like Europe/London, UTC or +05:30")
+fn not_a_zone(text: &str) -> InvalidInput {
+    invalid!("{text:?} is not a time zone, like Europe/London, UTC or +05:30")
 }
 
 serde_as_text!(Zone);

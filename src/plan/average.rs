@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{Limit, Shortfall};
-use crate::model::{Millis, Resources, Skyline, Steps};
+use crate::model::{Millis, Resources, Skyline, StepFunction};
 
 /// The stretch of `length` over which `new`, on top of `old`, takes the mean furthest past `limit`.
 pub(super) fn excess(
@@ -33,7 +33,7 @@ pub(super) fn excess(
 }
 
 /// For any time, the area under `steps` up to it.
-fn area_before(steps: Steps<u64>) -> impl Fn(Millis) -> u128 {
+fn area_before(steps: StepFunction<u64>) -> impl Fn(Millis) -> u128 {
     let area =
         |from: Millis, to: Millis, level: u64| u128::from(to.abs_diff(from)) * u128::from(level);
     let mut sums = vec![0];

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::Shape;
 use crate::model::time::{Duration, MAX_DURATION};
-use crate::model::{Amount, Millis, Resources, Skyline};
+use crate::model::{Amount, InvalidInput, Millis, Resources, Skyline, invalid};
 
 const MAX_STAGES: usize = 1000;
 const MAX_STAGE_CONTAINERS: u64 = 1_000_000;
@@ -41,14 +41,14 @@ impl Stage {
         self.containers / self.gang_size()
     }
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self) -> Result<(), InvalidInput> {
         let Self { containers, duration_ms, .. } = *self;
         if !(1..=MAX_STAGE_CONTAINERS).contains(&containers) {
-            Err(format!("it has {containers} containers; expected 1 to {MAX_STAGE_CONTAINERS}"))
+            Err(invalid!("it has {containers} containers; expected 1 to {MAX_STAGE_CONTAINERS}"))
         } else if !containers.is_multiple_of(self.gang_size()) {
-            Err(format!("its {containers} containers are not whole gangs of {}", self.gang_size()))
+            Err(invalid!("its {containers} containers are not whole gangs of {}", self.gang_size()))
         } else if !(1..=MAX_DURATION).contains(&duration_ms) {
-            Err(format!("it lasts {duration_ms} ms; expected 1 to {MAX_DURATION}"))
+            Err(invalid!("it lasts {duration_ms} ms; expected 1 to {MAX_DURATION}"))
         } else if self.resources == Resources::default() {
             Err("its containers need no resources".into())
         } else {
@@ -83,28 +83,28 @@ pub(crate) enum Demand {
 
 impl Demand {
     /// The skyline is counted from its first change point.
-    pub fn whole(skyline: &Skyline, sizes: Vec<Resources>) -> Result<Self, String> {
+    pub fn whole(skyline: &Skyline, sizes: Vec<Resources>) -> Result<Self, InvalidInput> {
         let span = skyline.span();
         if skyline.is_empty() {
             return Err("the skyline is zero, so there is nothing to book".into());
         } else if span.end.saturating_sub(span.start) > MAX_DURATION || span.start < 0 {
             return Err("a skyline counts from 0, and lasts ten years at most".into());
         } else if skyline.points().len() > MAX_POINTS || sizes.len() > MAX_SIZES {
-            return Err(format!("a skyline may have {MAX_POINTS} points and {MAX_SIZES} sizes"));
+            return Err(invalid!("a skyline may have {MAX_POINTS} points and {MAX_SIZES} sizes"));
         } else if sizes.contains(&Resources::default()) {
             return Err("a container size is zero".into());
         }
-        let skyline = skyline.shifted(-span.start).map_err(|error| error.to_string())?;
+        let skyline = skyline.shifted(-span.start).map_err(InvalidInput::new)?;
         Ok(Self::Whole(Shape::new(skyline, sizes).into()))
     }
 
-    pub fn stages(interpreter: Interpreter, stages: Vec<Stage>) -> Result<Self, String> {
+    pub fn stages(interpreter: Interpreter, stages: Vec<Stage>) -> Result<Self, InvalidInput> {
         if !(1..=MAX_STAGES).contains(&stages.len()) {
-            return Err(format!("there are {} stages; expected 1 to {MAX_STAGES}", stages.len()));
+            return Err(invalid!("there are {} stages; expected 1 to {MAX_STAGES}", stages.len()));
         }
         let mut total = Resources::default();
         for (number, stage) in (1..).zip(&stages) {
-            stage.check().map_err(|error| format!("stage {number}: {error}"))?;
+            stage.check().map_err(|error| invalid!("stage {number}: {error}"))?;
             total =
                 (stage.resources.times(stage.containers).and_then(|all| all.checked_add(&total)))
                     .ok_or("the stages need more than any cluster has")?;

@@ -5,11 +5,11 @@
 
 use std::ops::Range;
 
-use crate::model::{Amount, Millis, Steps};
+use crate::model::{Amount, Millis, StepFunction};
 
 const MAX_RUN: usize = 64;
 
-/// Neighbours differ, as in [`Steps`], so undoing a change restores it exactly.
+/// Neighbours differ, as in [`StepFunction`], so undoing a change restores it exactly.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Load<A> {
     /// None is empty.
@@ -50,24 +50,30 @@ impl<A: Amount> Load<A> {
     }
 
     /// A copy of the part within `window`.
-    pub fn window(&self, window: Range<Millis>) -> Steps<A> {
+    pub fn window(&self, window: Range<Millis>) -> StepFunction<A> {
         if window.is_empty() {
-            return Steps::default();
+            return StepFunction::default();
         }
         let mut points = Vec::with_capacity(4 * MAX_RUN);
         points.push((window.start, self.at(window.start)));
         self.slices(window.clone()).for_each(|slice| points.extend_from_slice(slice));
         points.push((window.end, A::default()));
-        Steps::trimmed(points)
+        StepFunction::trimmed(points)
     }
 
-    /// Adds `steps`, counted from `start`, or takes them away again. Nothing before `floor`
+    /// Adds `steps`, counted from `start`, or takes them away again. Nothing before `oldest_kept`
     /// changes.
-    pub fn post(&mut self, steps: &Steps<A>, start: Millis, floor: Millis, add: bool) {
-        let edges = || steps.points().iter().map(|(at, _)| floor.max(start + at));
+    pub fn apply_load(
+        &mut self,
+        steps: &StepFunction<A>,
+        start: Millis,
+        oldest_kept: Millis,
+        add: bool,
+    ) {
+        let edges = || steps.points().iter().map(|(at, _)| oldest_kept.max(start + at));
         edges().for_each(|edge| self.split_at(edge));
         for (when, amount) in steps.steps() {
-            let when = floor.max(start + when.start)..start + when.end;
+            let when = oldest_kept.max(start + when.start)..start + when.end;
             let (run, after) = self.locate(when.start);
             let mut from = after - 1;
             for points in self.runs[run..].iter_mut().take_while(|points| points[0].0 < when.end) {
@@ -84,14 +90,14 @@ impl<A: Amount> Load<A> {
         edges().for_each(|edge| self.join_at(edge));
     }
 
-    /// Makes it zero before `floor`.
-    pub fn forget_before(&mut self, floor: Millis) {
-        self.split_at(floor);
-        let (run, after) = self.locate(floor);
+    /// Makes it zero before `oldest_kept`.
+    pub fn forget_before(&mut self, oldest_kept: Millis) {
+        self.split_at(oldest_kept);
+        let (run, after) = self.locate(oldest_kept);
         self.runs[run].drain(..after - 1);
         self.runs.drain(..run);
-        self.firsts.splice(..=run, [floor]);
-        self.join_at(floor);
+        self.firsts.splice(..=run, [oldest_kept]);
+        self.join_at(oldest_kept);
     }
 
     /// The last run that begins by `time`, and how many of its points are by then.
@@ -162,24 +168,24 @@ mod tests {
         fn a_load_is_the_sum_of_what_was_posted_since_its_floor(
             posts in prop::collection::vec((0..900i64, 1..90i64, 1..3u64, 0..12u8), 1..200),
         ) {
-            let (mut load, mut floor, mut sum) = (Load::default(), 0, Steps::default());
+            let (mut load, mut oldest_kept, mut sum) = (Load::default(), 0, StepFunction::default());
             let mut posted = Vec::new();
             for (start, length, amount, action) in posts {
-                let steps = Steps::from_intervals([(0..length, amount), (5..9, 1)]).unwrap();
-                load.post(&steps, start, floor, true);
+                let steps = StepFunction::from_intervals([(0..length, amount), (5..9, 1)]).unwrap();
+                load.apply_load(&steps, start, oldest_kept, true);
                 steps.steps().for_each(|(when, level)| if *level > 0 {
                     sum.add_small(start + when.start..start + when.end, level);
                 });
                 posted.push((steps, start));
                 if action == 0 {
-                    floor += 31;
-                    load.forget_before(floor);
+                    oldest_kept += 31;
+                    load.forget_before(oldest_kept);
                 } else if action < 3 {
                     let (steps, start) = posted.swap_remove(0);
-                    load.post(&steps, start, floor, false);
+                    load.apply_load(&steps, start, oldest_kept, false);
                     sum.remove_steps(&steps.shifted(start).unwrap()).unwrap();
                 }
-                let kept = sum.clipped(floor..1000);
+                let kept = sum.clipped(oldest_kept..1000);
                 prop_assert_eq!(load.runs.concat(), kept.points());
                 let when = start..start + length;
                 prop_assert_eq!(load.window(when.clone()), kept.clipped(when.clone()));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::time::Timestamp;
-use crate::model::{Millis, check_name};
+use crate::model::{InvalidInput, Millis, check_name, invalid};
 
 /// With neither nodes nor racks, it takes out the whole cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -22,11 +22,11 @@ pub(crate) struct Maintenance {
 }
 
 impl Maintenance {
-    pub fn check(&self, now: Millis) -> Result<(), String> {
+    pub fn check(&self, now: Millis) -> Result<(), InvalidInput> {
         self.reason.iter().try_for_each(|reason| check_name("reason", reason))?;
         match self.end {
-            end if end <= self.start => Err(format!("the end, {end}, is not after the start")),
-            end if end.0 <= now => Err(format!("the end, {end}, has passed")),
+            end if end <= self.start => Err(invalid!("the end, {end}, is not after the start")),
+            end if end.0 <= now => Err(invalid!("the end, {end}, has passed")),
             _ => Ok(()),
         }
     }

@@ -7,10 +7,10 @@
 mod average;
 mod calendar;
 mod demand;
+mod event;
 mod load;
 mod maintenance;
 mod no_room;
-mod notice;
 mod packing;
 mod partition;
 mod placement;
@@ -18,11 +18,13 @@ mod reservation;
 mod shape;
 mod stages;
 
-pub(crate) use calendar::{Accepted, Agenda, Calendar, Denial, Entries, Standing};
+pub(crate) use calendar::{
+    Accepted, BookingCounts, Calendar, CalendarError, CalendarRecords, PlanExcerpt,
+};
 pub(crate) use demand::{Demand, Interpreter, Stage};
+pub(crate) use event::{PlanEvent, PlanEventKind};
 pub(crate) use maintenance::Maintenance;
-pub(crate) use no_room::{Competitor, Limit, Miss, NoRoom, Shortfall};
-pub(crate) use notice::{Notice, NoticeKind};
+pub(crate) use no_room::{Competitor, Limit, NoPlace, NoRoom, Shortfall};
 pub(crate) use partition::Supply;
 pub(crate) use placement::Placement;
 pub(crate) use reservation::{

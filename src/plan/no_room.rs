@@ -128,7 +128,7 @@ impl fmt::Display for Shortfall {
 
 /// Why a plan has no place for a demand.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub(crate) enum Miss {
+pub(crate) enum NoPlace {
     #[error("it lasts {needed}, but only {available} is left between its arrival and its deadline")]
     Window { needed: Duration, available: Duration },
     #[error("its gangs would run in more than {MAX_WAVES} waves; book fewer, longer ones")]
@@ -152,7 +152,7 @@ pub(crate) struct NoRoom {
     pub queue: String,
     /// Of the occurrence that does not fit, if the reservation recurs.
     pub arrival: Option<Timestamp>,
-    pub miss: Miss,
+    pub miss: NoPlace,
     /// The largest first.
     pub competing: Vec<Competitor>,
     /// The first start from its arrival on at which it would fit, were its deadline later.
@@ -174,7 +174,7 @@ impl fmt::Display for NoRoom {
             Some(Range { start, end }) => {
                 write!(f, "; the earliest that it could run is {start} to {end}")
             }
-            None if self.miss == Miss::Waves => Ok(()),
+            None if self.miss == NoPlace::Waves => Ok(()),
             None => write!(f, "; it fits at no later time either"),
         }
     }

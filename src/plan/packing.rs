@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::Shape;
 use super::load::Load;
-use crate::model::{Millis, Resources, Steps};
+use crate::model::{Millis, Resources, StepFunction};
 
 /// How many there are of each size, of nodes or of containers.
 pub(super) type Counts = BTreeMap<Resources, u64>;
@@ -15,42 +15,42 @@ pub(super) type Counts = BTreeMap<Resources, u64>;
 pub(super) struct Packing {
     pub nodes: Counts,
     /// How many nodes of each size are under maintenance.
-    pub away: BTreeMap<Resources, Steps<u64>>,
+    pub away: BTreeMap<Resources, StepFunction<u64>>,
     pub total: Resources,
     booked: BTreeMap<Resources, Load<u64>>,
 }
 
 /// A time at which some containers find no node.
-pub(super) struct Crowding {
+pub(super) struct PackingConflict {
     pub when: Range<Millis>,
     pub size: Resources,
     pub unplaced: u64,
 }
 
 impl Packing {
-    pub fn post(&mut self, shape: &Shape, start: Millis, floor: Millis, add: bool) {
+    pub fn apply_load(&mut self, shape: &Shape, start: Millis, oldest_kept: Millis, add: bool) {
         for containers in &shape.containers {
             let load = self.booked.entry(containers.size.clone()).or_default();
-            load.post(&containers.counts, start, floor, add);
+            load.apply_load(&containers.counts, start, oldest_kept, add);
             if load.is_empty() {
                 self.booked.remove(&containers.size);
             }
         }
     }
 
-    pub fn forget_before(&mut self, floor: Millis) {
-        self.booked.values_mut().for_each(|load| load.forget_before(floor));
+    pub fn forget_before(&mut self, oldest_kept: Millis) {
+        self.booked.values_mut().for_each(|load| load.forget_before(oldest_kept));
         self.booked.retain(|_, load| !load.is_empty());
     }
 
     /// The first part of a shape, from `from` on, that does not pack beside what is booked, with
     /// the shape's own containers at that time.
-    pub fn first_crowding(
+    pub fn first_conflict(
         &self,
         shape: &Shape,
         start: Millis,
         from: Millis,
-    ) -> Option<(Crowding, Counts)> {
+    ) -> Option<(PackingConflict, Counts)> {
         let most = |when: &Range<Millis>| -> Counts {
             let own = when.start - start..when.end - start;
             shape
@@ -71,12 +71,12 @@ impl Packing {
         edges(&whole, points).windows(2).find_map(|pair| {
             let own = Some(most(&(pair[0]..pair[1])))
                 .filter(|own| own.values().any(|count| *count > 0))?;
-            Some((self.crowded(pair[0]..pair[1], &own).into_iter().next()?, own))
+            Some((self.conflicts(pair[0]..pair[1], &own).into_iter().next()?, own))
         })
     }
 
     /// The times within `window` at which what is booked, with `more`, does not pack.
-    pub fn crowded(&self, window: Range<Millis>, more: &Counts) -> Vec<Crowding> {
+    pub fn conflicts(&self, window: Range<Millis>, more: &Counts) -> Vec<PackingConflict> {
         let mut found = Vec::new();
         if self.unplaced(&window, more).is_some() {
             let booked = self
@@ -84,19 +84,19 @@ impl Packing {
                 .values()
                 .flat_map(|load| load.changes(window.clone()))
                 .map(|(at, _)| *at);
-            let away = self.away.values().flat_map(Steps::points).map(|(at, _)| *at);
+            let away = self.away.values().flat_map(StepFunction::points).map(|(at, _)| *at);
             self.search(&edges(&window, booked.chain(away)), more, &mut found);
         }
         found
     }
 
     /// A stretch whose peaks pack together needs no closer look, so most are dismissed whole.
-    fn search(&self, edges: &[Millis], more: &Counts, found: &mut Vec<Crowding>) {
+    fn search(&self, edges: &[Millis], more: &Counts, found: &mut Vec<PackingConflict>) {
         let when = edges[0]..edges[edges.len() - 1];
         match self.unplaced(&when, more) {
             None => {}
             Some((size, unplaced)) if edges.len() <= 2 => {
-                found.push(Crowding { when, size, unplaced })
+                found.push(PackingConflict { when, size, unplaced })
             }
             Some(_) => {
                 self.search(&edges[..=edges.len() / 2], more, found);

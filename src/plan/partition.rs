@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::load::Load;
-use super::no_room::Miss;
-use super::packing::{Counts, Crowding, Packing};
-use super::placement::{Placed, Work};
+use super::no_room::NoPlace;
+use super::packing::{Counts, Packing, PackingConflict};
+use super::placement::{Placeable, Placed};
 use super::{Definition, Demand, Limit, Placement, Shape, Shortfall, average};
 use crate::model::time::{Duration, SECOND};
-use crate::model::{Amount, BookingLimits, Millis, Resources, Skyline, Steps};
+use crate::model::{Amount, BookingLimits, Millis, Resources, Skyline, StepFunction};
 
 /// How often a search starts again after finding room whose containers do not pack.
 const REPACKINGS: usize = 16;
@@ -23,7 +23,7 @@ pub(crate) struct Supply {
     /// How many nodes there are of each size.
     pub nodes: BTreeMap<Resources, u64>,
     /// How many of those are under maintenance, over time.
-    pub away: BTreeMap<Resources, Steps<u64>>,
+    pub away: BTreeMap<Resources, StepFunction<u64>>,
     /// Each reservable queue's fraction of them.
     pub queues: BTreeMap<String, (f64, BookingLimits)>,
 }
@@ -65,27 +65,27 @@ impl Partition {
         (self.packing.total, self.supply) = (total, supply);
     }
 
-    /// Enters a shape, or takes it out again. Nothing before `floor` is kept.
-    pub fn post(
+    /// Adds a shape to the load, or with `add` false takes it away. Nothing before `oldest_kept` is kept.
+    pub fn apply_load(
         &mut self,
         owner: &Definition,
         shape: &Shape,
         start: Millis,
-        floor: Millis,
+        oldest_kept: Millis,
         add: bool,
     ) {
         let plan = self.plans.get_mut(&owner.queue).expect("a reservation has a plan");
-        plan.load.post(&shape.skyline, start, floor, add);
+        plan.load.apply_load(&shape.skyline, start, oldest_kept, add);
         let user = plan.users.entry(owner.user().into()).or_default();
-        user.post(&shape.skyline, start, floor, add);
+        user.apply_load(&shape.skyline, start, oldest_kept, add);
         if user.is_empty() {
             plan.users.remove(owner.user());
         }
-        self.packing.post(shape, start, floor, add);
+        self.packing.apply_load(shape, start, oldest_kept, add);
 
         let mut before = &Resources::default();
         for (at, level) in shape.skyline.points() {
-            if !level.fits_in(std::mem::replace(&mut before, level)) && start + at >= floor {
+            if !level.fits_in(std::mem::replace(&mut before, level)) && start + at >= oldest_kept {
                 let count = self.rises.entry(start + at).or_default();
                 *count = if add { *count + 1 } else { *count - 1 };
                 if *count == 0 {
@@ -95,16 +95,16 @@ impl Partition {
         }
     }
 
-    pub fn forget_before(&mut self, floor: Millis) {
+    pub fn forget_before(&mut self, oldest_kept: Millis) {
         for plan in self.plans.values_mut() {
             plan.users
                 .values_mut()
                 .chain([&mut plan.load])
-                .for_each(|load| load.forget_before(floor));
+                .for_each(|load| load.forget_before(oldest_kept));
             plan.users.retain(|_, load| !load.is_empty());
         }
-        self.packing.forget_before(floor);
-        self.rises = self.rises.split_off(&floor);
+        self.packing.forget_before(oldest_kept);
+        self.rises = self.rises.split_off(&oldest_kept);
     }
 
     /// Each moment within `window` at which a booking rises, with all that is booked then.
@@ -122,37 +122,43 @@ impl Partition {
         demand: &Demand,
         window: Range<Millis>,
         placement: Placement,
-    ) -> Result<Placed, Miss> {
+    ) -> Result<Placed, NoPlace> {
         let available = Duration((window.end - window.start).max(0));
         let mut first_miss = None;
         for work in
-            Work::choices(demand, &self.packing.nodes).into_iter().filter(|_| available.0 > 0)
+            Placeable::choices(demand, &self.packing.nodes).into_iter().filter(|_| available.0 > 0)
         {
             match self.place_within_average(owner, work, window.clone(), placement) {
                 Ok(placed) => return Ok(placed),
                 Err(_) if work.has_too_many_waves(&self.plans[&owner.queue].capacity) => {
-                    first_miss = first_miss.or(Some(Miss::Waves));
+                    first_miss = first_miss.or(Some(NoPlace::Waves));
                 }
-                Err(shortfall) => first_miss = first_miss.or(shortfall.map(Miss::Short)),
+                Err(shortfall) => first_miss = first_miss.or(shortfall.map(NoPlace::Short)),
             }
         }
-        Err(first_miss.unwrap_or(Miss::Window { needed: demand.shortest(), available }))
+        Err(first_miss.unwrap_or(NoPlace::Window { needed: demand.shortest(), available }))
     }
 
-    /// Whether a shape that is not entered could be, from `from` on. Users' limits are not checked:
+    /// Whether a shape that was taken out has room again, from `from` on. Users' limits are not checked:
     /// they decide what is accepted, but are no reason to go back on it.
-    pub fn holds(&self, owner: &Definition, shape: &Shape, start: Millis, from: Millis) -> bool {
+    pub fn still_fits(
+        &self,
+        owner: &Definition,
+        shape: &Shape,
+        start: Millis,
+        from: Millis,
+    ) -> bool {
         let plan = &self.plans[&owner.queue];
         let (load, rest) = (
             plan.taken(from.max(start)..start + shape.length()),
             shape.skyline.clipped(from - start..Millis::MAX),
         );
         Shortfall::worst(Limit::Capacity, &load, &rest, start, &plan.capacity).is_none()
-            && self.packing.first_crowding(shape, start, from).is_none()
+            && self.packing.first_conflict(shape, start, from).is_none()
     }
 
     /// Above zero at the times, from `from` on, when more is booked than there is room for.
-    pub fn overbooked(&self, from: Millis) -> Steps<u64> {
+    pub fn overbooked(&self, from: Millis) -> StepFunction<u64> {
         let window = from..self
             .plans
             .values()
@@ -160,7 +166,7 @@ impl Partition {
             .fold(from + 1, Millis::max);
         let mut times: Vec<_> = self
             .packing
-            .crowded(window.clone(), &Counts::new())
+            .conflicts(window.clone(), &Counts::new())
             .into_iter()
             .map(|c| c.when)
             .collect();
@@ -173,7 +179,7 @@ impl Partition {
                     .map(|(when, _)| when),
             );
         }
-        Steps::from_intervals(times.into_iter().map(|when| (when, 1))).unwrap_or_default()
+        StepFunction::from_intervals(times.into_iter().map(|when| (when, 1))).unwrap_or_default()
     }
 
     /// The search knows nothing of the user's average. So while that is what stops it, the window
@@ -181,7 +187,7 @@ impl Partition {
     fn place_within_average(
         &self,
         owner: &Definition,
-        work: Work,
+        work: Placeable,
         mut window: Range<Millis>,
         placement: Placement,
     ) -> Result<Placed, Option<Box<Shortfall>>> {
@@ -206,7 +212,7 @@ impl Partition {
     fn place_work(
         &self,
         owner: &Definition,
-        work: Work,
+        work: Placeable,
         window: Range<Millis>,
         placement: Placement,
     ) -> Result<Placed, Option<Box<Shortfall>>> {
@@ -226,7 +232,7 @@ impl Partition {
                 break;
             };
             let Some((crowding, containers)) =
-                self.packing.first_crowding(&shape, start, window.start)
+                self.packing.first_conflict(&shape, start, window.start)
             else {
                 return plan
                     .over_average(owner, &shape.skyline, start)
@@ -235,9 +241,9 @@ impl Partition {
             let level = shape.skyline.at(crowding.when.start - start);
             let full: Resources =
                 plan.capacity.iter().filter(|(kind, _)| level.get(kind) > 0).collect();
-            let crowded = self.packing.crowded(window.clone(), &containers);
+            let conflicts = self.packing.conflicts(window.clone(), &containers);
             let leaving =
-                crowded.iter().map(|at| (at.when.clone(), full.minus(&packable(&level, at))));
+                conflicts.iter().map(|at| (at.when.clone(), full.minus(&packable(&level, at))));
             load.raise_to(&Skyline::from_intervals(leaving).expect("the intervals do not overlap"));
             unpacked.get_or_insert_with(|| {
                 let room = packable(&level, &crowding);
@@ -275,7 +281,10 @@ impl Partition {
 
 /// How much of `level` might pack: it less the containers that were left over. If those need none
 /// of its resources, then none of it.
-fn packable(level: &Resources, Crowding { size, unplaced, .. }: &Crowding) -> Resources {
+fn packable(
+    level: &Resources,
+    PackingConflict { size, unplaced, .. }: &PackingConflict,
+) -> Resources {
     Some(level.minus(&size.map(|each| each.saturating_mul(*unplaced))))
         .filter(|less| less != level)
         .unwrap_or_default()

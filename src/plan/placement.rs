@@ -37,19 +37,19 @@ const PRECISION: u32 = 12;
 
 /// A demand with no choice left among stages.
 #[derive(Clone, Copy)]
-pub(super) enum Work<'a> {
+pub(super) enum Placeable<'a> {
     Whole(&'a Arc<Shape>),
     /// With the nodes that they have to fit.
     Stages(Interpreter, &'a [Stage], &'a Counts),
 }
 
 /// What a search finds. Making a [`Shape`] of it is left until it is known to be the best.
-enum Found {
+enum SearchOutcome {
     Start(Millis),
     Spans(Vec<Span>),
 }
 
-impl<'a> Work<'a> {
+impl<'a> Placeable<'a> {
     /// The alternatives, in order of preference.
     pub fn choices(demand: &'a Demand, nodes: &'a Counts) -> Vec<Self> {
         match demand {
@@ -109,24 +109,29 @@ impl<'a> Work<'a> {
         window: Range<Millis>,
         ceiling: &Resources,
         waves: Waves,
-    ) -> Option<Found> {
+    ) -> Option<SearchOutcome> {
         match self {
             Self::Whole(shape) => {
-                first_fit(load, &shape.skyline, window, ceiling).map(Found::Start)
+                first_fit(load, &shape.skyline, window, ceiling).map(SearchOutcome::Start)
             }
             Self::Stages(interpreter, all, nodes) => {
                 stages::arrange(interpreter, all, nodes, load, window, ceiling, waves)
-                    .map(Found::Spans)
+                    .map(SearchOutcome::Spans)
             }
         }
     }
 
-    fn latest(self, load: &Skyline, window: Range<Millis>, ceiling: &Resources) -> Option<Found> {
+    fn latest(
+        self,
+        load: &Skyline,
+        window: Range<Millis>,
+        ceiling: &Resources,
+    ) -> Option<SearchOutcome> {
         let mirror = |when: Range<Millis>| -when.end..-when.start;
         let (load, window) = (&load.mirrored(), mirror(window));
         match self {
             Self::Whole(shape) => first_fit(load, &shape.skyline.mirrored(), window, ceiling)
-                .map(|at| Found::Start(-at)),
+                .map(|at| SearchOutcome::Start(-at)),
             Self::Stages(interpreter, all, nodes) => {
                 let backwards: Vec<_> = all.iter().rev().cloned().collect();
                 let spans = stages::arrange(
@@ -138,7 +143,7 @@ impl<'a> Work<'a> {
                     ceiling,
                     Waves::Staggered,
                 )?;
-                Some(Found::Spans(
+                Some(SearchOutcome::Spans(
                     spans
                         .into_iter()
                         .map(|span| Span { when: mirror(span.when), ..span })
@@ -157,15 +162,15 @@ impl<'a> Work<'a> {
         window: Range<Millis>,
         capacity: &Resources,
         most: f64,
-    ) -> Option<Found> {
+    ) -> Option<SearchOutcome> {
         let (least, widest, unit) = self.extent();
         let level = |amount: Resources| amount.dominant_share(capacity);
-        let (mut floor, mut peak) = (load.at(window.start), Resources::default());
+        let (mut oldest_kept, mut peak) = (load.at(window.start), Resources::default());
         for (_, booked) in load.points().iter().filter(|(at, _)| *at < window.end) {
-            (floor, peak) = (floor.lower(booked), peak.upper(booked));
+            (oldest_kept, peak) = (oldest_kept.lower(booked), peak.upper(booked));
         }
         let tolerance = level(unit) * 0.95;
-        let mut low = level(floor.plus(&least)) - tolerance;
+        let mut low = level(oldest_kept.plus(&least)) - tolerance;
         let mut high = level(peak.plus(&widest)).min(most);
         let mut best = None;
         for _ in 0..PRECISION {
@@ -206,14 +211,16 @@ impl<'a> Work<'a> {
         }
     }
 
-    fn placed(self, found: Found) -> Placed {
+    fn placed(self, found: SearchOutcome) -> Placed {
         match (found, self) {
-            (Found::Start(start), Self::Whole(shape)) => (start, shape.clone()),
-            (Found::Spans(spans), _) => {
+            (SearchOutcome::Start(start), Self::Whole(shape)) => (start, shape.clone()),
+            (SearchOutcome::Spans(spans), _) => {
                 let (start, shape) = Shape::of(&spans);
                 (start, shape.into())
             }
-            (Found::Start(_), Self::Stages(..)) => unreachable!("stages are arranged as spans"),
+            (SearchOutcome::Start(_), Self::Stages(..)) => {
+                unreachable!("stages are arranged as spans")
+            }
         }
     }
 }

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use super::{Demand, Placement, Shape};
 use crate::estimate::Options;
 use crate::model::time::{Timestamp, weekday};
-use crate::model::{BookingId, Millis, Recurrence, ReservationId, Skyline, check_name};
+use crate::model::{
+    BookingId, InvalidInput, Millis, Recurrence, ReservationId, Skyline, check_name, invalid,
+};
 
 /// A caller's own name for a request, which makes sending it again harmless.
 #[derive(Clone, Debug, PartialEq)]
@@ -88,7 +90,7 @@ pub(crate) struct Definition {
 }
 
 impl Definition {
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), InvalidInput> {
         let key = self.key.as_ref().map(|key| key.name.clone());
         for (what, name) in [
             ("name", &self.name),
@@ -127,12 +129,12 @@ impl Definition {
     }
 }
 
-pub(super) fn check_window(window: &Range<Millis>, now: Millis) -> Result<(), String> {
+pub(super) fn check_window(window: &Range<Millis>, now: Millis) -> Result<(), InvalidInput> {
     match Timestamp(window.end) {
         deadline if window.is_empty() => {
-            Err(format!("the deadline, {deadline}, is not after the arrival"))
+            Err(invalid!("the deadline, {deadline}, is not after the arrival"))
         }
-        deadline if deadline.0 <= now => Err(format!("the deadline, {deadline}, has passed")),
+        deadline if deadline.0 <= now => Err(invalid!("the deadline, {deadline}, has passed")),
         _ => Ok(()),
     }
 }
@@ -173,7 +175,7 @@ pub(crate) struct Booking {
     /// What its run needs does not fit, so it has the beginning of that, or an earlier estimate.
     pub undersized: bool,
     /// An application has joined it, so it no longer moves once it has begun.
-    pub claimed: bool,
+    pub joined: bool,
     pub jobs_done: u32,
     pub extended: bool,
     /// Its run is behind, and there was no room to extend it.
@@ -194,7 +196,7 @@ impl Booking {
     }
 
     pub fn has_begun(&self, now: Millis) -> bool {
-        self.claimed && self.start_ms <= now
+        self.joined && self.start_ms <= now
     }
 
     /// What it promises its applications, in absolute time.

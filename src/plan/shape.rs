@@ -1,6 +1,6 @@
 //! A skyline together with the containers that make it up.
 
-use crate::model::{Containers, Millis, Resources, Skyline, Span, Steps};
+use crate::model::{Containers, Millis, Resources, Skyline, Span, StepFunction};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Shape {
@@ -41,7 +41,7 @@ impl Shape {
         sizes.dedup();
         let containers = sizes.into_iter().map(|size| {
             let own = spans.iter().filter(|span| span.size == *size);
-            let counts = Steps::from_intervals(own.map(|span| (when(span), span.count)));
+            let counts = StepFunction::from_intervals(own.map(|span| (when(span), span.count)));
             Containers { size: size.clone(), counts: counts.unwrap_or_default() }
         });
         let skyline = Skyline::from_intervals(levels).expect("what fits a plan cannot overflow");

@@ -8,8 +8,8 @@ use utoipa::ToSchema;
 
 use crate::model::time::MAX_DURATION;
 use crate::model::{
-    ApplicationId, BookingId, ContainerId, Millis, ReservationId, Resource, Resources, Status,
-    check_name,
+    ApplicationId, BookingId, ContainerId, InvalidInput, Millis, ReservationId, Resource,
+    Resources, Status, check_name,
 };
 
 /// The most containers that one application may ask for, over its whole life.
@@ -31,7 +31,7 @@ pub(crate) enum InvalidRequest {
     #[error("a request may name {MAX_PLACES} hosts and racks")]
     TooManyPlaces,
     #[error("{0}")]
-    PlaceName(String),
+    PlaceName(InvalidInput),
     #[error("directory and env need a command")]
     MissingCommand,
     #[error("the command is empty")]
@@ -106,11 +106,9 @@ impl Request {
     }
 
     /// Checks requests that would be added to `earlier` ones.
-    pub fn check_all(requests: &[Self], earlier: &[Ask]) -> Result<(), String> {
-        let checked = requests.iter().try_for_each(Self::check);
-        checked
-            .and_then(|()| Self::check_total(requests, earlier))
-            .map_err(|error| error.to_string())
+    pub fn check_all(requests: &[Self], earlier: &[Ask]) -> Result<(), InvalidRequest> {
+        requests.iter().try_for_each(Self::check)?;
+        Self::check_total(requests, earlier)
     }
 
     fn check_total(requests: &[Self], earlier: &[Ask]) -> Result<(), InvalidRequest> {
@@ -204,7 +202,7 @@ pub(crate) struct Submission {
 }
 
 impl Submission {
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), InvalidInput> {
         check_name("name", &self.name)?;
         self.user.iter().try_for_each(|user| check_name("user", user))?;
         self.pipeline.iter().try_for_each(|pipeline| check_name("pipeline", pipeline))

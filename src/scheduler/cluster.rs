@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::NodeSpec;
 use crate::model::time::{Delay, Duration, SECOND};
-use crate::model::{Amount, BookingLimits, Resources, check_name};
+use crate::model::{Amount, BookingLimits, InvalidInput, Resources, check_name};
 
 pub(super) const MAX_NODES: usize = 100_000;
 const MAX_QUEUES: usize = 1000;
@@ -21,7 +21,7 @@ pub(crate) const DEFAULT_RACK: &str = "/default-rack";
 pub(crate) enum InvalidCluster {
     /// A name is empty or too long, or [`NodeSpec::check`] refused a node.
     #[error("{0}")]
-    Entry(String),
+    Entry(InvalidInput),
     #[error("there are {0} nodes; expected 1 to {MAX_NODES}")]
     NodeCount(u64),
     #[error("the nodes' resources are too large")]
@@ -50,7 +50,7 @@ pub(crate) enum InvalidQueue {
     #[error("its parents form a loop, or go more than {MAX_DEPTH} deep")]
     TooDeep,
     #[error("{0}")]
-    LabelName(String),
+    LabelName(InvalidInput),
     #[error("{key} is {percent}; expected 0 to 100")]
     Percent { key: String, percent: f64 },
     #[error("max_capacity is {0}, which is below its capacity")]
@@ -151,7 +151,7 @@ impl Queue {
 /// How long the scheduler waits for things.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Timing {
+pub(crate) struct Timeouts {
     /// From a container's notice to its preemption.
     pub preemption_grace: Delay,
     /// From when a queue is denied its guarantee until borrowers get notice.
@@ -164,7 +164,7 @@ pub(crate) struct Timing {
     pub node_timeout: Duration,
 }
 
-impl Timing {
+impl Timeouts {
     fn check(&self) -> Result<(), InvalidCluster> {
         match self.node_timeout {
             timeout if timeout.0 < SECOND => Err(InvalidCluster::NodeTimeout(timeout)),
@@ -173,7 +173,7 @@ impl Timing {
     }
 }
 
-impl Default for Timing {
+impl Default for Timeouts {
     fn default() -> Self {
         Self {
             preemption_grace: Delay(5 * SECOND),
@@ -191,13 +191,14 @@ pub(crate) struct Cluster {
     /// Nobody declared the nodes. They stand in for real ones until an agent joins.
     pub stand_in: bool,
     pub queues: BTreeMap<String, Queue>,
-    pub timing: Timing,
+    pub timing: Timeouts,
 }
 
 impl Cluster {
-    pub fn check(&self) -> Result<(), String> {
-        let checked = self.check_nodes().and_then(|()| self.check_queues());
-        checked.and_then(|()| self.timing.check()).map_err(|error| error.to_string())
+    pub fn check(&self) -> Result<(), InvalidCluster> {
+        self.check_nodes()?;
+        self.check_queues()?;
+        self.timing.check()
     }
 
     /// Every declared node, in the order of the config.

@@ -36,12 +36,12 @@ impl Scheduler {
         applications: Vec<(Application, Vec<Container>)>,
         last_container: ContainerId,
         now: Millis,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, admission::StrandedApplication> {
         let live = || applications.iter().map(|(application, _)| application);
         let labels = live().flat_map(|live| &live.asks).map(|ask| ask.request.label.clone());
         let nodes = membership::on_restart(&cluster, records);
         let state = ClusterState::new(cluster, labels.collect(), last_container, now);
-        admission::check_applications(state.queues(), live()).map_err(|error| error.to_string())?;
+        admission::check_applications(state.queues(), live())?;
 
         let mut scheduler = Self { state, ..Self::default() };
         scheduler.update_topology(None, nodes);
@@ -155,10 +155,9 @@ impl Scheduler {
 /// Commands about nodes and queues.
 impl Scheduler {
     /// Fails, and changes nothing, if a live application's queue would be gone.
-    pub fn reconfigure(&mut self, cluster: Cluster) -> Result<(), String> {
+    pub fn reconfigure(&mut self, cluster: Cluster) -> Result<(), admission::StrandedApplication> {
         let queues = Queues::new(&cluster, self.state.queues().labels());
-        admission::check_applications(&queues, self.applications())
-            .map_err(|error| error.to_string())?;
+        admission::check_applications(&queues, self.applications())?;
         let nodes = membership::on_reload(&cluster, self.state.nodes());
         self.update_topology(Some(cluster), nodes);
         Ok(())

@@ -31,16 +31,16 @@ use std::ops::Range;
 pub(crate) use admission::Unfit;
 pub(crate) use agents::{Assignment, Ending};
 pub(crate) use application::{
-    Application, ApplicationState, Ask, Container, Exit, Failure, MAX_CONTAINERS, MAX_PLACES,
-    MAX_REQUESTS, Outcome, Request, Submission,
+    Application, ApplicationState, Ask, Container, Exit, Failure, InvalidRequest, MAX_CONTAINERS,
+    MAX_PLACES, MAX_REQUESTS, Outcome, Request, Submission,
 };
-pub(crate) use cluster::{Cluster, DEFAULT_RACK, NodeGroup, Queue, QueueOrder, ROOT, Timing};
+pub(crate) use cluster::{Cluster, DEFAULT_RACK, NodeGroup, Queue, QueueOrder, ROOT, Timeouts};
 pub(crate) use explain::{Reason, Waiting};
 pub(crate) use facade::Scheduler;
 pub(crate) use membership::JoinError;
 pub(crate) use metrics::{Metrics, PartitionMetrics, QueueMetrics};
 pub(crate) use node::{NodeRecord, NodeSpec, NodeState, NodeView};
-pub(crate) use unthrottled::unthrottled_spans as unhindered;
+pub(crate) use unthrottled::unthrottled_spans;
 
 use crate::model::{ApplicationId, ContainerId, Millis, Resources};
 

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::state::Node;
 use crate::model::time::Timestamp;
-use crate::model::{Millis, Resource, Resources, check_name};
+use crate::model::{InvalidInput, Millis, Resource, Resources, check_name, invalid};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct NodeSpec {
@@ -17,13 +17,13 @@ pub(crate) struct NodeSpec {
 }
 
 impl NodeSpec {
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), InvalidInput> {
         check_name("a node's name", &self.name)?;
         check_name("a rack", &self.rack)?;
         self.label.iter().try_for_each(|label| check_name("a label", label))?;
         if [Resource::Memory, Resource::Vcores].iter().any(|needed| self.capacity.get(needed) == 0)
         {
-            return Err(format!("node {:?} needs memory_mb and vcores above zero", self.name));
+            return Err(invalid!("node {:?} needs memory_mb and vcores above zero", self.name));
         }
         Ok(())
     }

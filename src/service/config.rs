@@ -13,8 +13,8 @@ use crate::estimate::Options;
 use crate::ingest::hadoop_xml;
 use crate::machine::Machine;
 use crate::model::time::{Duration, SECOND};
-use crate::model::{BookingLimits, Millis, Resources};
-use crate::scheduler::{Cluster, NodeGroup, Queue, Timing};
+use crate::model::{BookingLimits, InvalidInput, Millis, Resources, invalid};
+use crate::scheduler::{Cluster, NodeGroup, Queue, Timeouts};
 
 const MAX_BYTES: u64 = 32 << 20;
 
@@ -29,7 +29,7 @@ pub(crate) struct Config {
     pub retention: Retention,
     nodes: Vec<NodeGroup>,
     queues: BTreeMap<String, Queue>,
-    scheduler: Option<Timing>,
+    scheduler: Option<Timeouts>,
     pub estimates: Options,
     /// The files that it was read from.
     #[serde(skip)]
@@ -71,9 +71,9 @@ impl Config {
         };
         config.decides_cluster =
             !(config.nodes.is_empty() && config.queues.is_empty() && config.scheduler.is_none());
-        config.estimates.settings().map_err(|error| anyhow!(error))?;
-        config.retention.check().map_err(|error| anyhow!(error))?;
-        config.cluster().check().map_err(|error| anyhow!(error))?;
+        config.estimates.settings()?;
+        config.retention.check()?;
+        config.cluster().check()?;
         Ok(config)
     }
 
@@ -167,9 +167,9 @@ impl Retention {
         if self == Self::default() { other } else { self }
     }
 
-    pub(super) fn check(&self) -> Result<(), String> {
+    pub(super) fn check(&self) -> Result<(), InvalidInput> {
         match self.reservations {
-            Some(age) if age.0 < BookingLimits::MAX_WINDOW => Err(format!(
+            Some(age) if age.0 < BookingLimits::MAX_WINDOW => Err(invalid!(
                 "reservations are kept for {} at least, since users' booking limits count them",
                 Duration(BookingLimits::MAX_WINDOW)
             )),

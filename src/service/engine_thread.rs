@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use super::{Caller, Config, Error, Result, audit, feedback};
 use crate::clock::Clock;
-use crate::engine::{Command, Engine, Reply};
+use crate::engine::{Command, Engine, EngineError, Reply};
 use crate::model::Millis;
 use crate::scheduler::Cluster;
 use crate::store::{AuditedChange, Store, Tx};
@@ -207,8 +207,10 @@ impl SharedEngine {
         let now = self.clock.now();
         tx.set_cluster(&cluster)?;
         let snapshot = tx.snapshot(&cluster, now)?;
-        Engine::restore(cluster, snapshot, now)
-            .map_err(|error| Error::QueueInUse(error.to_string()))
+        Engine::restore(cluster, snapshot, now).map_err(|error| match error {
+            EngineError::InUse(by) => Error::QueueInUse(by),
+            error => error.into(),
+        })
     }
 
     /// A server that is started without its config must not replan bookings onto one machine.

@@ -2,11 +2,11 @@
 
 use std::io::ErrorKind;
 
-use crate::engine::Refusal;
+use crate::engine::EngineError;
 use crate::estimate::EstimateError;
 use crate::ingest::UnreadableFragment;
-use crate::model::{Millis, RunId, TokenId};
-use crate::plan::Denial;
+use crate::model::{InvalidInput, Millis, RunId, TokenId};
+use crate::plan::CalendarError;
 use crate::store::StoreError;
 use crate::words::length;
 
@@ -14,8 +14,8 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Error {
-    #[error("{0}")]
-    Invalid(String),
+    #[error(transparent)]
+    Invalid(#[from] InvalidInput),
     /// A part of a route's path is not the kind of id that belongs there.
     #[error("there is no such route")]
     UnknownRoute,
@@ -29,7 +29,7 @@ pub(crate) enum Error {
     #[error("no estimate for {pipeline:?}: {cause}")]
     NoEstimate { pipeline: String, cause: EstimateError },
     #[error(transparent)]
-    Refused(#[from] Refusal),
+    Engine(#[from] EngineError),
     #[error(
         "these queues leave no place for {0}. Use the earlier --config, or first cancel or \
          finish that with a command that has no --config"
@@ -63,13 +63,13 @@ pub(crate) enum Error {
 
 impl Error {
     pub fn invalid(message: impl ToString) -> Self {
-        Self::Invalid(message.to_string())
+        InvalidInput::new(message).into()
     }
 }
 
-impl From<Denial> for Error {
-    fn from(denial: Denial) -> Self {
-        Self::Refused(denial.into())
+impl From<CalendarError> for Error {
+    fn from(error: CalendarError) -> Self {
+        Self::Engine(error.into())
     }
 }
 

@@ -9,7 +9,7 @@ use crate::model::{
     ApplicationId, Attempt, BookingId, Cause, Job, JobError, MeasuredUse, Millis, RunId, Source,
     Span, Sums,
 };
-use crate::scheduler::{Application, Event, Exit, Outcome, unhindered};
+use crate::scheduler::{Application, Event, Exit, Outcome, unthrottled_spans};
 use crate::store::{HistoryEdit, StoredJob, Tx};
 
 pub(super) fn record_finished(tx: &Tx, engine: &Engine, events: &[Event]) -> Result<()> {
@@ -129,7 +129,7 @@ fn job(
         job.note("peak_memory_mb", &peak.to_string());
     }
     let wanted = match application.throttled {
-        true => unhindered(application, tx.lengths_of(application)?, |ask| {
+        true => unthrottled_spans(application, tx.lengths_of(application)?, |ask| {
             engine.width(&application.queue, &ask.request)
         }),
         false => Vec::new(),

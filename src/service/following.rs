@@ -1,18 +1,18 @@
 //! Keeps reservations as large as their pipelines' estimates.
 
 use super::{Caller, Error, Result, Service};
-use crate::engine::{Command, Refusal};
+use crate::engine::{Command, EngineError};
 use crate::estimate::{Estimate, Options};
 use crate::model::ReservationId;
 use crate::model::time::{DAY, Timestamp, weekday};
-use crate::plan::{Demand, Denial, Need, Sizing, Timing};
+use crate::plan::{CalendarError, Demand, Need, Sizing, Timing};
 
 /// Gives a new estimate to each reservation whose pipeline has changed. What was last given is in
 /// the database, so nothing is missed across a restart, however the history was changed.
 pub(crate) fn follow_estimates(service: &Service) -> Result<()> {
     for (id, revision) in service.store.read(|tx| tx.stale_followers())? {
         let followed = match follow(service, id) {
-            Err(Error::Refused(Refusal::Denied(Denial::Over(_)))) => None,
+            Err(Error::Engine(EngineError::Calendar(CalendarError::Over(_)))) => None,
             // Without an estimate, what is booked is the best that is known.
             Ok(())
             | Err(Error::NoEstimate { .. } | Error::UnknownPipeline(_) | Error::Invalid(_)) => {
@@ -35,8 +35,7 @@ pub(crate) fn estimated_need(
 ) -> Result<Need> {
     let demand = |at| {
         let at = sizing.options.at.or(Some(Timestamp(at)));
-        let settings =
-            Options { at, ..sizing.options.clone() }.settings().map_err(Error::invalid)?;
+        let settings = Options { at, ..sizing.options.clone() }.settings()?;
         let Estimate { skyline, container_sizes, .. } =
             service.estimator.estimate(pipeline, &settings)?;
         Demand::whole(&skyline, container_sizes).map_err(Error::invalid)

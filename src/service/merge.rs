@@ -60,7 +60,9 @@ impl<'a, 'tx, 'rules> Merger<'a, 'tx, 'rules> {
 
     fn whole(&mut self, mut found: FoundJob) -> Result<Merged> {
         found.run = match self.target.cloned().or(found.run) {
-            Some(id) => Some(RunId { pipeline: names::spelling(self.history.tx, id.pipeline)?, ..id }),
+            Some(id) => {
+                Some(RunId { pipeline: names::spelling(self.history.tx, id.pipeline)?, ..id })
+            }
             None => None,
         };
         let stored = match (&found.job.identity, &found.run) {

@@ -44,7 +44,7 @@ impl Service {
     /// Checks the whole database, and starts the engine.
     pub fn prepare_to_serve(&self) -> Result<()> {
         self.store.prepare_to_serve()?;
-        let last_event_ms = self.store.read(|tx| tx.last_notice_ms())?;
+        let last_event_ms = self.store.read(|tx| tx.last_event_ms())?;
         if let Some(seen) = last_event_ms.filter(|seen| *seen > self.clock.now() + MINUTE) {
             tracing::warn!(
                 "the plan has seen the time {}. If the clock was ahead then, bookings before it \

@@ -27,7 +27,7 @@ pub(crate) fn prune(
     ages: Retention,
     dry_run: bool,
 ) -> Result<Pruned> {
-    ages.check().map_err(Error::invalid)?;
+    ages.check()?;
     let followed = service.store.read(|tx| tx.longest_history_followed())?;
     let kept = service.estimator.settings(&Options::default())?.last.max(followed);
     let now = service.clock.now();

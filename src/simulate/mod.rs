@@ -21,16 +21,16 @@ use std::ops::Range;
 use std::panic::resume_unwind;
 
 pub(crate) use deadlines::Deadline;
-pub(crate) use options::Options;
+pub(crate) use options::ReplayOptions;
 pub(crate) use report::{Policy, Results, Simulation, Size};
 
 use self::needs::Needs;
-use self::site::Sizing;
-use self::trial::Trial;
-use self::workload::Work;
+use self::site::ClusterSizer;
+use self::trial::Experiment;
+use self::workload::LoggedRun;
 use crate::estimate::Settings;
 use crate::model::time::Zone;
-use crate::model::{Millis, Run, Sums};
+use crate::model::{InvalidInput, Millis, Run, Sums, invalid};
 use crate::plan::Need;
 use crate::scheduler::Cluster;
 
@@ -43,13 +43,13 @@ const SEARCHED: Range<f64> = 0.001..1.0;
 const PRECISION: f64 = 1.02;
 
 /// A run, with all that is settled before the cluster is.
-struct Case<'a> {
-    work: &'a Work<'a>,
+struct PreparedRun<'a> {
+    work: &'a LoggedRun<'a>,
     deadline: Option<Millis>,
     needs: Option<Needs>,
 }
 
-impl Case<'_> {
+impl PreparedRun<'_> {
     fn need(&self, policy: Policy) -> Option<&Need> {
         match policy {
             Policy::None => None,
@@ -65,12 +65,12 @@ impl Case<'_> {
 }
 
 struct Scenario<'a> {
-    cases: Vec<Case<'a>>,
+    cases: Vec<PreparedRun<'a>>,
     /// From the first submission to the last end, if nothing waits.
     span: Range<Millis>,
     /// The mean over that time.
     demand: Sums,
-    options: &'a Options,
+    options: &'a ReplayOptions,
 }
 
 /// `runs` are by pipeline, and then oldest first. Without a load, `cluster` is taken as it is,
@@ -78,18 +78,19 @@ struct Scenario<'a> {
 pub(crate) fn simulate(
     runs: &[Run],
     cluster: &Cluster,
-    options: &Options,
+    options: &ReplayOptions,
     settings: &Settings,
     zone: &Zone,
-) -> Result<Simulation, String> {
+) -> Result<Simulation, InvalidInput> {
     options.check()?;
-    let works: Vec<_> = runs.iter().map(Work::new).filter(|work| work.length > 0).collect();
+    let works: Vec<_> = runs.iter().map(LoggedRun::new).filter(|work| work.length > 0).collect();
     let scenario = Scenario::new(&works, options, settings, zone)?;
-    let sizing = Sizing { template: cluster, works: &works, demand: &scenario.demand };
+    let sizing = ClusterSizer { template: cluster, works: &works, demand: &scenario.demand };
     let load = options.load.or(cluster.stand_in.then_some(DEFAULT_LOAD));
-    let trial = Trial::new(&scenario, load.map_or(cluster.clone(), |load| sizing.for_load(load)))?;
+    let trial =
+        Experiment::new(&scenario, load.map_or(cluster.clone(), |load| sizing.for_load(load)))?;
     if trial.replayed() == 0 {
-        return Err(format!("the cluster can run none of the runs, such as {}", trial.unfit[0]));
+        return Err(invalid!("the cluster can run none of the runs, such as {}", trial.unfit[0]));
     }
     let due = scenario.cases.iter().any(|case| case.deadline.is_some());
     let smallest = options.smallest.filter(|_| due);
@@ -102,7 +103,7 @@ pub(crate) fn simulate(
         let replays = Policy::ALL.map(|policy| scope.spawn(move || of(policy)));
         replays.map(|replay| replay.join().unwrap_or_else(|panic| resume_unwind(panic)))
     });
-    let policies = policies.into_iter().collect::<Result<Vec<_>, String>>()?;
+    let policies = policies.into_iter().collect::<Result<Vec<_>, InvalidInput>>()?;
 
     let size = trial.size();
     let too_wide = works
@@ -145,11 +146,11 @@ pub(crate) fn simulate(
 
 impl<'a> Scenario<'a> {
     fn new(
-        works: &'a [Work<'a>],
-        options: &'a Options,
+        works: &'a [LoggedRun<'a>],
+        options: &'a ReplayOptions,
         settings: &Settings,
         zone: &Zone,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, InvalidInput> {
         let start = works.iter().map(|work| work.submit_ms).min();
         let start = start.ok_or("there is no run that held any containers")?;
         let end = works.iter().map(|work| work.submit_ms + work.length).fold(start, Millis::max);
@@ -159,22 +160,22 @@ impl<'a> Scenario<'a> {
         if let Some(name) =
             named.find(|name| works.iter().all(|work| work.run.id.pipeline != **name))
         {
-            return Err(format!("a deadline is for {name:?}, and there is no such pipeline"));
+            return Err(invalid!("a deadline is for {name:?}, and there is no such pipeline"));
         } else if containers > MAX_CONTAINERS {
-            return Err(format!(
+            return Err(invalid!(
                 "the runs have {containers} containers, and a replay may have {MAX_CONTAINERS}; \
                  choose fewer with --from and --to"
             ));
         }
         let mut demand = Sums::default();
-        let held = works.iter().flat_map(Work::held);
+        let held = works.iter().flat_map(LoggedRun::held);
         held.for_each(|(size, millis)| demand.add(size, millis / (end - start) as f64));
 
         let pipelines = works.chunk_by(|a, b| a.run.id.pipeline == b.run.id.pipeline);
         let deadlines =
             pipelines.flat_map(|own| deadlines::deadlines(own, &options.deadline, zone));
         let mut cases: Vec<_> = (works.iter().zip(deadlines))
-            .map(|(work, deadline)| Case { work, deadline, needs: None })
+            .map(|(work, deadline)| PreparedRun { work, deadline, needs: None })
             .collect();
         let booked: Vec<_> = cases.iter_mut().filter(|case| case.deadline.is_some()).collect();
         let own: Vec<_> = booked.iter().map(|case| case.work).collect();
@@ -186,13 +187,18 @@ impl<'a> Scenario<'a> {
 
     /// Bisects the load. Runs that a cluster is too small for count against it, or a tiny one
     /// would do best.
-    fn smallest(&self, sizing: &Sizing, policy: Policy, rate: f64) -> Result<Option<Size>, String> {
+    fn smallest(
+        &self,
+        sizing: &ClusterSizer,
+        policy: Policy,
+        rate: f64,
+    ) -> Result<Option<Size>, InvalidInput> {
         let possible = self.cases.iter().filter(|case| case.is_short_enough()).count();
         let meets = |load| {
-            let trial = Trial::new(self, sizing.for_load(load))?;
+            let trial = Experiment::new(self, sizing.for_load(load))?;
             let Results { runs, missed, .. } = trial.run(policy)?;
             let few = (possible - runs + missed) as f64 <= rate * possible as f64;
-            Ok::<_, String>((few && trial.unfit.is_empty()).then(|| trial.size()))
+            Ok::<_, InvalidInput>((few && trial.unfit.is_empty()).then(|| trial.size()))
         };
         // Large clusters are slow to replay, so they are tried last.
         let (mut low, mut high, mut best) = (SEARCHED.end, SEARCHED.end, meets(SEARCHED.end)?);

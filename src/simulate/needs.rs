@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::workload::Work;
+use super::workload::LoggedRun;
 use crate::estimate::{self, Calibration, Settings};
 use crate::model::time::weekday;
 use crate::model::{Millis, Run};
@@ -24,7 +24,7 @@ impl Histories<'_> {
     fn at(&self, pipeline: &str, now: Millis, settings: &Settings) -> &[Run] {
         let (ends, runs) = &self.0[pipeline];
         let ended = ends.partition_point(|end| *end <= now);
-        &runs[ended.saturating_sub(settings.last + estimate::HOURLY_FORTNIGHT)..ended]
+        &runs[ended.saturating_sub(settings.last + estimate::WEEKEND_RUNS)..ended]
     }
 
     fn calibration(&self, now: Millis, settings: &Settings) -> Calibration {
@@ -38,7 +38,11 @@ impl Histories<'_> {
 
 /// One for each of `booked`, unless its history was too short. The calibration is renewed whenever
 /// the history has doubled, which is less often than on a server.
-pub(super) fn needs(all: &[Work], booked: &[&Work], settings: &Settings) -> Vec<Option<Needs>> {
+pub(super) fn needs(
+    all: &[LoggedRun],
+    booked: &[&LoggedRun],
+    settings: &Settings,
+) -> Vec<Option<Needs>> {
     let mut by_end: Vec<_> = all.iter().map(|work| (work.run.end_ms(), work.run)).collect();
     by_end.sort_by_key(|(end, _)| *end);
     let mut histories = Histories(BTreeMap::new());
@@ -47,7 +51,7 @@ pub(super) fn needs(all: &[Work], booked: &[&Work], settings: &Settings) -> Vec<
         ends.push(*end);
         runs.push((*run).clone());
     }
-    let renewal = |work: &Work| {
+    let renewal = |work: &LoggedRun| {
         let ended = by_end.partition_point(|(end, _)| *end <= work.submit_ms);
         ended.checked_ilog2().map_or(0, |power| by_end[(1 << power) - 1].0)
     };
@@ -55,7 +59,7 @@ pub(super) fn needs(all: &[Work], booked: &[&Work], settings: &Settings) -> Vec<
     for at in booked.iter().map(|work| renewal(work)) {
         calibrations.entry(at).or_insert_with(|| histories.calibration(at, settings));
     }
-    let of = |work: &&Work| {
+    let of = |work: &&LoggedRun| {
         let history = histories.at(&work.run.id.pipeline, work.submit_ms, settings);
         let settings = Settings { weekday: Some(weekday(work.submit_ms)), ..settings.clone() };
         Needs::new(history, &settings, &calibrations[&renewal(work)])

@@ -2,13 +2,14 @@
 
 use super::Deadline;
 use crate::model::time::Duration;
+use crate::model::{InvalidInput, invalid};
 
 const MAX_FAILURES: u32 = 100_000;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Replay")]
 #[group(id = "replay_options")]
-pub(crate) struct Options {
+pub(crate) struct ReplayOptions {
     /// Size the cluster so that mean demand is this share of its scarcer resource (default: the
     /// nodes of --config as they are, or else 0.7)
     #[arg(long, value_name = "SHARE")]
@@ -35,7 +36,7 @@ pub(crate) struct Options {
 }
 
 #[cfg(test)]
-impl Default for Options {
+impl Default for ReplayOptions {
     fn default() -> Self {
         let outage = "30m".parse().unwrap();
         let deadline = Vec::new();
@@ -43,17 +44,17 @@ impl Default for Options {
     }
 }
 
-impl Options {
-    pub fn check(&self) -> Result<(), String> {
+impl ReplayOptions {
+    pub fn check(&self) -> Result<(), InvalidInput> {
         match (self.load, self.smallest) {
             (Some(load), _) if !(0.01..=2.0).contains(&load) => {
-                Err(format!("load is {load}; expected a share from 0.01 to 2, like 0.7"))
+                Err(invalid!("load is {load}; expected a share from 0.01 to 2, like 0.7"))
             }
             (_, Some(share)) if !(0.0..1.0).contains(&share) => {
-                Err(format!("smallest is {share}; expected a share below 1, like 0.01"))
+                Err(invalid!("smallest is {share}; expected a share below 1, like 0.01"))
             }
             _ if self.failures > MAX_FAILURES => {
-                Err(format!("failures is {}; expected {MAX_FAILURES} at most", self.failures))
+                Err(invalid!("failures is {}; expected {MAX_FAILURES} at most", self.failures))
             }
             _ => Ok(()),
         }

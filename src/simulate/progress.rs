@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::workload::Work;
+use super::workload::LoggedRun;
 use crate::model::Millis;
 
 #[derive(Debug)]
-pub(super) struct Progress {
+pub(super) struct RunProgress {
     /// When its first container started.
     pub start_ms: Option<Millis>,
     /// When the run would have begun, had it kept to its log and still come this far only now.
@@ -24,8 +24,8 @@ pub(super) enum Next {
     Nothing,
 }
 
-impl Progress {
-    pub fn new(work: &Work) -> Self {
+impl RunProgress {
+    pub fn new(work: &LoggedRun) -> Self {
         let mut ends = BTreeMap::<_, (u64, Millis)>::new();
         for (end, count) in work.waves.iter().flat_map(|wave| &wave.ends) {
             ends.entry(*end).or_default().0 += count;
@@ -43,7 +43,7 @@ impl Progress {
         self.ends.entry(logged_end).and_modify(|(left, last)| (*left, *last) = (*left - 1, now));
     }
 
-    pub fn next(&mut self, work: &Work, now: Millis) -> Next {
+    pub fn next(&mut self, work: &LoggedRun, now: Millis) -> Next {
         let wave = work.waves.get(self.next_wave);
         let Some(wave) = wave.filter(|wave| wave.at == 0 || self.start_ms.is_some()) else {
             return Next::Nothing;

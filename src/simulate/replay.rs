@@ -8,21 +8,21 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use rustc_hash::FxHashMap;
 
-use super::progress::{Next, Progress};
+use super::progress::{Next, RunProgress};
 use super::report::Shortage;
-use super::site::{Outage, Site};
-use super::workload::{Wave, Work};
-use crate::engine::{Engine, Refusal};
+use super::site::{Outage, SimulatedCluster};
+use super::workload::{LoggedRun, Wave};
+use crate::engine::{Engine, EngineError};
 use crate::model::time::INSTANTS;
 use crate::model::{ApplicationId, ContainerId, Millis, ReservationId, Resources, Sums};
 use crate::plan::{Definition, Need, Placement, Timing};
 use crate::scheduler::{Container, Event, Exit, MAX_REQUESTS, Outcome, Submission};
 
 /// A run, its deadline, and what to book for it when it is submitted.
-pub(super) type Arrival<'a> = (&'a Work<'a>, Option<Millis>, Option<&'a Need>);
+pub(super) type Arrival<'a> = (&'a LoggedRun<'a>, Option<Millis>, Option<&'a Need>);
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Fate {
+pub(super) struct RunOutcome {
     pub start_ms: Millis,
     pub end_ms: Millis,
     /// Why its booking was refused, if it was.
@@ -32,7 +32,7 @@ pub(super) struct Fate {
 #[derive(Debug, Default)]
 pub(super) struct Replayed {
     /// One for each arrival.
-    pub fates: Vec<Fate>,
+    pub fates: Vec<RunOutcome>,
     pub preempted: u64,
     /// Resources times milliseconds, of containers that were preempted or lost.
     pub lost: Sums,
@@ -43,8 +43,8 @@ pub(super) struct Replayed {
 }
 
 /// What a run has in the engine.
-struct Live {
-    progress: Progress,
+struct LiveRun {
+    progress: RunProgress,
     reservation: Option<ReservationId>,
     /// The application that takes each job's next request.
     applications: BTreeMap<usize, ApplicationId>,
@@ -53,7 +53,7 @@ struct Live {
     wake: Option<Millis>,
 }
 
-struct Application {
+struct ReplayedJob {
     run: usize,
     /// The wave of each of its requests.
     waves: Vec<usize>,
@@ -61,7 +61,7 @@ struct Application {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Due {
+enum Wakeup {
     End(ContainerId),
     Node { outage: usize, down: bool },
     Wave(usize),
@@ -69,51 +69,55 @@ enum Due {
 }
 
 struct Replay<'a> {
-    site: &'a Site,
+    site: &'a SimulatedCluster,
     arrivals: &'a [Arrival<'a>],
     engine: Engine,
-    agenda: BinaryHeap<Reverse<(Millis, Due)>>,
-    runs: FxHashMap<usize, Live>,
-    applications: FxHashMap<ApplicationId, Application>,
+    excerpt: BinaryHeap<Reverse<(Millis, Wakeup)>>,
+    runs: FxHashMap<usize, LiveRun>,
+    applications: FxHashMap<ApplicationId, ReplayedJob>,
     containers: FxHashMap<ContainerId, Container>,
     outcome: Replayed,
 }
 
 /// Every run must fit the site, and be within the limits of an application.
 pub(super) fn replay(
-    site: &Site,
+    site: &SimulatedCluster,
     arrivals: &[Arrival],
     outages: &[Outage],
-) -> Result<Replayed, Refusal> {
+) -> Result<Replayed, EngineError> {
     let submissions =
-        (0..).zip(arrivals).map(|(run, (work, ..))| (work.submit_ms, Due::Arrival(run)));
+        (0..).zip(arrivals).map(|(run, (work, ..))| (work.submit_ms, Wakeup::Arrival(run)));
     let failures = (0..).zip(outages).flat_map(|(outage, Outage { when, .. })| {
-        [(when.start, true), (when.end, false)].map(|(at, down)| (at, Due::Node { outage, down }))
+        [(when.start, true), (when.end, false)]
+            .map(|(at, down)| (at, Wakeup::Node { outage, down }))
     });
     let mut replay = Replay {
         site,
         arrivals,
         engine: site.engine(),
-        agenda: submissions.chain(failures).map(Reverse).collect(),
+        excerpt: submissions.chain(failures).map(Reverse).collect(),
         runs: FxHashMap::default(),
         applications: FxHashMap::default(),
         containers: FxHashMap::default(),
-        outcome: Replayed { fates: vec![Fate::default(); arrivals.len()], ..Replayed::default() },
+        outcome: Replayed {
+            fates: vec![RunOutcome::default(); arrivals.len()],
+            ..Replayed::default()
+        },
     };
-    while !(replay.agenda.is_empty() && replay.runs.is_empty()) {
-        let next = replay.agenda.peek().map(|Reverse((at, _))| *at);
+    while !(replay.excerpt.is_empty() && replay.runs.is_empty()) {
+        let next = replay.excerpt.peek().map(|Reverse((at, _))| *at);
         let now = next.into_iter().chain(replay.engine.next_wake()).min();
         let Some(now) = now.filter(|now| INSTANTS.contains(now)) else {
-            return Err(Refusal::Invalid("some runs would never end on this cluster".into()));
+            return Err(EngineError::Invalid("some runs would never end on this cluster".into()));
         };
         replay.engine.advance(now);
-        while let Some(&Reverse((_, due))) = replay.agenda.peek().filter(|due| due.0.0 <= now) {
-            replay.agenda.pop();
+        while let Some(&Reverse((_, due))) = replay.excerpt.peek().filter(|due| due.0.0 <= now) {
+            replay.excerpt.pop();
             match due {
-                Due::End(container) => replay.end(container)?,
-                Due::Node { outage, down } => replay.engine.fail(&outages[outage].node, down),
-                Due::Wave(run) => replay.ask(run)?,
-                Due::Arrival(run) => replay.arrive(run)?,
+                Wakeup::End(container) => replay.end(container)?,
+                Wakeup::Node { outage, down } => replay.engine.fail(&outages[outage].node, down),
+                Wakeup::Wave(run) => replay.ask(run)?,
+                Wakeup::Arrival(run) => replay.arrive(run)?,
             }
         }
         replay.engine.settle().events.into_iter().try_for_each(|event| replay.on_event(event))?;
@@ -125,7 +129,7 @@ pub(super) fn replay(
 }
 
 impl<'a> Replay<'a> {
-    fn arrive(&mut self, run: usize) -> Result<(), Refusal> {
+    fn arrive(&mut self, run: usize) -> Result<(), EngineError> {
         let (work, deadline, need) = self.arrivals[run];
         let reservation = need.zip(deadline).and_then(|(need, deadline_ms)| {
             let definition = Definition {
@@ -148,19 +152,19 @@ impl<'a> Replay<'a> {
         });
         let mut left = BTreeMap::new();
         work.waves.iter().for_each(|wave| *left.entry(wave.job).or_default() += wave.containers());
-        let (progress, applications) = (Progress::new(work), BTreeMap::new());
-        self.runs.insert(run, Live { progress, reservation, applications, left, wake: None });
+        let (progress, applications) = (RunProgress::new(work), BTreeMap::new());
+        self.runs.insert(run, LiveRun { progress, reservation, applications, left, wake: None });
         self.ask(run)
     }
 
     /// Asks for each of a run's waves that is due.
-    fn ask(&mut self, run: usize) -> Result<(), Refusal> {
+    fn ask(&mut self, run: usize) -> Result<(), EngineError> {
         let (work, now) = (self.arrivals[run].0, self.engine.now());
         while let Some(live) = self.runs.get_mut(&run) {
             match live.progress.next(work, now) {
                 Next::Wave(wave) => self.ask_for(run, wave)?,
                 Next::At(at) if live.wake.replace(at) != Some(at) => {
-                    self.agenda.push(Reverse((at, Due::Wave(run))));
+                    self.excerpt.push(Reverse((at, Wakeup::Wave(run))));
                 }
                 _ => break,
             }
@@ -168,7 +172,7 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
-    fn ask_for(&mut self, run: usize, index: usize) -> Result<(), Refusal> {
+    fn ask_for(&mut self, run: usize, index: usize) -> Result<(), EngineError> {
         let (work, live) = (self.arrivals[run].0, self.runs.get_mut(&run).expect("it is live"));
         let wave = &work.waves[index];
         let (job, requests) = (&work.run.jobs[wave.job], vec![self.site.request(work, wave)]);
@@ -190,19 +194,19 @@ impl<'a> Replay<'a> {
             }
         };
         live.applications.insert(wave.job, id);
-        let new = Application { run, waves: Vec::new(), containers: 0 };
+        let new = ReplayedJob { run, waves: Vec::new(), containers: 0 };
         let application = self.applications.entry(id).or_insert(new);
         application.waves.push(index);
         application.containers += wave.containers();
         Ok(())
     }
 
-    fn on_event(&mut self, event: Event) -> Result<(), Refusal> {
+    fn on_event(&mut self, event: Event) -> Result<(), EngineError> {
         match event {
             Event::Started(container) => {
                 let (run, wave) = self.wave_of(&container);
                 let end = container.start_ms + wave.end_of(container.index) - wave.at;
-                self.agenda.push(Reverse((end, Due::End(container.id))));
+                self.excerpt.push(Reverse((end, Wakeup::End(container.id))));
                 let progress = &mut self.runs.get_mut(&run).expect("it is live").progress;
                 progress.on_start(container.start_ms);
                 self.tally(&container, Resources::plus);
@@ -222,7 +226,7 @@ impl<'a> Replay<'a> {
     }
 
     /// Gives back a container whose work is done, unless it was taken away first.
-    fn end(&mut self, id: ContainerId) -> Result<(), Refusal> {
+    fn end(&mut self, id: ContainerId) -> Result<(), EngineError> {
         let Some(container) = self.containers.remove(&id) else { return Ok(()) };
         let ((run, wave), now) = (self.wave_of(&container), self.engine.now());
         self.engine.release(container.application, id)?;
@@ -260,7 +264,7 @@ impl<'a> Replay<'a> {
     }
 
     fn wave_of(&self, container: &Container) -> (usize, &'a Wave) {
-        let Application { run, waves, .. } = &self.applications[&container.application];
+        let ReplayedJob { run, waves, .. } = &self.applications[&container.application];
         (*run, &self.arrivals[*run].0.waves[waves[container.ask]])
     }
 }

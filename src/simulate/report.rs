@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::engine::Refusal;
+use crate::engine::EngineError;
 use crate::model::{Millis, Resources, Skyline};
-use crate::plan::{Denial, Limit, Miss};
+use crate::plan::{CalendarError, Limit, NoPlace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -86,12 +86,12 @@ pub(crate) enum Shortage {
     Nodes,
 }
 
-impl From<&Refusal> for Shortage {
-    fn from(refusal: &Refusal) -> Self {
+impl From<&EngineError> for Shortage {
+    fn from(refusal: &EngineError) -> Self {
         match refusal {
-            Refusal::Denied(Denial::NoRoom(no_room)) => match &no_room.miss {
-                Miss::Window { .. } => Self::Time,
-                Miss::Short(short) if short.limit == Limit::Nodes => Self::Nodes,
+            EngineError::Calendar(CalendarError::NoRoom(no_room)) => match &no_room.miss {
+                NoPlace::Window { .. } => Self::Time,
+                NoPlace::Short(short) if short.limit == Limit::Nodes => Self::Nodes,
                 _ => Self::Capacity,
             },
             _ => Self::Nodes,

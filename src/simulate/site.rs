@@ -6,9 +6,9 @@ use std::ops::Range;
 
 use rustc_hash::FxHasher;
 
-use super::workload::{Wave, Work};
+use super::workload::{LoggedRun, Wave};
 use crate::engine::{Engine, Snapshot};
-use crate::model::{Amount, Job, Millis, Resources, Sums};
+use crate::model::{Amount, InvalidInput, Job, Millis, Resources, Sums};
 use crate::scheduler::{Cluster, MAX_PLACES, NodeGroup, Request};
 
 /// The most that a node has, where none is declared and no container needs more.
@@ -21,7 +21,7 @@ pub(super) struct Outage {
     pub when: Range<Millis>,
 }
 
-pub(super) struct Site {
+pub(super) struct SimulatedCluster {
     pub cluster: Cluster,
     /// The nodes without a label, which is where logged work runs.
     pub nodes: Vec<String>,
@@ -33,9 +33,9 @@ pub(super) struct Site {
     seed: u64,
 }
 
-impl Site {
-    pub fn new(cluster: Cluster, replicas: usize, seed: u64) -> Result<Self, String> {
-        cluster.check()?;
+impl SimulatedCluster {
+    pub fn new(cluster: Cluster, replicas: usize, seed: u64) -> Result<Self, InvalidInput> {
+        cluster.check().map_err(InvalidInput::new)?;
         let (nodes, sizes): (Vec<_>, Vec<_>) = (cluster.expand())
             .filter(|node| node.label.is_none())
             .map(|node| (node.name, node.capacity))
@@ -78,7 +78,7 @@ impl Site {
 
     /// Logs do not say where data was. So with replicas, each pipeline's is on random hosts: that
     /// many for each node's worth of a wave.
-    pub fn request(&self, work: &Work, wave: &Wave) -> Request {
+    pub fn request(&self, work: &LoggedRun, wave: &Wave) -> Request {
         let containers = wave.containers();
         let share = wave.size.dominant_share(&self.capacity) * containers as f64;
         let pieces = (share * self.nodes.len() as f64).ceil().min(MAX_PLACES as f64) as usize;
@@ -112,15 +112,15 @@ impl Site {
 }
 
 /// Makes clusters of any size for one workload.
-pub(super) struct Sizing<'a> {
+pub(super) struct ClusterSizer<'a> {
     /// Its nodes are scaled, unless they only stand in for undeclared ones.
     pub template: &'a Cluster,
-    pub works: &'a [Work<'a>],
+    pub works: &'a [LoggedRun<'a>],
     /// The mean, over the time that the log covers.
     pub demand: &'a Sums,
 }
 
-impl Sizing<'_> {
+impl ClusterSizer<'_> {
     /// The cluster on which the scarcer resource has this load, to within rounding. It is larger
     /// where it could not otherwise run the largest container or gang.
     pub fn for_load(&self, load: f64) -> Cluster {

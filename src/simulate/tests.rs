@@ -2,11 +2,11 @@ use proptest::prelude::*;
 
 use super::replay::replay;
 use super::report::Shortage;
-use super::site::Site;
+use super::site::SimulatedCluster;
 use super::*;
 use crate::estimate;
 use crate::model::time::{HOUR, SECOND};
-use crate::model::{Resource, RunId};
+use crate::model::{InvalidInput, Resource, RunId};
 use crate::scheduler::{NodeGroup, Queue};
 use crate::testing::{run, seeded, slots};
 
@@ -35,18 +35,22 @@ fn crowded() -> Vec<Run> {
     [hourly("etl", 20, &[(100, 4), (100, 1)]), vec![hog]].concat()
 }
 
-fn try_with(runs: &[Run], cluster: &Cluster, options: Options) -> Result<Simulation, String> {
+fn try_with(
+    runs: &[Run],
+    cluster: &Cluster,
+    options: ReplayOptions,
+) -> Result<Simulation, InvalidInput> {
     let settings = estimate::Options::default().settings().unwrap();
     simulate(runs, cluster, &options, &settings, &Zone::UTC)
 }
 
-fn with(runs: &[Run], options: Options) -> Simulation {
+fn with(runs: &[Run], options: ReplayOptions) -> Simulation {
     try_with(runs, &cluster(2, 4), options).unwrap()
 }
 
-fn due(deadlines: &[&str]) -> Options {
+fn due(deadlines: &[&str]) -> ReplayOptions {
     let deadline = deadlines.iter().map(|text| text.parse().unwrap()).collect();
-    Options { deadline, ..Options::default() }
+    ReplayOptions { deadline, ..ReplayOptions::default() }
 }
 
 fn each<T>(found: &Simulation, figure: impl Fn(&Results) -> T) -> Vec<T> {
@@ -55,8 +59,8 @@ fn each<T>(found: &Simulation, figure: impl Fn(&Results) -> T) -> Vec<T> {
 
 /// How long one run takes on a node of `slots`, in seconds.
 fn alone(run: &Run, slots: u64) -> Millis {
-    let site = Site::new(cluster(1, slots), 0, 0).unwrap();
-    let fate = replay(&site, &[(&Work::new(run), None, None)], &[]).unwrap().fates[0];
+    let site = SimulatedCluster::new(cluster(1, slots), 0, 0).unwrap();
+    let fate = replay(&site, &[(&LoggedRun::new(run), None, None)], &[]).unwrap().fates[0];
     (fate.end_ms - run.submit_ms()) / SECOND
 }
 
@@ -69,7 +73,7 @@ proptest! {
     ) {
         let logged = run(HOUR, &[&[(5, 1)], &steps[..], &[(5, 1)]].concat());
         let skyline = logged.skyline().unwrap();
-        let held: f64 = Work::new(&logged).held().map(|(_, millis)| millis * 1000.0).sum();
+        let held: f64 = LoggedRun::new(&logged).held().map(|(_, millis)| millis * 1000.0).sum();
         prop_assert_eq!(held, skyline.area(&Resource::Vcores) as f64);
         prop_assert_eq!(alone(&logged, 8) * SECOND, skyline.span().end);
         prop_assert!(alone(&logged, 2) * SECOND >= skyline.span().end);
@@ -90,7 +94,7 @@ fn a_job_with_more_waves_than_an_application_may_ask_for_is_replayed_whole() {
 
 #[test]
 fn bookings_keep_the_deadlines_that_other_work_would_break() {
-    let found = with(&crowded(), Options::default());
+    let found = with(&crowded(), ReplayOptions::default());
     assert_eq!(each(&found, |one| (one.runs, one.missed)), [(10, 3), (10, 0), (10, 0)]);
     assert_eq!(each(&found, |one| one.preempted > 0 && one.work_lost > 0.0), [false, true, true]);
     let [none, peak, skyline] = &found.policies[..] else { panic!() };
@@ -106,7 +110,7 @@ fn a_booking_knows_nothing_of_its_own_run_or_of_later_ones() {
     runs.push(run(15 * HOUR, &[(100, 7)]));
     runs.push(run(15 * HOUR + 50 * SECOND, &[(100, 8)]));
     runs.push(run(16 * HOUR, &[(100, 1)]));
-    let works: Vec<_> = runs.iter().map(Work::new).collect();
+    let works: Vec<_> = runs.iter().map(LoggedRun::new).collect();
     let settings = estimate::Options::default().settings().unwrap();
     let needs = needs::needs(&works, &works[14..].iter().collect::<Vec<_>>(), &settings);
     let peak = |need: &Need| match &need.usual {
@@ -133,7 +137,7 @@ fn runs_that_no_policy_could_save_are_counted_apart() {
     let mut giant = named("giant", run(HOUR, &[(10, 9)]));
     giant.jobs[0].gang = true;
     runs.push(giant);
-    let found = with(&runs, Options::default());
+    let found = with(&runs, ReplayOptions::default());
     assert_eq!((found.replayed, found.impossible, found.left_out), (14, 2, 1));
     assert_eq!(each(&found, |one| (one.runs, one.missed)), [(2, 0); 3]);
     assert!(found.warnings[0].contains("\"giant\""), "{:?}", found.warnings);
@@ -146,7 +150,7 @@ fn the_users_deadlines_replace_the_default_ones() {
     // The run at 06:00 is due the next day, and the one at 05:00 has an hour.
     assert_eq!(with(&crowded(), due(&["etl=06:00"])).policies[0].missed, 0);
     let unknown = try_with(&crowded(), &cluster(2, 4), due(&["elt=1h"])).unwrap_err();
-    assert!(unknown.contains("\"elt\""), "{unknown}");
+    assert!(unknown.to_string().contains("\"elt\""), "{unknown}");
     assert!("etl=0.5x".parse::<Deadline>().is_err());
 }
 
@@ -155,7 +159,7 @@ fn a_cluster_is_sized_for_the_load_and_the_smallest_is_found() {
     let bulk = (1..=30).map(|hour| named("bulk", run(hour * HOUR - SECOND, &[(1800, 400)])));
     let runs = [hourly("etl", 30, &[(600, 50)]), bulk.collect()].concat();
     let stand_in = Cluster { stand_in: true, ..cluster(1, 1) };
-    let options = Options { load: Some(0.6), smallest: Some(0.0), ..due(&["etl=2x"]) };
+    let options = ReplayOptions { load: Some(0.6), smallest: Some(0.0), ..due(&["etl=2x"]) };
     let found = try_with(&runs, &stand_in, options).unwrap();
     assert!((found.cluster.load - 0.6).abs() < 0.02, "{:?}", found.cluster);
     assert!((found.policies[0].utilisation - 0.6).abs() < 0.03);
@@ -169,7 +173,7 @@ fn a_cluster_is_sized_for_the_load_and_the_smallest_is_found() {
 fn failures_and_locality_follow_the_seed() {
     let runs = hourly("long", 12, &[(3000, 5)]);
     let of = |seed| {
-        let options = Options { failures: 6, replicas: 1, seed, ..Options::default() };
+        let options = ReplayOptions { failures: 6, replicas: 1, seed, ..ReplayOptions::default() };
         try_with(&runs, &cluster(4, 2), options).unwrap()
     };
     let found = of(1);

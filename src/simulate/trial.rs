@@ -4,43 +4,43 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::replay::{Arrival, Fate, Replayed, replay};
+use super::replay::{Arrival, Replayed, RunOutcome, replay};
 use super::report::{Locality, Misses, Policy, Results, Size, Waits, rounded};
-use super::site::{Outage, Site};
-use super::{Case, Scenario};
-use crate::engine::Refusal;
+use super::site::{Outage, SimulatedCluster};
+use super::{PreparedRun, Scenario};
+use crate::engine::EngineError;
 use crate::estimate;
-use crate::model::{Millis, Skyline, Sums};
+use crate::model::{InvalidInput, Millis, Skyline, Sums, invalid};
 use crate::plan::{Demand, Need};
 use crate::scheduler::{Cluster, MAX_CONTAINERS};
 
-pub(super) struct Trial<'a> {
+pub(super) struct Experiment<'a> {
     scenario: &'a Scenario<'a>,
-    site: Site,
+    site: SimulatedCluster,
     outages: Vec<Outage>,
     /// The runs that the cluster can run, each with its deadline if that can be met.
-    cases: Vec<(&'a Case<'a>, Option<Millis>)>,
+    cases: Vec<(&'a PreparedRun<'a>, Option<Millis>)>,
     /// Why each of the others cannot.
     pub unfit: Vec<String>,
 }
 
-impl<'a> Trial<'a> {
-    pub fn new(scenario: &'a Scenario<'a>, cluster: Cluster) -> Result<Self, String> {
+impl<'a> Experiment<'a> {
+    pub fn new(scenario: &'a Scenario<'a>, cluster: Cluster) -> Result<Self, InvalidInput> {
         let options = scenario.options;
-        let site = Site::new(cluster, options.replicas.into(), options.seed)?;
+        let site = SimulatedCluster::new(cluster, options.replicas.into(), options.seed)?;
         let (engine, mut unfit) = (site.engine(), Vec::new());
-        let fits = |Case { work, .. }: &Case| {
+        let fits = |PreparedRun { work, .. }: &PreparedRun| {
             let mut containers = 0;
             work.waves.iter().try_for_each(|wave| {
                 let (job, request) = (&work.run.jobs[wave.job], site.request(work, wave));
                 containers += request.containers;
                 if containers > MAX_CONTAINERS {
-                    return Err(format!("it has more than {MAX_CONTAINERS} containers"));
+                    return Err(invalid!("it has more than {MAX_CONTAINERS} containers"));
                 }
                 let mut queues =
                     [site.queue(job), site.booking_queue(&work.run.jobs[0])].into_iter();
                 (queues.try_for_each(|queue| engine.scheduler().check(queue, &request)))
-                    .map_err(|why| why.to_string())
+                    .map_err(InvalidInput::new)
             })
         };
         let fitting = scenario.cases.iter().filter(|case| {
@@ -48,7 +48,7 @@ impl<'a> Trial<'a> {
             let note = |why| unfit.push(format!("{id}: {why}"));
             fits(case).map_err(note).is_ok()
         });
-        let with_deadline = |case: &'a Case<'a>| {
+        let with_deadline = |case: &'a PreparedRun<'a>| {
             let Some(deadline) = case.deadline.filter(|_| case.is_short_enough()) else {
                 return Ok((case, None));
             };
@@ -56,8 +56,8 @@ impl<'a> Trial<'a> {
             Ok((case, Some(deadline).filter(|deadline| alone.end_ms <= *deadline)))
         };
         let cases = (fitting.collect::<Vec<_>>().into_par_iter().map(with_deadline))
-            .collect::<Result<_, Refusal>>()
-            .map_err(|refusal| refusal.to_string())?;
+            .collect::<Result<_, EngineError>>()
+            .map_err(InvalidInput::new)?;
         let outages =
             site.outages(options.failures as usize, scenario.span.clone(), options.outage.0);
         Ok(Self { scenario, site, outages, cases, unfit })
@@ -77,12 +77,12 @@ impl<'a> Trial<'a> {
     }
 
     /// A run that cannot meet its deadline is booked all the same, since nobody knows that yet.
-    pub fn run(&self, policy: Policy) -> Result<Results, String> {
+    pub fn run(&self, policy: Policy) -> Result<Results, InvalidInput> {
         let arrivals: Vec<Arrival> = (self.cases.iter())
             .map(|(case, _)| (case.work, case.deadline, case.need(policy)))
             .collect();
         let Replayed { fates, preempted, lost, locality, usage } =
-            replay(&self.site, &arrivals, &self.outages).map_err(|refusal| refusal.to_string())?;
+            replay(&self.site, &arrivals, &self.outages).map_err(InvalidInput::new)?;
         let outcomes = || self.cases.iter().zip(&fates);
         let due = || outcomes().filter_map(|((case, kept), fate)| Some((case, (*kept)?, fate)));
 
@@ -125,8 +125,8 @@ impl<'a> Trial<'a> {
     }
 }
 
-fn misses(due: &[(&&Case, Millis, &Fate)]) -> Vec<Misses> {
-    let of = |own: &[(&&Case, Millis, &Fate)]| Misses {
+fn misses(due: &[(&&PreparedRun, Millis, &RunOutcome)]) -> Vec<Misses> {
+    let of = |own: &[(&&PreparedRun, Millis, &RunOutcome)]| Misses {
         pipeline: own[0].0.work.run.id.pipeline.clone(),
         runs: own.len(),
         missed: own.iter().filter(|(_, deadline, fate)| fate.end_ms > *deadline).count(),
@@ -138,8 +138,8 @@ fn misses(due: &[(&&Case, Millis, &Fate)]) -> Vec<Misses> {
     all
 }
 
-fn excess<'a>(booked: impl Iterator<Item = (&'a Case<'a>, &'a Need)>) -> Option<f64> {
-    let log_ratio = |(case, need): (&Case, &Need)| {
+fn excess<'a>(booked: impl Iterator<Item = (&'a PreparedRun<'a>, &'a Need)>) -> Option<f64> {
+    let log_ratio = |(case, need): (&PreparedRun, &Need)| {
         let Demand::Whole(shape) = &need.usual else { return None };
         Some((estimate::area(&shape.skyline) / estimate::area(&case.work.run.skyline().ok()?)).ln())
     };
@@ -147,9 +147,9 @@ fn excess<'a>(booked: impl Iterator<Item = (&'a Case<'a>, &'a Need)>) -> Option<
     (!logs.is_empty()).then(|| rounded((logs.iter().sum::<f64>() / logs.len() as f64).exp()))
 }
 
-fn waits<'a>(runs: impl Iterator<Item = (&'a Case<'a>, Fate)>) -> Waits {
+fn waits<'a>(runs: impl Iterator<Item = (&'a PreparedRun<'a>, RunOutcome)>) -> Waits {
     let (mut waits, delays): (Vec<_>, Vec<_>) = runs
-        .map(|(Case { work, .. }, fate)| {
+        .map(|(PreparedRun { work, .. }, fate)| {
             (fate.start_ms - work.submit_ms, fate.end_ms - work.submit_ms - work.length)
         })
         .unzip();

@@ -35,7 +35,7 @@ impl Wave {
 }
 
 #[derive(Debug)]
-pub(super) struct Work<'a> {
+pub(super) struct LoggedRun<'a> {
     pub run: &'a Run,
     pub submit_ms: Millis,
     /// How long it takes if it never waits.
@@ -44,7 +44,7 @@ pub(super) struct Work<'a> {
     pub waves: Vec<Wave>,
 }
 
-impl<'a> Work<'a> {
+impl<'a> LoggedRun<'a> {
     pub fn new(run: &'a Run) -> Self {
         let start = run.start_ms();
         let of_job = |(index, job): (usize, &'a Job)| {

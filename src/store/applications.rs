@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use rusqlite::{Params, params};
 
-use super::records::{Json, Word};
+use super::records::{JsonColumn, WordColumn};
 use super::{Result, Tx};
 use crate::model::{ApplicationId, BookingId, Millis, ReservationId};
 use crate::scheduler::{Application, ApplicationState, Ask, Container, Event, Request};
@@ -56,7 +56,7 @@ impl Tx<'_> {
             ),
             params![
                 from.unwrap_or_default().0,
-                states.as_ref().map(Json),
+                states.as_ref().map(JsonColumn),
                 user,
                 queue,
                 submitted.0,
@@ -79,7 +79,7 @@ impl Tx<'_> {
              FROM applications WHERE {clause}"
         );
         let heads = self.all(&sql, params, |row| {
-            let outcome = row.get::<_, Option<Word<_>>>("outcome")?.map(|word| word.0);
+            let outcome = row.get::<_, Option<WordColumn<_>>>("outcome")?.map(|word| word.0);
             let reservation = row.get::<_, Option<_>>("reservation_id")?.map(ReservationId);
             let occurrence = row.get("occurrence")?;
             Ok(Application {
@@ -93,7 +93,9 @@ impl Tx<'_> {
                 submit_ms: row.get("submit_ms")?,
                 start_ms: row.get("start_ms")?,
                 finish: row.get::<_, Option<_>>("finish_ms")?.zip(outcome),
-                failure: row.get::<_, Option<Json<_>>>("failure")?.map(|json| Box::new(json.0)),
+                failure: row
+                    .get::<_, Option<JsonColumn<_>>>("failure")?
+                    .map(|json| Box::new(json.0)),
                 throttled: row.get("throttled")?,
                 asks: Vec::new(),
             })
@@ -119,11 +121,11 @@ impl Tx<'_> {
              FROM requests WHERE application_id = ?1 ORDER BY position",
             [id.0],
             |row| {
-                let (Json(request), asked_ms, given, Json(again)): (
-                    Json<Request>,
+                let (JsonColumn(request), asked_ms, given, JsonColumn(again)): (
+                    JsonColumn<Request>,
                     _,
                     u32,
-                    Json<Vec<u64>>,
+                    JsonColumn<Vec<u64>>,
                 ) = row.try_into()?;
                 let waiting = request.containers.saturating_sub(given.into()) + again.len() as u64;
                 Ok(Ask { request: request.into(), asked_ms, waiting, again })
@@ -137,7 +139,7 @@ impl Tx<'_> {
             Event::Asked { application, index, ask } => self.execute(
                 "INSERT INTO requests (application_id, position, asked_ms, body)
                  VALUES (?, ?, ?, ?)",
-                params![application.0, *index as i64, ask.asked_ms, Json(&ask.request)],
+                params![application.0, *index as i64, ask.asked_ms, JsonColumn(&ask.request)],
             ),
             Event::Started(new) => self.execute(
                 "INSERT INTO containers (id, application_id, request, number, node, start_ms)
@@ -157,7 +159,7 @@ impl Tx<'_> {
             ),
             Event::Ended { container, at, exit } => self.execute(
                 "UPDATE containers SET end_ms = max(?, start_ms), exit = ? WHERE id = ?",
-                params![at, Word(*exit), container.0],
+                params![at, WordColumn(*exit), container.0],
             ),
             Event::Node(node) => self.save_node(node),
             Event::NodeRemoved(name) => self.execute("DELETE FROM nodes WHERE name = ?", [name]),
@@ -186,8 +188,8 @@ impl Tx<'_> {
                 app.submit_ms,
                 app.start_ms,
                 finish_ms,
-                outcome.map(Word),
-                app.failure.as_deref().map(Json),
+                outcome.map(WordColumn),
+                app.failure.as_deref().map(JsonColumn),
                 app.throttled,
             ],
         )

@@ -2,7 +2,7 @@
 
 use rusqlite::{Params, params};
 
-use super::records::Word;
+use super::records::WordColumn;
 use super::{Result, Tx};
 use crate::model::{ApplicationId, ContainerId, Millis, Span, Stream};
 use crate::scheduler::{Application, Container, Ending, Exit};
@@ -102,7 +102,7 @@ impl Tx<'_> {
         let Chunk { container, stream, offset, bytes } = chunk;
         let stored: u32 = self.value(
             "SELECT coalesce(max(length), 0) FROM output WHERE (container_id, stream) = (?, ?)",
-            params![container.0, Word(*stream)],
+            params![container.0, WordColumn(*stream)],
         )?;
         let new = bytes.get(stored.saturating_sub(*offset) as usize..).unwrap_or_default();
         if !new.is_empty() {
@@ -112,7 +112,7 @@ impl Tx<'_> {
                 params![
                     application.0,
                     container.0,
-                    Word(*stream),
+                    WordColumn(*stream),
                     offset + bytes.len() as u32,
                     new
                 ],
@@ -128,7 +128,7 @@ impl Tx<'_> {
              WHERE application_id = ? AND id >= ? ORDER BY id LIMIT ?",
             [id.0, from, limit as i64],
             |row| {
-                let (id, container, Word(stream), offset, bytes) = row.try_into()?;
+                let (id, container, WordColumn(stream), offset, bytes) = row.try_into()?;
                 Ok((id, Chunk { container: ContainerId(container), stream, offset, bytes }))
             },
         )
@@ -147,7 +147,7 @@ impl Tx<'_> {
         );
         self.all(&sql, params, |row| {
             let ask = row.get::<_, u32>("request")? as usize;
-            let exit = row.get::<_, Option<Word<_>>>("exit")?.map(|word| word.0);
+            let exit = row.get::<_, Option<WordColumn<_>>>("exit")?.map(|word| word.0);
             Ok(ContainerRow {
                 container: Container {
                     id: ContainerId(row.get("id")?),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rusqlite::params;
 
-use super::records::Json;
+use super::records::JsonColumn;
 use super::{Result, Tx};
 use crate::engine::{Changes, Snapshot};
 use crate::model::{ApplicationId, ContainerId, MaintenanceId, Millis, ReservationId};
@@ -27,12 +27,12 @@ impl Tx<'_> {
 
     /// The cluster that the engine last ran with.
     pub fn cluster(&self) -> Result<Option<Cluster>> {
-        Ok(self.value::<Option<Json<_>>>("SELECT cluster FROM state", [])?.map(|json| json.0))
+        Ok(self.value::<Option<JsonColumn<_>>>("SELECT cluster FROM state", [])?.map(|json| json.0))
     }
 
     pub fn set_cluster(&self, cluster: &Cluster) -> Result<()> {
         // It writes nothing unless it must, so that the engine can be loaded from a full disk.
-        self.execute("UPDATE state SET cluster = ?1 WHERE cluster IS NOT ?1", [Json(cluster)])
+        self.execute("UPDATE state SET cluster = ?1 WHERE cluster IS NOT ?1", [JsonColumn(cluster)])
             .map(drop)
     }
 
@@ -61,7 +61,7 @@ impl Tx<'_> {
             match window {
                 Some(window) => self.execute(
                     "INSERT INTO maintenance_windows (id, end_ms, body) VALUES (?, ?, ?)",
-                    params![id.0, window.end.0, Json(window)],
+                    params![id.0, window.end.0, JsonColumn(window)],
                 ),
                 None => self.execute("DELETE FROM maintenance_windows WHERE id = ?", [id.0]),
             }?;
@@ -77,7 +77,7 @@ impl Tx<'_> {
     fn maintenance(&self, now: Millis) -> Result<BTreeMap<MaintenanceId, Maintenance>> {
         let windows =
             self.all("SELECT id, body FROM maintenance_windows WHERE end_ms > ?", [now], |row| {
-                let (id, Json(window)) = row.try_into()?;
+                let (id, JsonColumn(window)) = row.try_into()?;
                 Ok((MaintenanceId(id), window))
             });
         windows.map(BTreeMap::from_iter)
@@ -88,7 +88,8 @@ impl Tx<'_> {
             "SELECT name, rack, label, capacity, agent, draining, lost FROM nodes",
             [],
             |row| {
-                let (name, rack, label, Json(capacity), agent, draining, lost) = row.try_into()?;
+                let (name, rack, label, JsonColumn(capacity), agent, draining, lost) =
+                    row.try_into()?;
                 Ok(NodeRecord {
                     spec: NodeSpec { name, rack, label, capacity },
                     agent,
@@ -105,7 +106,7 @@ impl Tx<'_> {
         self.execute(
             "INSERT OR REPLACE INTO nodes (name, rack, label, capacity, agent, draining, lost)
              VALUES (?, ?, ?, ?, ?, ?, ?)",
-            params![name, rack, label, Json(capacity), agent, draining, lost],
+            params![name, rack, label, JsonColumn(capacity), agent, draining, lost],
         )
     }
 }

@@ -3,7 +3,7 @@
 use rusqlite::params;
 
 use super::format::CODE_VERSION;
-use super::records::{Cached, Json};
+use super::records::{CacheColumn, JsonColumn};
 use super::{Result, Tx};
 use crate::estimate::{Calibration, Estimate, Settings};
 
@@ -25,10 +25,10 @@ impl Tx<'_> {
             "SELECT body, estimates.revision = pipelines.revision, calibration
              FROM pipelines JOIN estimates ON pipeline_id = pipelines.id
              WHERE name = ? AND settings = ? AND code_version = ?",
-            params![pipeline, Json(settings), CODE_VERSION],
+            params![pipeline, JsonColumn(settings), CODE_VERSION],
             |row| {
                 Ok(CachedEstimate {
-                    estimate: row.get::<_, Cached<_>>(0)?.0,
+                    estimate: row.get::<_, CacheColumn<_>>(0)?.0,
                     same_history: row.get(1)?,
                     calibration: row.get(2)?,
                 })
@@ -41,7 +41,7 @@ impl Tx<'_> {
         self.value(
             "SELECT count(*) FROM pipelines JOIN estimates ON pipeline_id = pipelines.id
              WHERE name = ? AND settings = ?",
-            params![pipeline, Json(settings)],
+            params![pipeline, JsonColumn(settings)],
         )
     }
 
@@ -59,9 +59,9 @@ impl Tx<'_> {
                  (pipeline_id, settings, revision, calibration, body, code_version)
              SELECT id, ?, revision, ?, ?, ? FROM pipelines WHERE name = ? AND revision = ?",
             params![
-                Json(settings),
+                JsonColumn(settings),
                 calibration,
-                Cached(estimate),
+                CacheColumn(estimate),
                 CODE_VERSION,
                 pipeline,
                 revision
@@ -82,7 +82,7 @@ impl Tx<'_> {
             "SELECT pinned, pinned_revision = revision FROM pipelines
              WHERE name = ? AND pinned IS NOT NULL",
             [pipeline],
-            |row| Ok((row.get::<_, Json<_>>(0)?.0, row.get(1)?)),
+            |row| Ok((row.get::<_, JsonColumn<_>>(0)?.0, row.get(1)?)),
         )
     }
 
@@ -93,7 +93,7 @@ impl Tx<'_> {
             [pipeline],
         )?;
         let sql = "UPDATE pipelines SET pinned = ?, pinned_revision = revision WHERE name = ?";
-        Ok(self.execute(sql, params![estimate.map(Json), pipeline])? > 0)
+        Ok(self.execute(sql, params![estimate.map(JsonColumn), pipeline])? > 0)
     }
 
     /// The version of the calibration for these settings, unless it has expired.
@@ -101,13 +101,15 @@ impl Tx<'_> {
         self.first(
             "SELECT version FROM calibrations, state
              WHERE settings = ? AND history_revision < expires AND code_version = ?",
-            params![Json(settings), CODE_VERSION],
+            params![JsonColumn(settings), CODE_VERSION],
             |row| row.get(0),
         )
     }
 
     pub fn calibration(&self, version: i64) -> Result<Calibration> {
-        Ok(self.value::<Cached<_>>("SELECT body FROM calibrations WHERE version = ?", [version])?.0)
+        Ok(self
+            .value::<CacheColumn<_>>("SELECT body FROM calibrations WHERE version = ?", [version])?
+            .0)
     }
 
     /// The history revision, which counts changes to runs, and the number of runs.
@@ -128,7 +130,7 @@ impl Tx<'_> {
         let version = self.value(
             "INSERT OR REPLACE INTO calibrations (settings, expires, body, code_version)
              VALUES (?, ?, ?, ?) RETURNING version",
-            params![Json(settings), expires, Cached(calibration), CODE_VERSION],
+            params![JsonColumn(settings), expires, CacheColumn(calibration), CODE_VERSION],
         )?;
         self.execute(
             "DELETE FROM calibrations WHERE version IN (

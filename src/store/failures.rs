@@ -2,7 +2,7 @@
 
 use rusqlite::params;
 
-use super::records::Word;
+use super::records::WordColumn;
 use super::{Result, Tx};
 use crate::model::{ApplicationId, BookingId, Millis};
 use crate::scheduler::Outcome;
@@ -23,7 +23,7 @@ impl Tx<'_> {
              WHERE (open.reservation_id, open.occurrence) = (?, ?) ORDER BY id",
             params![booking.reservation.0, booking.occurrence],
             |row| {
-                let (id, name, finish_ms, Word(outcome)) = row.try_into()?;
+                let (id, name, finish_ms, WordColumn(outcome)) = row.try_into()?;
                 Ok(OpenFailure { application: ApplicationId(id), name, finish_ms, outcome })
             },
         )

@@ -7,7 +7,7 @@ use rusqlite::params;
 
 use super::format::CODE_VERSION;
 use super::history_edit::{StoredJob, select_stored_jobs, stored_job_from};
-use super::records::Word;
+use super::records::WordColumn;
 use super::retention::OPEN;
 use super::{Result, Tx};
 use crate::grouping::GroupingReason;
@@ -65,12 +65,12 @@ impl Tx<'_> {
 
     pub fn grouping_reason(&self, job: i64) -> Result<Option<GroupingReason>> {
         let sql = "SELECT reason FROM grouped_jobs WHERE job_id = ? AND reason IS NOT NULL";
-        self.first(sql, [job], |row| Ok(row.get::<_, Word<_>>(0)?.0))
+        self.first(sql, [job], |row| Ok(row.get::<_, WordColumn<_>>(0)?.0))
     }
 
     pub fn set_grouping_reason(&self, job: i64, reason: GroupingReason) -> Result<()> {
         let sql = "UPDATE grouped_jobs SET reason = ?2 WHERE job_id = ?1 AND reason IS NOT ?2";
-        self.execute(sql, params![job, Word(reason)]).map(drop)
+        self.execute(sql, params![job, WordColumn(reason)]).map(drop)
     }
 
     /// For a run's jobs that have one, by identity.
@@ -80,7 +80,7 @@ impl Tx<'_> {
              CROSS JOIN jobs ON run_id = runs.id CROSS JOIN grouped_jobs ON job_id = jobs.id
              WHERE pipelines.name = ? AND runs.name = ? AND reason IS NOT NULL",
             [&run.pipeline, &run.run],
-            |row| Ok((row.get(0)?, row.get::<_, Word<_>>(1)?.0)),
+            |row| Ok((row.get(0)?, row.get::<_, WordColumn<_>>(1)?.0)),
         );
         reasons.map(HashMap::from_iter)
     }

@@ -3,9 +3,9 @@
 use rusqlite::{Params, params};
 use serde::{Deserialize, Serialize};
 
-use super::records::Word;
+use super::records::WordColumn;
 use super::{Result, Tx};
-use crate::estimate::HOURLY_FORTNIGHT;
+use crate::estimate::WEEKEND_RUNS;
 use crate::model::time::{DAY, Zone};
 use crate::model::{Millis, Run, RunId};
 
@@ -91,7 +91,7 @@ impl Tx<'_> {
              CROSS JOIN jobs ON run_id = newest.id CROSS JOIN job_extras ON job_id = jobs.id
              WHERE timezone IS NOT NULL ORDER BY newest.submit_ms DESC LIMIT 1",
             [pipeline],
-            |row| Ok(row.get::<_, Word<_>>(0)?.0),
+            |row| Ok(row.get::<_, WordColumn<_>>(0)?.0),
         )
     }
 
@@ -146,7 +146,7 @@ impl Tx<'_> {
         };
         let mut runs = newest(true, 0, 0, last)?;
         let since = runs.first().map_or(0, |run| run.submit_ms() - TWO_WEEKENDS);
-        runs.extend(newest(true, since, last, HOURLY_FORTNIGHT)?);
+        runs.extend(newest(true, since, last, WEEKEND_RUNS)?);
         runs.extend(newest(false, 0, 0, last)?);
         runs.sort_by_cached_key(|run| (run.submit_ms(), run.id.run.clone()));
         Ok(runs)

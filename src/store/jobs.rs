@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use rusqlite::{Row, named_params};
 
-use super::records::{Json, Word};
+use super::records::{JsonColumn, WordColumn};
 use super::{Result, Tx};
 use crate::model::{Attempt, Attempts, Job, Status};
 
@@ -46,8 +46,8 @@ pub(super) fn select_jobs(more: &str, joins_and_conditions: &str) -> String {
 }
 
 pub(super) fn job_from(row: &Row) -> rusqlite::Result<Job> {
-    let Word::<Status>(status) = row.get(7)?;
-    let mut earlier = row.get::<_, Option<Json<Vec<_>>>>(18)?.map_or(Vec::new(), |all| all.0);
+    let WordColumn::<Status>(status) = row.get(7)?;
+    let mut earlier = row.get::<_, Option<JsonColumn<Vec<_>>>>(18)?.map_or(Vec::new(), |all| all.0);
     let last = earlier.pop().unwrap_or(Attempt { status, ..Attempt::default() });
     Ok(Job {
         id: row.get(0)?,
@@ -63,13 +63,13 @@ pub(super) fn job_from(row: &Row) -> rusqlite::Result<Job> {
         input_bytes: row.get(11)?,
         gang: row.get(12)?,
         throttled: row.get(13)?,
-        details: row.get::<_, Json<_>>(14)?.0,
-        containers: row.get::<_, Json<_>>(15)?.0,
-        wanted: row.get::<_, Json<_>>(16)?.0,
-        timezone: row.get::<_, Option<Word<_>>>(20)?.map(|zone| zone.0),
+        details: row.get::<_, JsonColumn<_>>(14)?.0,
+        containers: row.get::<_, JsonColumn<_>>(15)?.0,
+        wanted: row.get::<_, JsonColumn<_>>(16)?.0,
+        timezone: row.get::<_, Option<WordColumn<_>>>(20)?.map(|zone| zone.0),
         step: row.get(17)?,
         attempts: Attempts { earlier, last },
-        launch: row.get::<_, Option<Json<_>>>(19)?.map(|launch| launch.0).unwrap_or_default(),
+        launch: row.get::<_, Option<JsonColumn<_>>>(19)?.map(|launch| launch.0).unwrap_or_default(),
     })
 }
 
@@ -143,16 +143,16 @@ impl Tx<'_> {
                 user,
                 queue,
                 source.as_str(),
-                Word(job.status()),
+                WordColumn(job.status()),
                 submit_ms,
                 start_ms,
                 finish_ms,
                 input_bytes,
                 gang,
                 throttled,
-                Json(details),
-                Json(containers),
-                Json(wanted),
+                JsonColumn(details),
+                JsonColumn(containers),
+                JsonColumn(wanted),
             ],
         )?;
         let saved = row.unwrap_or_else(|| self.last_row());
@@ -167,9 +167,9 @@ impl Tx<'_> {
                 named_params! {
                     ":job": saved,
                     ":step": step,
-                    ":attempts": Json(&attempts.iter().cloned().collect::<Vec<_>>()),
-                    ":launch": Json(launch),
-                    ":timezone": timezone.clone().map(Word),
+                    ":attempts": JsonColumn(&attempts.iter().cloned().collect::<Vec<_>>()),
+                    ":launch": JsonColumn(launch),
+                    ":timezone": timezone.clone().map(WordColumn),
                 },
             )?;
         } else if row.is_some() {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use rusqlite::{Params, params};
 
-use super::records::{Json, Word};
+use super::records::{JsonColumn, WordColumn};
 use super::{Result, Tx};
 use crate::model::{BookingId, Millis, ReservationId, Sums};
-use crate::plan::{Booking, Entries, Reservation, Shape};
+use crate::plan::{Booking, CalendarRecords, Reservation, Shape};
 use crate::scheduler::Outcome;
 
 /// A booking, with what its applications have done.
@@ -132,27 +132,27 @@ impl Tx<'_> {
         self.execute(
             "UPDATE bookings SET (finish_ms, outcome, used) = (?3, ?4, ?5)
              WHERE reservation_id = ?1 AND occurrence = ?2",
-            params![id.reservation.0, id.occurrence, at, Word(outcome), Json(&used)],
+            params![id.reservation.0, id.occurrence, at, WordColumn(outcome), JsonColumn(&used)],
         )
         .map(drop)
     }
 
     /// The bookings that are not closed or were due after `since`, and their reservations.
-    pub(super) fn calendar(&self, since: Millis) -> Result<Entries> {
+    pub(super) fn calendar(&self, since: Millis) -> Result<CalendarRecords> {
         let wanted =
             "closed = 0 OR (closed = 1 AND deadline_ms > ?1 AND status IN ('placed', 'finished'))";
         let owners = format!("id IN (SELECT reservation_id FROM bookings WHERE {wanted})");
         let reservations = self.reservations_where(&owners, [since])?;
         let bookings =
             self.bookings_where(&format!("{wanted} ORDER BY reservation_id, occurrence"), [since])?;
-        Ok(Entries {
+        Ok(CalendarRecords {
             reservations: reservations.into_iter().map(|open| (open.id, open)).collect(),
             bookings: bookings.into_iter().map(|row| (row.booking.id, Some(row.booking))).collect(),
-            notices: Vec::new(),
+            events: Vec::new(),
         })
     }
 
-    pub(super) fn save_calendar(&self, changes: &Entries) -> Result<()> {
+    pub(super) fn save_calendar(&self, changes: &CalendarRecords) -> Result<()> {
         changes.reservations.values().try_for_each(|changed| self.save_reservation(changed))?;
         for (id, booking) in &changes.bookings {
             match booking {
@@ -163,7 +163,7 @@ impl Tx<'_> {
                 ),
             }?;
         }
-        changes.notices.iter().try_for_each(|notice| self.save_notice(notice))
+        changes.events.iter().try_for_each(|event| self.save_plan_event(event))
     }
 
     fn reservations_where(&self, clause: &str, params: impl Params) -> Result<Vec<Reservation>> {
@@ -172,8 +172,14 @@ impl Tx<'_> {
              FROM reservations WHERE {clause}"
         );
         self.all(&sql, params, |row| {
-            let (id, Json(definition), accepted_ms, cancelled, last_occurrence, next_arrival_ms) =
-                row.try_into()?;
+            let (
+                id,
+                JsonColumn(definition),
+                accepted_ms,
+                cancelled,
+                last_occurrence,
+                next_arrival_ms,
+            ) = row.try_into()?;
             let id = ReservationId(id);
             Ok(Reservation {
                 id,
@@ -197,25 +203,25 @@ impl Tx<'_> {
         );
         self.all(&sql, params, |row| {
             if row.get_ref(6)?.as_str()? != last.0 {
-                last = (row.get(6)?, row.get::<_, Json<_>>(6)?.0);
+                last = (row.get(6)?, row.get::<_, JsonColumn<_>>(6)?.0);
             }
             let booking = Booking {
                 id: BookingId { reservation: ReservationId(row.get(0)?), occurrence: row.get(1)? },
                 window: row.get(2)?..row.get(3)?,
-                status: row.get::<_, Word<_>>(4)?.0,
+                status: row.get::<_, WordColumn<_>>(4)?.0,
                 start_ms: row.get(5)?,
                 shape: last.1.clone(),
                 undersized: row.get(7)?,
-                claimed: row.get(8)?,
+                joined: row.get(8)?,
                 jobs_done: row.get(9)?,
                 extended: row.get(10)?,
                 at_risk: row.get(11)?,
                 closed: row.get(12)?,
                 late: row.get(13)?,
             };
-            let outcome = row.get::<_, Option<Word<_>>>(15)?.map(|word| word.0);
+            let outcome = row.get::<_, Option<WordColumn<_>>>(15)?.map(|word| word.0);
             let finish = row.get::<_, Option<_>>(14)?.zip(outcome);
-            Ok(BookingRow { booking, finish, used: row.get::<_, Json<_>>(16)?.0 })
+            Ok(BookingRow { booking, finish, used: row.get::<_, JsonColumn<_>>(16)?.0 })
         })
     }
 
@@ -238,7 +244,7 @@ impl Tx<'_> {
                   next_arrival_ms) = (?2, ?4, ?6, ?7, ?8, ?9, ?10)",
             params![
                 id.0,
-                Json(definition),
+                JsonColumn(definition),
                 definition.key.as_ref().map(|key| &key.name),
                 definition.pipeline,
                 definition.queue,
@@ -267,11 +273,11 @@ impl Tx<'_> {
                 booking.id.occurrence,
                 booking.window.start,
                 booking.window.end,
-                Word(booking.status),
+                WordColumn(booking.status),
                 booking.start_ms,
-                Json(&booking.shape),
+                JsonColumn(&booking.shape),
                 booking.undersized,
-                booking.claimed,
+                booking.joined,
                 booking.jobs_done,
                 booking.extended,
                 booking.at_risk,

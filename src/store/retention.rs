@@ -3,7 +3,7 @@
 use rusqlite::named_params;
 
 use super::history::TWO_WEEKENDS;
-use super::records::Json;
+use super::records::JsonColumn;
 use super::{Result, Tx};
 use crate::model::Millis;
 
@@ -100,7 +100,7 @@ impl Tx<'_> {
             "{table} AS old WHERE id IN (SELECT value FROM json_each(:ids)) AND {condition}"
         );
         let ids = ids.to_vec();
-        let params = named_params! {":ids": Json(&ids), ":before": before};
+        let params = named_params! {":ids": JsonColumn(&ids), ":before": before};
         let Aged::Runs { .. } = kind else {
             return self.execute(&format!("DELETE FROM {rows}"), params);
         };

@@ -6,7 +6,7 @@ use rusqlite::{Params, params};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::records::{Json, Word};
+use super::records::{JsonColumn, WordColumn};
 use super::{Result, Tx};
 use crate::model::time::Timestamp;
 use crate::model::{Millis, Role, TokenId};
@@ -53,7 +53,7 @@ impl Tx<'_> {
         let id = self.value(
             "INSERT INTO tokens (hash, user, role, nodes, created_ms) VALUES (?, ?, ?, ?, ?)
              RETURNING id",
-            params![hash, user, Word(role), Json(&nodes), now],
+            params![hash, user, WordColumn(role), JsonColumn(&nodes), now],
         )?;
         Ok(Token { id: TokenId(id), user, role, nodes, created: Timestamp(now), revoked: None })
     }
@@ -69,7 +69,8 @@ impl Tx<'_> {
             "SELECT id, user, role, nodes, created_ms, revoked_ms FROM tokens WHERE {clause}"
         );
         self.all(&sql, params, |row| {
-            let (id, user, Word(role), Json(nodes), created, revoked) = row.try_into()?;
+            let (id, user, WordColumn(role), JsonColumn(nodes), created, revoked) =
+                row.try_into()?;
             let (created, revoked) = (Timestamp(created), Option::map(revoked, Timestamp));
             Ok(Token { id: TokenId(id), user, role, nodes, created, revoked })
         })

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::site::Site;
+use super::service::TestService;
 use crate::api::request::Message;
 use crate::api::{Method, Route, endpoints};
 use crate::model::Role;
 use crate::model::time::{MINUTE, SECOND};
 use crate::service::{Caller, Error, tokens};
 
-fn caller(site: &Site, token: Value) -> Caller {
-    let secret = &site.post("/tokens", token)["secret"];
-    tokens::authenticate(&site.service.store, secret.as_str().unwrap(), "test".into()).unwrap()
+fn caller(test: &TestService, token: Value) -> Caller {
+    let secret = &test.post("/tokens", token)["secret"];
+    tokens::authenticate(&test.service.store, secret.as_str().unwrap(), "test".into()).unwrap()
 }
 
 #[test]
@@ -29,15 +29,15 @@ fn each_has_a_name_and_a_route_of_its_own_and_a_part_for_each_segment() {
 
 #[test]
 fn a_reader_can_change_nothing() {
-    let site = Site::new("");
-    let reader = caller(&site, json!({"user": "ana", "role": Role::Read}));
+    let test = TestService::new("");
+    let reader = caller(&test, json!({"user": "ana", "role": Role::Read}));
     let mut refused = 0;
     for (_, endpoint) in endpoints().filter(|(_, one)| one.route().0 != Method::Get) {
         let segments = ["1".into(), "1".into()].into();
         let message = Message { segments, json: Some(b"{}".into()), ..Message::default() };
         // Those whose body needs more than that are not understood, and so do not run at all.
         if let Ok(call) = endpoint.accept(message) {
-            let outcome = call(&site.service, &reader).map(drop);
+            let outcome = call(&test.service, &reader).map(drop);
             assert!(matches!(outcome, Err(Error::NotAllowed(_))), "{:?}", endpoint.route());
             refused += 1;
         }
@@ -47,56 +47,57 @@ fn a_reader_can_change_nothing() {
 
 #[test]
 fn a_token_that_is_bound_to_nodes_speaks_for_no_other() {
-    let site = Site::new("");
-    let agent = caller(&site, json!({"user": "rack", "role": "agent", "nodes": ["a", "b"]}));
+    let test = TestService::new("");
+    let agent = caller(&test, json!({"user": "rack", "role": "agent", "nodes": ["a", "b"]}));
     let heartbeat = |name: &str| {
         let node = json!({"name": name, "rack": "/r", "capacity": {"memory_mb": 64, "vcores": 1}});
         let body = json!({"agent": name, "node": node, "output": [], "ended": []});
-        site.send(&agent, Method::Post, "/heartbeats", body)
+        test.send(&agent, Method::Post, "/heartbeats", body)
     };
     assert!(heartbeat("b").is_ok());
     assert!(matches!(heartbeat("worker-1"), Err(Error::NotAllowed(_))));
-    assert_eq!(site.get("/nodes/worker-1")["capacity"]["memory_mb"], 4096);
+    assert_eq!(test.get("/nodes/worker-1")["capacity"]["memory_mb"], 4096);
 
     let bound_writer = json!({"user": "ana", "role": "write", "nodes": ["a"]});
-    let refused = site.send(&Caller::local(), Method::Post, "/tokens", bound_writer);
+    let refused = test.send(&Caller::local(), Method::Post, "/tokens", bound_writer);
     assert!(matches!(refused, Err(Error::Invalid(_))));
 }
 
 #[test]
 fn two_users_may_give_the_same_key() {
-    let site = Site::new("");
-    let users = ["ana", "ben"].map(|user| caller(&site, json!({"user": user, "role": "write"})));
-    let request = super::site::with(Site::short_reservation(), json!({"key": "nightly"}));
+    let test = TestService::new("");
+    let users = ["ana", "ben"].map(|user| caller(&test, json!({"user": user, "role": "write"})));
+    let request = super::service::with(TestService::short_reservation(), json!({"key": "nightly"}));
     let reserve =
-        |by| site.send(by, Method::Post, "/reservations", request.clone()).unwrap()["id"].take();
+        |by| test.send(by, Method::Post, "/reservations", request.clone()).unwrap()["id"].take();
     let ids = [0, 1, 0, 1].map(|user| reserve(&users[user]));
     assert_eq!(ids, [1, 2, 1, 2]);
 }
 
 #[test]
 fn reading_the_engine_needs_no_write_lock_and_sees_time_pass() {
-    let site = Site::new("");
+    let test = TestService::new("");
     let requests = json!([{"containers": 1, "resources": {"memory_mb": 1024, "vcores": 1}}]);
-    site.post("/applications", json!({"name": "x", "requests": requests}));
-    let writer = site.sqlite();
+    test.post("/applications", json!({"name": "x", "requests": requests}));
+    let writer = test.sqlite();
     writer.execute_batch("BEGIN IMMEDIATE").unwrap();
 
-    site.advance(61 * MINUTE);
-    assert_eq!(site.get("/queues/default")["applications"]["running_1h_to_5h"], 1);
+    test.advance(61 * MINUTE);
+    assert_eq!(test.get("/queues/default")["applications"]["running_1h_to_5h"], 1);
     // Had the read queued a write, that would hold our own connection while it waited for the lock.
-    assert!(site.service.store.writer_is_free());
+    assert!(test.service.store.writer_is_free());
 }
 
 #[test]
 fn no_new_work_is_taken_while_the_clock_is_far_behind() {
-    let site = Site::new("");
-    let before = site.now();
-    site.advance(-61 * SECOND);
-    let reserve =
-        || site.send(&Caller::local(), Method::Post, "/reservations", Site::short_reservation());
+    let test = TestService::new("");
+    let before = test.now();
+    test.advance(-61 * SECOND);
+    let reserve = || {
+        test.send(&Caller::local(), Method::Post, "/reservations", TestService::short_reservation())
+    };
     assert!(matches!(reserve(), Err(Error::ClockBehind(61_000))));
-    assert_eq!(site.now(), before);
-    site.advance(61 * SECOND);
+    assert_eq!(test.now(), before);
+    test.advance(61 * SECOND);
     assert!(reserve().is_ok());
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use super::site::{Site, with};
+use super::service::{TestService, with};
 use crate::ingest::ReadOptions;
 use crate::model::time::{DAY, HOUR, SECOND, Timestamp};
 use crate::testing::at;
@@ -32,50 +32,53 @@ fn numbered(days: Range<i64>) -> String {
     nightly(days, |day| format!("load{}", 17 + day))
 }
 
-fn pipelines(site: &Site) -> Vec<(String, i64)> {
-    let all = site.get("/pipelines")["items"].take();
+fn pipelines(test: &TestService) -> Vec<(String, i64)> {
+    let all = test.get("/pipelines")["items"].take();
     let counted =
         |one: &Value| (one["pipeline"].as_str().unwrap().into(), one["runs"].as_i64().unwrap());
     all.as_array().unwrap().iter().map(counted).collect()
 }
 
-fn import(site: &Site, log: &str) -> usize {
-    site.import(log, ReadOptions::default()).regrouped
+fn import(test: &TestService, log: &str) -> usize {
+    test.import(log, ReadOptions::default()).regrouped
 }
 
 #[test]
 fn a_later_import_regroups_earlier_jobs_and_their_old_name_still_answers() {
-    let site = Site::new("");
-    import(&site, &numbered(0..1));
-    assert_eq!(pipelines(&site), [("load17".into(), 1)]);
+    let test = TestService::new("");
+    import(&test, &numbered(0..1));
+    assert_eq!(pipelines(&test), [("load17".into(), 1)]);
 
-    assert_eq!(import(&site, &numbered(1..12)), 1);
-    assert_eq!(pipelines(&site), [("load".into(), 12)]);
-    assert_eq!(site.get("/pipelines/load17/estimate")["pipeline"], "load");
-    let job = &site.get("/pipelines/load17/runs")["items"][0]["jobs"][0];
+    assert_eq!(import(&test, &numbered(1..12)), 1);
+    assert_eq!(pipelines(&test), [("load".into(), 12)]);
+    assert_eq!(test.get("/pipelines/load17/estimate")["pipeline"], "load");
+    let job = &test.get("/pipelines/load17/runs")["items"][0]["jobs"][0];
     assert_eq!(job["grouped_by"], "run_id_removed");
 }
 
 #[test]
 fn the_order_of_imports_makes_no_difference() {
     let runs_after = |parts: &[Range<i64>]| {
-        let site = Site::new("");
-        parts.iter().for_each(|days| _ = import(&site, &numbered(days.clone())));
-        site.get("/runs")
+        let test = TestService::new("");
+        parts.iter().for_each(|days| _ = import(&test, &numbered(days.clone())));
+        test.get("/runs")
     };
     assert_eq!(runs_after(&[11..12, 0..1, 1..11]), runs_after(&[0..6, 6..12]));
 }
 
 #[test]
 fn a_booked_pipeline_keeps_its_jobs_and_gets_the_new_ones() {
-    let site = Site::new("");
-    import(&site, &numbered(0..1));
-    site.post("/reservations", with(Site::short_reservation(), json!({"pipeline": "load17"})));
-    assert_eq!(import(&site, &numbered(1..12)), 0);
-    assert_eq!(pipelines(&site), [("load17".into(), 12)]);
-    assert_eq!(site.post("/regroup", json!({}))["kept"], 12);
+    let test = TestService::new("");
+    import(&test, &numbered(0..1));
+    test.post(
+        "/reservations",
+        with(TestService::short_reservation(), json!({"pipeline": "load17"})),
+    );
+    assert_eq!(import(&test, &numbered(1..12)), 0);
+    assert_eq!(pipelines(&test), [("load17".into(), 12)]);
+    assert_eq!(test.post("/regroup", json!({}))["kept"], 12);
 
-    let moved = site.post("/regroup", json!({"rules": ["^(?<pipeline>lo)ad"]}));
+    let moved = test.post("/regroup", json!({"rules": ["^(?<pipeline>lo)ad"]}));
     assert_eq!(
         moved["moves"],
         json!([{"from": "load17", "to": "lo", "jobs": 12, "reason": "rule"}])
@@ -84,47 +87,50 @@ fn a_booked_pipeline_keeps_its_jobs_and_gets_the_new_ones() {
 
 #[test]
 fn a_pipeline_of_format_1_moves_only_on_request() {
-    let site = Site::new("");
-    import(&site, &numbered(0..1));
+    let test = TestService::new("");
+    import(&test, &numbered(0..1));
     let as_upgraded = "UPDATE pipelines SET grouped_by_format_1 = 1; DELETE FROM grouped_jobs;
                        UPDATE state SET families_code_version = NULL";
-    site.sqlite().execute_batch(as_upgraded).unwrap();
-    import(&site, &numbered(1..12));
-    assert_eq!(pipelines(&site), [("load".into(), 11), ("load17".into(), 1)]);
+    test.sqlite().execute_batch(as_upgraded).unwrap();
+    import(&test, &numbered(1..12));
+    assert_eq!(pipelines(&test), [("load".into(), 11), ("load17".into(), 1)]);
 
-    assert_eq!(site.post("/regroup", json!({}))["moved"], 1);
-    assert_eq!(pipelines(&site), [("load".into(), 12)]);
+    assert_eq!(test.post("/regroup", json!({}))["moved"], 1);
+    assert_eq!(pipelines(&test), [("load".into(), 12)]);
 }
 
 #[test]
 fn names_in_a_csv_that_look_the_same_are_one() {
-    let site = Site::new("");
+    let test = TestService::new("");
     let rows = ["caf\u{e9} 1", "cafe\u{301}\u{a0}1", "caf\u{e9} 2"].into_iter().zip(1..);
     let rows: String =
         rows.map(|(name, run)| format!("{name},{run},{run}00,{run}50,64,1\n")).collect();
-    import(&site, &format!("pipeline,run,start,end,memory_mb,vcores\n{rows}"));
-    assert_eq!(pipelines(&site), [("caf\u{e9} 1".into(), 2), ("caf\u{e9} 2".into(), 1)]);
-    assert_eq!(site.get("/pipelines/cafe\u{301} 1")["runs"], 2);
+    import(&test, &format!("pipeline,run,start,end,memory_mb,vcores\n{rows}"));
+    assert_eq!(pipelines(&test), [("caf\u{e9} 1".into(), 2), ("caf\u{e9} 2".into(), 1)]);
+    assert_eq!(test.get("/pipelines/cafe\u{301} 1")["runs"], 2);
 }
 
 #[test]
 fn a_schedule_is_stated_and_booked_in_the_zone_that_its_logs_were_read_in() {
-    let site = Site::new("");
+    let test = TestService::new("");
     let berlin = ReadOptions { timezone: "Europe/Berlin".parse().ok(), ..ReadOptions::default() };
-    site.import(&nightly(0..31, |_| "etl".into()), berlin);
-    let schedule = site.get("/pipelines/etl")["schedule"].take();
+    test.import(&nightly(0..31, |_| "etl".into()), berlin);
+    let schedule = test.get("/pipelines/etl")["schedule"].take();
     assert_eq!(schedule["next"], "2030-01-01T01:00:00Z");
 
     let summer = Timestamp(at("2030-07-01T00:00:00Z") - SECOND);
     let booked =
-        site.post("/reservations", json!({"pipeline": "etl", "repeat": {}, "arrival": summer}));
+        test.post("/reservations", json!({"pipeline": "etl", "repeat": {}, "arrival": summer}));
     assert_eq!(booked["arrival"], "2030-07-01T00:00:00Z", "02:00 in Berlin's summer time");
 }
 
 #[test]
 fn booking_the_schedule_of_a_pipeline_that_has_stopped_says_so() {
-    let site = Site::new("");
-    import(&site, &nightly(0..14, |_| "etl".into()));
-    let booked = site.post("/reservations", json!({"pipeline": "etl", "repeat": {}}));
-    assert_eq!(booked["warnings"], json!([r#""etl" has not been seen since 2029-12-14T02:00:00Z"#]));
+    let test = TestService::new("");
+    import(&test, &nightly(0..14, |_| "etl".into()));
+    let booked = test.post("/reservations", json!({"pipeline": "etl", "repeat": {}}));
+    assert_eq!(
+        booked["warnings"],
+        json!([r#""etl" has not been seen since 2029-12-14T02:00:00Z"#])
+    );
 }

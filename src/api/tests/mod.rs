@@ -4,6 +4,6 @@ mod declarations;
 mod grouping;
 mod reservations;
 mod runs;
-mod site;
+mod service;
 
-pub(crate) use site::Site;
+pub(crate) use service::TestService;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::site::{Site, with};
+use super::service::{TestService, with};
 use crate::api::Method;
 use crate::model::Millis;
 use crate::service::{Caller, Config, following};
@@ -19,53 +19,53 @@ fn daily() -> Value {
     json!({"pipeline": "etl", "repeat": {"every": "1d"}, "arrival": "2030-01-02T00:00:00Z"})
 }
 
-fn update(site: &Site, body: Value) -> Value {
-    site.send(&Caller::local(), Method::Put, "/reservations/1", body).unwrap()
+fn update(test: &TestService, body: Value) -> Value {
+    test.send(&Caller::local(), Method::Put, "/reservations/1", body).unwrap()
 }
 
 #[test]
 fn a_process_without_the_config_resizes_it_with_the_same_confidence() {
-    let site = Site::new("estimates.confidence = 0.999");
-    site.import_runs(varied());
-    let booked = booked_ms(&site.post("/reservations", daily()));
+    let test = TestService::new("estimates.confidence = 0.999");
+    test.import_runs(varied());
+    let booked = booked_ms(&test.post("/reservations", daily()));
 
-    let site = site.reopen(Config::default());
-    site.send(&Caller::local(), Method::Patch, "/pipelines/etl/runs/3", json!({"excluded": true}))
+    let test = test.reopen(Config::default());
+    test.send(&Caller::local(), Method::Patch, "/pipelines/etl/runs/3", json!({"excluded": true}))
         .unwrap();
-    following::follow_estimates(&site.service).unwrap();
-    let by_default = booked_ms(&site.get("/pipelines/etl/estimate"));
-    let resized = booked_ms(&site.get("/reservations/1"));
+    following::follow_estimates(&test.service).unwrap();
+    let by_default = booked_ms(&test.get("/pipelines/etl/estimate"));
+    let resized = booked_ms(&test.get("/reservations/1"));
     assert!(by_default * 10 < booked * 9, "the test needs {by_default} to be well below {booked}");
     assert!(resized * 10 >= booked * 9, "it shrank from {booked} to {resized}");
 }
 
 #[test]
 fn a_server_without_its_config_keeps_the_nodes_that_were_booked_on() {
-    let site = Site::new("");
-    site.post("/reservations", Site::short_reservation());
+    let test = TestService::new("");
+    test.post("/reservations", TestService::short_reservation());
     let as_a_server = || {
         let mut config = Config::default();
         config.decides_cluster = true;
         config
     };
-    let site = site.reopen(as_a_server());
-    assert_eq!(site.get("/nodes")["items"][1]["name"], "worker-2");
+    let test = test.reopen(as_a_server());
+    assert_eq!(test.get("/nodes")["items"][1]["name"], "worker-2");
 
-    site.send(&Caller::local(), Method::Delete, "/reservations/1", Value::Null).unwrap();
-    assert_eq!(site.reopen(as_a_server()).get("/nodes")["items"][0]["name"], "local");
+    test.send(&Caller::local(), Method::Delete, "/reservations/1", Value::Null).unwrap();
+    assert_eq!(test.reopen(as_a_server()).get("/nodes")["items"][0]["name"], "local");
 }
 
 #[test]
 fn an_update_keeps_whatever_it_is_not_given() {
-    let site = Site::new("");
-    site.import_runs(varied());
+    let test = TestService::new("");
+    test.import_runs(varied());
     let chosen = json!({
         "name": "nightly", "priority": 7, "placement": "latest", "or_less": true, "follow": false,
         "jobs": 3, "estimate": {"confidence": 0.999},
     });
-    let made = site.post("/reservations", with(daily(), chosen));
+    let made = test.post("/reservations", with(daily(), chosen));
     let updated =
-        update(&site, json!({"repeat": {"every": "2d"}, "arrival": "2030-01-02T00:00:00Z"}));
+        update(&test, json!({"repeat": {"every": "2d"}, "arrival": "2030-01-02T00:00:00Z"}));
     assert_eq!(updated["repeat"]["every"], "2d");
     for key in ["name", "pipeline", "priority", "placement", "or_less", "follow", "jobs", "skyline"]
     {
@@ -73,27 +73,27 @@ fn an_update_keeps_whatever_it_is_not_given() {
     }
 
     let updated =
-        update(&site, with(daily(), json!({"priority": 0, "or_less": false, "follow": true})));
+        update(&test, with(daily(), json!({"priority": 0, "or_less": false, "follow": true})));
     let now = ["name", "priority", "or_less", "follow"].map(|key| updated[key].clone());
     assert_eq!(now, [json!("nightly"), json!(0), json!(false), json!(true)]);
 }
 
 #[test]
 fn an_update_of_the_times_alone_keeps_the_stages() {
-    let site = Site::new("");
-    let made =
-        site.post("/reservations", with(Site::short_reservation(), json!({"pipeline": "etl"})));
-    let updated = update(&site, json!({"deadline": "2030-01-01T05:00:00Z"}));
+    let test = TestService::new("");
+    let made = test
+        .post("/reservations", with(TestService::short_reservation(), json!({"pipeline": "etl"})));
+    let updated = update(&test, json!({"deadline": "2030-01-01T05:00:00Z"}));
     assert_eq!((&updated["stages"], &updated["pipeline"]), (&made["stages"], &json!("etl")));
 }
 
 #[test]
 fn an_estimate_that_another_build_cached_is_made_again() {
-    let site = Site::new("");
-    site.import_runs(varied());
-    let estimate = site.get("/pipelines/etl/estimate");
+    let test = TestService::new("");
+    test.import_runs(varied());
+    let estimate = test.get("/pipelines/etl/estimate");
     let spoil = "UPDATE estimates SET code_version = 'other', body = 'not ours';
                  UPDATE calibrations SET code_version = 'other', body = 'not ours'";
-    site.sqlite().execute_batch(spoil).unwrap();
-    assert_eq!(site.get("/pipelines/etl/estimate"), estimate);
+    test.sqlite().execute_batch(spoil).unwrap();
+    assert_eq!(test.get("/pipelines/etl/estimate"), estimate);
 }

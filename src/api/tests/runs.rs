@@ -2,30 +2,30 @@
 
 use serde_json::{Value, json};
 
-use super::site::{Site, with};
+use super::service::{TestService, with};
 use crate::model::time::{HOUR, SECOND};
 
 /// Books a run of so many jobs, and runs applications one after another, each with its status.
 /// Returns the booking's result and the run.
 fn run(jobs: u32, applications: &[(&str, &str)]) -> (Value, Value) {
-    let site = Site::new("");
-    site.post(
+    let test = TestService::new("");
+    test.post(
         "/reservations",
-        with(Site::short_reservation(), json!({"pipeline": "etl", "jobs": jobs})),
+        with(TestService::short_reservation(), json!({"pipeline": "etl", "jobs": jobs})),
     );
     for (name, status) in applications {
         let requests = json!([{"containers": 1, "resources": {"memory_mb": 1024, "vcores": 1}}]);
-        let submitted = site
+        let submitted = test
             .post("/applications", json!({"name": name, "pipeline": "etl", "requests": requests}));
-        site.advance(10 * SECOND);
-        site.post(&format!("/applications/{}/finish", submitted["id"]), json!({"status": status}));
+        test.advance(10 * SECOND);
+        test.post(&format!("/applications/{}/finish", submitted["id"]), json!({"status": status}));
     }
-    site.advance(HOUR);
+    test.advance(HOUR);
     // A command is answered only after the timed work, where a read would give up waiting for it.
-    site.post("/applications", json!({"name": "later", "requests": []}));
-    let runs = site.get("/runs")["items"].take();
+    test.post("/applications", json!({"name": "later", "requests": []}));
+    let runs = test.get("/runs")["items"].take();
     assert_eq!(runs.as_array().unwrap().len(), 1);
-    (site.get("/reservations/1")["result"].take(), runs[0].clone())
+    (test.get("/reservations/1")["result"].take(), runs[0].clone())
 }
 
 fn attempts(run: &Value) -> Value {

@@ -154,7 +154,7 @@ fn applications_go_on_as_ordinary_work_when_their_reservation_is_over() {
     world.until(10);
     world.engine.cancel(cancelled).unwrap();
     let late = Submission { reservation: Some(ending), ..Submission::default() };
-    assert_eq!(world.try_submit(late, request(1)), Err(Denial::Over(ending).into()));
+    assert_eq!(world.try_submit(late, request(1)), Err(CalendarError::Over(ending).into()));
     assert_eq!(world.held([first, second]), [4, 4]);
 
     let next = world.reserve(10, &[(60, 8)]);

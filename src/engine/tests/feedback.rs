@@ -3,7 +3,7 @@
 use super::*;
 use crate::estimate::{self, Calibration, Options};
 use crate::model::{Job, Resource, Run, RunId, Span};
-use crate::scheduler::{Ask, unhindered};
+use crate::scheduler::{Ask, unthrottled_spans};
 use crate::testing::run;
 
 /// A finished application as the history gets it.
@@ -15,7 +15,7 @@ pub(super) fn job(world: &World, id: ApplicationId) -> Job {
         done.map(|(held, end, _)| end - held.start_ms).collect()
     });
     let width = |ask: &Ask| world.engine.width("batch", &ask.request);
-    let wanted = Job::default().holding(unhindered(application, lengths.collect(), width));
+    let wanted = Job::default().holding(unthrottled_spans(application, lengths.collect(), width));
     let job = Job {
         submit_ms: application.submit_ms,
         finish_ms: application.finish.unwrap().0,
@@ -39,7 +39,7 @@ fn a_throttled_application_wanted_its_work_as_wide_as_the_cluster_allows() {
     world.until(99);
     let job = job(&world, id);
     assert_eq!(job.skyline(0).unwrap(), shape(&[(60, 2)]));
-    assert_eq!(job.unhindered().skyline(0).unwrap(), shape(&[(10, 8), (10, 4)]));
+    assert_eq!(job.unthrottled().skyline(0).unwrap(), shape(&[(10, 8), (10, 4)]));
 }
 
 /// Other work always wants the whole cluster, so each run gets little more than its booking. The

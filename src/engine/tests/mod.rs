@@ -17,6 +17,6 @@ use self::world::{World, request, timed};
 use super::*;
 use crate::model::time::SECOND;
 use crate::model::{Resources, Skyline};
-use crate::plan::{Denial, Placement};
+use crate::plan::{CalendarError, Placement};
 use crate::scheduler::{Exit, Outcome, Reason, Request, Submission, Unfit};
 use crate::testing::{shape, slots};

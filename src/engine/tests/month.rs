@@ -5,7 +5,7 @@ use super::*;
 use crate::estimate::{self, Calibration, Options};
 use crate::model::time::{DAY, HOUR, Timestamp};
 use crate::model::{Recurrence, Run, RunId, Window};
-use crate::plan::{Definition, Demand, Maintenance, NoticeKind, Timing};
+use crate::plan::{Definition, Demand, Maintenance, PlanEventKind, Timing};
 use crate::testing::{at, once, repeating, run};
 
 const RACKS: &str = "nodes = [
@@ -87,16 +87,17 @@ fn a_nightly_pipeline_meets_every_deadline_through_growth_a_clock_change_and_a_l
             && ahead.iter().all(|booking| slots(6).fits_in(&booking.shape.skyline.peak()))
     );
     let days_of = |id, kind| -> BTreeSet<_> {
-        let told = world.notices.iter().filter(|told| told.reservation == id && told.kind == kind);
+        let told =
+            world.plan_events.iter().filter(|told| told.reservation == id && told.kind == kind);
         told.map(|told| (told.at.0 - first_day) / DAY).collect()
     };
     assert!(
-        days_of(nightly, NoticeKind::Extended).contains(&8)
-            && !days_of(nightly, NoticeKind::Resized).is_empty()
+        days_of(nightly, PlanEventKind::Extended).contains(&8)
+            && !days_of(nightly, PlanEventKind::Resized).is_empty()
     );
-    assert!(days_of(nightly, NoticeKind::Dropped).is_empty());
-    assert_eq!(days_of(rival, NoticeKind::Dropped).first(), Some(&20));
-    assert_eq!(days_of(rival, NoticeKind::Restored), [25].into());
+    assert!(days_of(nightly, PlanEventKind::Dropped).is_empty());
+    assert_eq!(days_of(rival, PlanEventKind::Dropped).first(), Some(&20));
+    assert_eq!(days_of(rival, PlanEventKind::Restored), [25].into());
 }
 
 #[test]
@@ -118,5 +119,5 @@ fn nodes_in_a_maintenance_window_take_no_work_and_are_expected_back() {
     world.settle();
     world.until(200);
     assert_eq!(world.held([work]), [16]);
-    assert!(world.notices.iter().all(|told| !told.kind.is_warning()));
+    assert!(world.plan_events.iter().all(|told| !told.kind.is_warning()));
 }

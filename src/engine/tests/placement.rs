@@ -26,15 +26,15 @@ fn what_can_never_run_is_refused_at_submission() {
         resources: slots(1).with(&Resource::from_key("gpu"), count),
         ..request(1)
     };
-    let mut refusal = |request| world.try_submit(Submission::default(), request).unwrap_err();
+    let mut error = |request| world.try_submit(Submission::default(), request).unwrap_err();
     for request in [gpus(8), Request { gang: true, ..request(9) }] {
-        assert!(matches!(refusal(request), Refusal::Unfit(Unfit::Nodes { .. })));
+        assert!(matches!(error(request), EngineError::Unfit(Unfit::Nodes { .. })));
     }
     assert_eq!(
-        refusal(Request { command: Some(vec!["true".into()]), ..request(1) }),
+        error(Request { command: Some(vec!["true".into()]), ..request(1) }),
         Unfit::NoAgent.into()
     );
-    assert!(matches!(refusal(request(1_000_000_000)), Refusal::Invalid(_)));
+    assert!(matches!(error(request(1_000_000_000)), EngineError::Invalid(_)));
     assert!(world.applications.is_empty());
 
     let ids = [gpus(3), gpus(3), gpus(2), request(2)].map(|request| world.submit(request));

@@ -28,14 +28,14 @@ fn room_is_shared_by_guarantee_at_each_level_and_lent_up_to_the_maximum() {
 #[test]
 fn work_goes_only_to_leaves_and_must_fit_their_maximum() {
     let mut world = World::with(TREE);
-    let mut refusal = |queue: &str, request| {
+    let mut error = |queue: &str, request| {
         world
             .try_submit(Submission { queue: Some(queue.into()), ..Submission::default() }, request)
             .unwrap_err()
     };
-    assert_eq!(refusal("prod", request(1)), Unfit::NotALeaf("prod".into()).into());
+    assert_eq!(error("prod", request(1)), Unfit::NotALeaf("prod".into()).into());
     let gang = Request { gang: true, ..request(7) };
-    assert!(matches!(refusal("etl", gang), Refusal::Unfit(Unfit::Maximum { .. })));
+    assert!(matches!(error("etl", gang), EngineError::Unfit(Unfit::Maximum { .. })));
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn a_label_is_a_partition_for_the_queues_that_name_it() {
     let ssd = Request { label: Some("ssd".into()), ..request(3) };
     let denied = world
         .try_submit(Submission { queue: Some("y".into()), ..Submission::default() }, ssd.clone());
-    assert!(matches!(denied, Err(Refusal::Unfit(Unfit::Label { .. }))));
+    assert!(matches!(denied, Err(EngineError::Unfit(Unfit::Label { .. }))));
     let plain = world.submit_to("x", request(3));
     let labelled = world.submit_to("x", ssd);
     assert_eq!(
@@ -146,8 +146,8 @@ fn demand_at_a_host_its_rack_and_anywhere_is_preempted_for_once() {
 fn queues_are_replaced_while_work_runs_unless_one_in_use_would_go() {
     let mut world = World::with("queues = { x = { capacity = 25, max_capacity = 25 } }");
     let id = world.submit_to("x", request(8));
-    let refusal = world.engine.reconfigure(cluster("queues.y.capacity = 100")).unwrap_err();
-    assert!(refusal.to_string().contains("application 1"), "{refusal}");
+    let error = world.engine.reconfigure(cluster("queues.y.capacity = 100")).unwrap_err();
+    assert!(error.to_string().contains("application 1"), "{error}");
     assert_eq!(world.held([id]), [2]);
     world.engine.reconfigure(cluster(HALVES)).unwrap();
     world.settle();

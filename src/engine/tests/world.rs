@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::*;
-use crate::plan::{Booking, Definition, Demand, Notice, Reservation};
+use crate::plan::{Booking, Definition, Demand, PlanEvent, Reservation};
 use crate::scheduler::{Ending, NodeSpec, QueueMetrics};
 use crate::testing::once;
 
@@ -43,7 +43,7 @@ pub struct World {
     pub ended: Vec<(Container, Millis, Exit)>,
     pub reservations: BTreeMap<ReservationId, Reservation>,
     pub bookings: BTreeMap<BookingId, Booking>,
-    pub notices: Vec<Notice>,
+    pub plan_events: Vec<PlanEvent>,
     pub records: BTreeMap<String, NodeRecord>,
 }
 
@@ -60,7 +60,7 @@ impl World {
             ended: Vec::new(),
             reservations: BTreeMap::new(),
             bookings: BTreeMap::new(),
-            notices: Vec::new(),
+            plan_events: Vec::new(),
             records: BTreeMap::new(),
         }
     }
@@ -68,7 +68,7 @@ impl World {
     pub fn settle(&mut self) {
         let Changes { calendar, events, .. } = self.engine.settle();
         self.reservations.extend(calendar.reservations);
-        self.notices.extend(calendar.notices);
+        self.plan_events.extend(calendar.events);
         for (id, booking) in calendar.bookings {
             self.bookings.remove(&id);
             self.bookings.extend(booking.map(|booking| (id, booking)));
@@ -123,10 +123,10 @@ impl World {
         let snapshot = Snapshot {
             nodes: self.records.values().cloned().collect(),
             maintenance: self.engine.maintenance.clone(),
-            calendar: Entries {
+            calendar: CalendarRecords {
                 reservations: self.reservations.clone(),
                 bookings,
-                notices: Vec::new(),
+                events: Vec::new(),
             },
             last_maintenance: self.engine.last_maintenance,
             applications: live
@@ -176,12 +176,12 @@ impl World {
         size: Resources,
         (arrival, deadline): (Millis, Millis),
         placement: Placement,
-    ) -> Result<ReservationId, Refusal> {
+    ) -> Result<ReservationId, EngineError> {
         let demand = Demand::whole(&skyline, vec![size]).unwrap();
         self.book(Definition { placement, ..once(demand, arrival..deadline) })
     }
 
-    pub fn book(&mut self, definition: Definition) -> Result<ReservationId, Refusal> {
+    pub fn book(&mut self, definition: Definition) -> Result<ReservationId, EngineError> {
         let accepted = self.engine.reserve(None, definition, false);
         self.settle();
         accepted.map(|accepted| accepted.reservation.id)
@@ -197,7 +197,7 @@ impl World {
         &mut self,
         who: Submission,
         request: Request,
-    ) -> Result<ApplicationId, Refusal> {
+    ) -> Result<ApplicationId, EngineError> {
         let id =
             self.engine.submit(Submission { name: "work".into(), requests: vec![request], ..who });
         self.settle();

@@ -13,14 +13,14 @@ use crate::api::exports::{EXPORT, WhatToExport};
 use crate::api::history::{self, CHANGE_RUN, GET_PIPELINE, RunChange, ScheduleOptions};
 use crate::api::reservations::{LIST_RESERVATIONS, WhichReservations};
 use crate::api::{DryRun, Json, PageQuery, Path, Query};
-use crate::console::reserve::{self, Outcome};
-use crate::console::{Page, import, pipeline, pipelines, plan, reports};
-use crate::engine::Refusal;
+use crate::console::reserve::{self, Preview};
+use crate::console::{HtmlPage, import, pipeline, pipelines, plan, reports};
+use crate::engine::EngineError;
 use crate::estimate::Options;
 use crate::export::Target;
 use crate::http::state::Shared;
 use crate::model::time::Zone;
-use crate::plan::Denial;
+use crate::plan::CalendarError;
 use crate::service::{Caller, Error, Result, Service, names};
 
 const MAX_RUNS: usize = 500;
@@ -30,7 +30,11 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 }
 
 #[get("/")]
-async fn list(state: Shared, viewer: Viewer, query: web::Query<pipelines::Query>) -> PageReply {
+async fn list(
+    state: Shared,
+    viewer: Viewer,
+    query: web::Query<pipelines::PipelineListQuery>,
+) -> PageReply {
     let found = state.run(|service| service.summariser.summaries()).await?;
     viewer.show(match found.all.is_empty() {
         true => import::page(true, None),
@@ -43,7 +47,7 @@ async fn show(
     state: Shared,
     by: Caller,
     viewer: Viewer,
-    web::Query(query): web::Query<pipeline::Query>,
+    web::Query(query): web::Query<pipeline::PipelineQuery>,
 ) -> PageReply {
     let zone = viewer.0.clone();
     viewer.show(state.run(move |service| page(service, &by, query, None, &zone)).await?)
@@ -55,7 +59,7 @@ async fn send_form(
     state: Shared,
     by: Caller,
     viewer: Viewer,
-    web::Query(query): web::Query<pipeline::Query>,
+    web::Query(query): web::Query<pipeline::PipelineQuery>,
     Form(form): Form<reserve::Form>,
 ) -> PageReply {
     let zone = viewer.0.clone();
@@ -64,14 +68,16 @@ async fn send_form(
         let outcome = match request.and_then(|request| {
             RESERVE.call(service, &by, (DryRun(!form.book), Json(request), KeyHeader::default()))
         }) {
-            Ok(booked) if form.book => return Ok(Ok(plan::Query::showing(&booked, &zone))),
+            Ok(booked) if form.book => return Ok(Ok(plan::PlanQuery::showing(&booked, &zone))),
             Ok(booked) => {
                 let (from, to) = (Some(booked.current.arrival), Some(booked.current.deadline));
                 let which = WhichPlan { queue: Some(booked.queue.clone()), label: None, from, to };
-                Outcome::Fits(booked.into(), GET_PLAN.call(service, &by, Query(which))?.into())
+                Preview::Fits(booked.into(), GET_PLAN.call(service, &by, Query(which))?.into())
             }
-            Err(Error::Refused(Refusal::Denied(Denial::NoRoom(why)))) => Outcome::NoRoom(why),
-            Err(error) => Outcome::Invalid(error.to_string()),
+            Err(Error::Engine(EngineError::Calendar(CalendarError::NoRoom(why)))) => {
+                Preview::NoRoom(why)
+            }
+            Err(error) => Preview::Invalid(error.to_string()),
         };
         page(service, &by, query, Some((form, outcome)), &zone).map(Err)
     });
@@ -88,7 +94,7 @@ struct Exclusion {
 async fn exclude(
     state: Shared,
     by: Caller,
-    query: web::Query<pipeline::Query>,
+    query: web::Query<pipeline::PipelineQuery>,
     web::Query(which): web::Query<Exclusion>,
 ) -> PageReply {
     let change = Json(RunChange { excluded: which.excluded });
@@ -101,7 +107,7 @@ async fn backtest(
     state: Shared,
     by: Caller,
     viewer: Viewer,
-    web::Query(query): web::Query<pipeline::Query>,
+    web::Query(query): web::Query<pipeline::PipelineQuery>,
 ) -> PageReply {
     let options = Options { confidence: query.confidence, ..Options::default() };
     let which = BacktestOptions { pipeline: Some(query.name), runs: None };
@@ -112,10 +118,10 @@ async fn backtest(
 fn page(
     service: &Service,
     by: &Caller,
-    query: pipeline::Query,
-    sent: Option<(reserve::Form, Outcome)>,
+    query: pipeline::PipelineQuery,
+    sent: Option<(reserve::Form, Preview)>,
     zone: &Zone,
-) -> Result<Page> {
+) -> Result<HtmlPage> {
     let view = gather(service, by, query)?;
     let (form, outcome) = sent.unzip();
     let now = service.clock.now();
@@ -126,7 +132,11 @@ fn page(
     Ok(pipeline::page(&view, form.draw(&view, &queues, outcome, zone, now), zone))
 }
 
-fn gather(service: &Service, by: &Caller, mut query: pipeline::Query) -> Result<pipeline::View> {
+fn gather(
+    service: &Service,
+    by: &Caller,
+    mut query: pipeline::PipelineQuery,
+) -> Result<pipeline::PipelinePage> {
     query.name = names::resolve(&service.store, query.name)?;
     let name = &query.name;
     let pipeline =
@@ -155,7 +165,7 @@ fn gather(service: &Service, by: &Caller, mut query: pipeline::Query) -> Result<
         EXPORT.call(service, by, (Query(what), Query(options.clone()))).ok()
     };
     let which = WhichReservations { pipeline: Some(name.clone()), ..WhichReservations::default() };
-    Ok(pipeline::View {
+    Ok(pipeline::PipelinePage {
         confidence: service.estimator.settings(&options)?.confidence,
         prices: prices.collect::<Result<_>>()?,
         reservations: LIST_RESERVATIONS

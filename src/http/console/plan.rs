@@ -30,7 +30,7 @@ async fn show_plan(
     state: Shared,
     by: Caller,
     viewer: Viewer,
-    web::Query(query): web::Query<plan::Query>,
+    web::Query(query): web::Query<plan::PlanQuery>,
 ) -> PageReply {
     let now = state.service.clock.now();
     let window = query.window(&viewer.0, now).map_err(Problem::invalid)?;
@@ -47,7 +47,7 @@ async fn show_plan(
             &by,
             Query(WhichPlan { queue: Some(queue), label, from, to }),
         )?;
-        Ok(plan::View { query, plans, plan, at_risk: calendar::at_risk(service, LISTED)? })
+        Ok(plan::PlanPage { query, plans, plan, at_risk: calendar::at_risk(service, LISTED)? })
     });
     viewer.show(plan::page(&view.await?, &viewer.0, now))
 }
@@ -66,7 +66,7 @@ async fn show_reservation(
         };
         let listed =
             (Path(*id), Query(WhichOccurrences::default()), Query(PageQuery::first(LISTED)));
-        Ok(reservation::View {
+        Ok(reservation::ReservationPage {
             reservation: GET_RESERVATION.call(service, &by, Path(*id))?,
             occurrences: LIST_OCCURRENCES.call(service, &by, listed)?.items,
             exports: Target::ALL.iter().filter_map(export).collect(),

@@ -7,7 +7,7 @@ use actix_web::dev::Payload;
 use actix_web::http::header::{self, ContentType};
 use actix_web::{FromRequest, HttpRequest, HttpResponse, HttpResponseBuilder, ResponseError};
 
-use crate::console::{POLICY, Page};
+use crate::console::{HtmlPage, POLICY};
 use crate::http::problem::Problem;
 use crate::model::time::Zone;
 
@@ -25,12 +25,12 @@ impl FromRequest for Viewer {
 }
 
 impl Viewer {
-    pub(super) fn show(&self, page: Page) -> PageReply {
+    pub(super) fn show(&self, page: HtmlPage) -> PageReply {
         Ok(respond(HttpResponse::Ok(), page, &self.0))
     }
 }
 
-pub(super) fn respond(mut head: HttpResponseBuilder, page: Page, zone: &Zone) -> HttpResponse {
+pub(super) fn respond(mut head: HttpResponseBuilder, page: HtmlPage, zone: &Zone) -> HttpResponse {
     head.content_type(ContentType::html())
         .insert_header((
             header::CONTENT_SECURITY_POLICY,
@@ -64,6 +64,6 @@ impl fmt::Display for ErrorPage {
 
 impl ResponseError for ErrorPage {
     fn error_response(&self) -> HttpResponse {
-        respond(self.0.head(), Page::problem(&self.0.title, &self.0.detail), &Zone::UTC)
+        respond(self.0.head(), HtmlPage::problem(&self.0.title, &self.0.detail), &Zone::UTC)
     }
 }

@@ -6,22 +6,22 @@ use super::replies::resource;
 use crate::api::booking::{Repeat, ReservationRequest};
 use crate::api::occurrences::{OccurrenceState, OccurrenceView};
 use crate::api::reservations::ReservationView;
-use crate::export::yarn::{Definition, INTERPRETERS, Number, Request, Requests};
+use crate::export::yarn::{INTERPRETERS, Number, YarnDefinition, YarnRequest, YarnRequests};
 use crate::model::time::{Duration, INSTANTS, Timestamp};
-use crate::model::{Millis, Pattern, Resource, Resources};
+use crate::model::{InvalidInput, Millis, Pattern, Resource, Resources, invalid};
 use crate::plan::Stage;
 
-impl TryFrom<Request> for Stage {
-    type Error = String;
+impl TryFrom<YarnRequest> for Stage {
+    type Error = InvalidInput;
 
     fn try_from(
-        Request { capability, num_containers, min_concurrency, duration }: Request,
-    ) -> Result<Self, String> {
+        YarnRequest { capability, num_containers, min_concurrency, duration }: YarnRequest,
+    ) -> Result<Self, InvalidInput> {
         let count = |name, Number(count)| {
             u64::try_from(count)
                 .ok()
                 .filter(|count| *count > 0)
-                .ok_or(format!("{name} is {count}; expected 1 or more"))
+                .ok_or(invalid!("{name} is {count}; expected 1 or more"))
         };
         if capability.memory.0 == 0 && capability.vcores.0 == 0 {
             return Err("capability is missing, or has neither memory nor vCores".into());
@@ -39,13 +39,13 @@ impl TryFrom<Request> for Stage {
     }
 }
 
-impl TryFrom<Definition> for ReservationRequest {
-    type Error = String;
+impl TryFrom<YarnDefinition> for ReservationRequest {
+    type Error = InvalidInput;
 
-    fn try_from(definition: Definition) -> Result<Self, String> {
-        let Definition { arrival, deadline, recurrence_expression: Number(period), .. } =
+    fn try_from(definition: YarnDefinition) -> Result<Self, InvalidInput> {
+        let YarnDefinition { arrival, deadline, recurrence_expression: Number(period), .. } =
             definition;
-        let Requests { reservation_request_interpreter: Number(kind), reservation_request } =
+        let YarnRequests { reservation_request_interpreter: Number(kind), reservation_request } =
             definition.reservation_requests;
         if !(INSTANTS.contains(&arrival.0) && INSTANTS.contains(&deadline.0)) {
             return Err("arrival and deadline must be within the years 1970 to 8999".into());
@@ -68,7 +68,7 @@ impl TryFrom<Definition> for ReservationRequest {
             deadline: Some(Timestamp(deadline.0)),
             repeat: every.map(|period| Repeat { every: Some(period), ..Repeat::default() }),
             interpreter: Some(
-                *interpreter.ok_or(format!("the interpreter is {kind}; expected 0 to 3"))?,
+                *interpreter.ok_or(invalid!("the interpreter is {kind}; expected 0 to 3"))?,
             ),
             stages: Some(
                 reservation_request.into_iter().map(Stage::try_from).collect::<Result<_, _>>()?,
@@ -89,8 +89,8 @@ pub(super) fn entry(id: &str, view: &ReservationView, with_allocations: bool) ->
             _ => (arrival.0, deadline.0, 0),
         };
     let requests = match view.interpreter.zip(view.stages.as_deref()) {
-        Some((interpreter, stages)) => Requests::new(interpreter, stages),
-        None => Requests::of(skyline, container_sizes, Millis::MAX),
+        Some((interpreter, stages)) => YarnRequests::new(interpreter, stages),
+        None => YarnRequests::of(skyline, container_sizes, Millis::MAX),
     };
     let allocations = with_allocations.then(|| allocations(&view.current));
     json!({

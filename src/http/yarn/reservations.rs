@@ -18,8 +18,8 @@ use crate::api::{self, DryRun, PageQuery, Path, calendar};
 use crate::export::yarn::Body;
 use crate::http::problem::Problem;
 use crate::http::state::Shared;
-use crate::model::{Millis, ReservationId};
-use crate::plan::{Denial, Reservation};
+use crate::model::{Millis, ReservationId, invalid};
+use crate::plan::{CalendarError, Reservation};
 use crate::service::{self, Caller, Error, Service};
 
 const MAX_LISTED: usize = 10_000;
@@ -71,7 +71,7 @@ impl YarnId {
             0 => Some(ReservationId(self.1)),
             _ => self.first_with_key(service)?.map(|found| found.id),
         };
-        found.ok_or_else(|| Error::Invalid(format!("there is no {}", self.key())))
+        found.ok_or_else(|| Error::Invalid(invalid!("there is no {}", self.key())))
     }
 
     /// Each user has keys of their own, but in YARN an id is whoever's used it first.
@@ -125,7 +125,7 @@ async fn submit(
                 .as_ref()
                 .is_some_and(|key| key.user != by.user_or(request.user.clone()))
         {
-            return Err(Denial::KeyReused(id).into());
+            return Err(CalendarError::KeyReused(id).into());
         }
         RESERVE.call(service, &by, (DryRun(false), api::Json(request), KeyHeader::default()))
     });
@@ -190,7 +190,7 @@ async fn list(state: Shared, by: Caller, Query(which): Query<ListQuery>) -> Yarn
             .map(|id| id.find(service).and_then(|id| GET_RESERVATION.call(service, &by, Path(id))))
         {
             Some(Ok(one)) => Ok(Vec::from_iter(Some(one).filter(|one| one.queue == queue))),
-            Some(Err(Error::Invalid(_) | Error::Refused(_))) => Ok(Vec::new()),
+            Some(Err(Error::Invalid(_) | Error::Engine(_))) => Ok(Vec::new()),
             Some(Err(error)) => Err(error),
             None => open_between(service, &by, queue, from, to),
         }
@@ -219,7 +219,7 @@ fn open_between(
                 && (view.current.deadline.0 > from || view.repeat.is_some())
         }));
         match found.len() > MAX_LISTED {
-            true => Err(Error::Invalid(format!("more than {MAX_LISTED} match; narrow the times"))),
+            true => Err(Error::Invalid(invalid!("more than {MAX_LISTED} match; narrow the times"))),
             false => Ok(()),
         }
     };

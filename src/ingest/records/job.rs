@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::time::Zone;
 use crate::model::{
-    Attempt, Attempts, Cause, Containers, Job, MeasuredUse, Resources, Source, Status, Steps,
+    Attempt, Attempts, Cause, Containers, Job, MeasuredUse, Resources, Source, Status, StepFunction,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -93,7 +93,7 @@ struct LoggedUseRecord {
 #[derive(Serialize, Deserialize)]
 struct CountsRecord {
     size: Resources,
-    counts: Steps<u64>,
+    counts: StepFunction<u64>,
 }
 
 /// Converts both ways between a working type and a record that has the same variants or fields.

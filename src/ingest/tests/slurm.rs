@@ -112,8 +112,7 @@ fn missing_columns_are_named_with_the_command_that_gives_them() {
 #[test]
 fn swf_jobs_are_named_by_executable_or_else_by_what_they_ask_for() {
     let jobs = read_one(fixture("logs/workload.swf")).clean();
-    let placed: Vec<_> =
-        jobs.iter().map(|job| (place_alone(job).pipeline, job.status())).collect();
+    let placed: Vec<_> = jobs.iter().map(|job| (place_alone(job).pipeline, job.status())).collect();
     assert_eq!(
         placed,
         [

@@ -59,14 +59,14 @@ proptest! {
     fn adding_then_removing_intervals_retraces_its_steps(intervals in intervals()) {
         let mut skyline = Skyline::default();
         for (when, amount) in intervals.clone() {
-            skyline.add_steps(&Steps::constant(when, amount)).unwrap();
+            skyline.add_steps(&StepFunction::constant(when, amount)).unwrap();
         }
         prop_assert_eq!(&skyline, &build(&intervals));
         let apart = intervals.iter().map(|interval| build(&vec![interval.clone()]));
         prop_assert_eq!(&skyline, &Skyline::sum(apart.collect()).unwrap());
         for (index, (when, amount)) in intervals.iter().cloned().enumerate() {
             prop_assert_eq!(read(&skyline), dense(&intervals[index..].to_vec()));
-            skyline.remove_steps(&Steps::constant(when, amount)).unwrap();
+            skyline.remove_steps(&StepFunction::constant(when, amount)).unwrap();
         }
         prop_assert!(skyline.is_empty());
     }
@@ -123,6 +123,6 @@ fn overflow_is_an_error_that_changes_nothing() {
 
 #[test]
 fn malformed_change_points_are_refused() {
-    assert_eq!(Steps::from_points([(0, 1u64)]), Err(SkylineError::Endless));
-    assert_eq!(Steps::from_points([(5, 1u64), (5, 0)]), Err(SkylineError::OutOfOrder));
+    assert_eq!(StepFunction::from_points([(0, 1u64)]), Err(SkylineError::Endless));
+    assert_eq!(StepFunction::from_points([(5, 1u64), (5, 0)]), Err(SkylineError::OutOfOrder));
 }

@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::{Calendar, Denial, span};
+use super::{Calendar, CalendarError, span};
 use crate::model::time::{HOUR, INSTANTS, Timestamp};
 use crate::model::{BookingId, Millis, ReservationId, Resource};
 use crate::plan::reservation::check_window;
 use crate::plan::{
-    Booking, BookingStatus, Competitor, Definition, IdempotencyKey, Limit, Miss, NoRoom,
-    NoticeKind, Placement, Reservation, Timing,
+    Booking, BookingStatus, Competitor, Definition, IdempotencyKey, Limit, NoPlace, NoRoom,
+    Placement, PlanEventKind, Reservation, Timing,
 };
 
 const MAX_COMPETITORS: usize = 10;
@@ -25,19 +25,27 @@ pub(crate) struct Accepted {
 
 impl Calendar {
     /// With `dry_run`, answers as if it did and changes nothing.
-    pub fn reserve(&mut self, definition: Definition, dry_run: bool) -> Result<Accepted, Denial> {
+    pub fn reserve(
+        &mut self,
+        definition: Definition,
+        dry_run: bool,
+    ) -> Result<Accepted, CalendarError> {
         if let Some(key) = &definition.key
             && let Some(&id) = self.keys.get(&key.identity())
         {
             let same = self.reservations[&id].definition.key.as_ref() == Some(key);
-            return if same { Ok(self.accepted(id, true)) } else { Err(Denial::KeyReused(id)) };
+            return if same {
+                Ok(self.accepted(id, true))
+            } else {
+                Err(CalendarError::KeyReused(id))
+            };
         }
         let id = ReservationId(self.last_id.0 + 1);
         let (reservation, bookings) = self.draft(id, definition, 0, self.now)?;
         let accepted = self.admit(reservation, Vec::new(), bookings, dry_run)?;
         if !dry_run {
             self.last_id = id;
-            self.tell(NoticeKind::Booked, id, None, || describe(&accepted));
+            self.emit(PlanEventKind::Booked, id, None, || describe(&accepted));
         }
         Ok(accepted)
     }
@@ -51,18 +59,18 @@ impl Calendar {
         id: ReservationId,
         mut definition: Definition,
         dry_run: bool,
-    ) -> Result<Accepted, Denial> {
+    ) -> Result<Accepted, CalendarError> {
         let old = self.reservation(id)?.clone();
         let before = &*old.definition;
         if (&before.queue, &before.label) != (&definition.queue, &definition.label) {
-            return Err(Denial::Invalid(
+            return Err(CalendarError::Invalid(
                 "a reservation cannot move to another queue or label".into(),
             ));
         }
         if self.bookings_of(id).all(|booking| booking.status == BookingStatus::Finished)
             && old.next_arrival_ms.is_none()
         {
-            return Err(Denial::Over(id));
+            return Err(CalendarError::Over(id));
         }
         // The key stays. An update that names it becomes the request that a retry must match.
         definition.key = match (definition.key, before.key.clone()) {
@@ -80,10 +88,10 @@ impl Calendar {
             ) == (&before.need.usual, &before.need.on_days, &before.user, before.placement);
         let (one_off, same_timing) =
             (definition.recurrence().is_none(), definition.timing == before.timing);
-        let is_kept = |booking: &&Booking| same_timing || booking.claimed;
+        let is_kept = |booking: &&Booking| same_timing || booking.joined;
         let mut bookings: Vec<_> = self.bookings_of(id).filter(is_kept).cloned().collect();
         let (new, mut to_place) = if same_timing {
-            definition.check().map_err(Denial::Invalid)?;
+            definition.check()?;
             let definition = definition.into();
             (Reservation { definition, accepted_ms: self.now, ..old.clone() }, Vec::new())
         } else {
@@ -119,22 +127,22 @@ impl Calendar {
                 }
                 // What has passed still counts towards its user's average.
                 for old in replaced {
-                    let shape = self.so_far(&old).unwrap_or_default();
-                    self.post(&Booking { shape, ..old }, true);
+                    let shape = self.elapsed_part(&old).unwrap_or_default();
+                    self.apply_load(&Booking { shape, ..old }, true);
                 }
                 self.free(self.now..Millis::MAX);
-                self.tell(NoticeKind::Updated, id, None, || describe(accepted));
+                self.emit(PlanEventKind::Updated, id, None, || describe(accepted));
             }
             _ => {
                 self.insert(old);
-                old_bookings.into_iter().for_each(|booking| self.enter(booking));
+                old_bookings.into_iter().for_each(|booking| self.put_in(booking));
             }
         }
         outcome
     }
 
     /// Frees a reservation's capacity. Its applications go on as ordinary work.
-    pub fn cancel(&mut self, id: ReservationId) -> Result<(), Denial> {
+    pub fn cancel(&mut self, id: ReservationId) -> Result<(), CalendarError> {
         self.reservation(id)?;
         let (reservation, bookings) = self.withdraw(id);
         for booking in bookings {
@@ -144,8 +152,10 @@ impl Calendar {
             } else {
                 BookingStatus::Cancelled
             };
-            let shape =
-                self.so_far(&booking).filter(|_| booking.claimed).unwrap_or(booking.shape.clone());
+            let shape = self
+                .elapsed_part(&booking)
+                .filter(|_| booking.joined)
+                .unwrap_or(booking.shape.clone());
             self.changes
                 .bookings
                 .insert(booking.id, Some(Booking { status, shape, closed: true, ..booking }));
@@ -153,7 +163,7 @@ impl Calendar {
         self.changes
             .reservations
             .insert(id, Reservation { cancelled: true, next_arrival_ms: None, ..reservation });
-        self.tell(NoticeKind::Cancelled, id, None, || "it holds no capacity now".into());
+        self.emit(PlanEventKind::Cancelled, id, None, || "it holds no capacity now".into());
         Ok(())
     }
 
@@ -164,13 +174,13 @@ impl Calendar {
         definition: Definition,
         last_occurrence: u32,
         from: Millis,
-    ) -> Result<(Reservation, Vec<Booking>), Denial> {
-        definition.check().map_err(Denial::Invalid)?;
+    ) -> Result<(Reservation, Vec<Booking>), CalendarError> {
+        definition.check()?;
         let partition = self.partitions.get(&definition.label);
         if partition
             .is_none_or(|partition| !partition.supply.queues.contains_key(&definition.queue))
         {
-            return Err(Denial::NotReservable(definition.queue));
+            return Err(CalendarError::NotReservable(definition.queue));
         }
         let mut reservation = Reservation {
             id,
@@ -183,7 +193,7 @@ impl Calendar {
         let bookings = match &reservation.definition.timing {
             Timing::Once { arrival_ms, deadline_ms } => {
                 let window = *arrival_ms..*deadline_ms;
-                check_window(&window, self.now).map_err(Denial::Invalid)?;
+                check_window(&window, self.now)?;
                 let id = BookingId { reservation: id, occurrence: last_occurrence };
                 vec![Booking { id, window, ..Booking::default() }]
             }
@@ -195,8 +205,8 @@ impl Calendar {
                             >= reservation.definition.need.at(*at).shortest().0
                 });
                 let first = first.or_else(|| recurrence.arrival_from(from));
-                let first =
-                    first.ok_or_else(|| Denial::Invalid("it has no occurrence to come".into()))?;
+                let first = first
+                    .ok_or_else(|| CalendarError::Invalid("it has no occurrence to come".into()))?;
                 reservation.next_arrival_ms = Some(first);
                 reservation.occurrences(first.max(self.now), 0)
             }
@@ -212,18 +222,18 @@ impl Calendar {
         kept: Vec<Booking>,
         to_place: Vec<Booking>,
         dry_run: bool,
-    ) -> Result<Accepted, Denial> {
+    ) -> Result<Accepted, CalendarError> {
         let id = reservation.id;
         self.insert(reservation);
-        kept.into_iter().for_each(|booking| self.enter(booking));
-        let (mut closed_out, mut spare) = (Vec::new(), to_place.len().saturating_sub(1));
+        kept.into_iter().for_each(|booking| self.put_in(booking));
+        let (mut under_maintenance, mut spare) = (Vec::new(), to_place.len().saturating_sub(1));
         let placed = to_place.into_iter().try_for_each(|booking| {
-            match self.placed_anew(&booking) {
-                Ok(placed) => self.enter(placed),
-                Err(Miss::Short(short)) if short.limit == Limit::Maintenance && spare > 0 => {
+            match self.placed_for_need(&booking) {
+                Ok(placed) => self.put_in(placed),
+                Err(NoPlace::Short(short)) if short.limit == Limit::Maintenance && spare > 0 => {
                     spare -= 1;
-                    closed_out.push((booking.id, short));
-                    self.enter(Booking { status: BookingStatus::Dropped, ..booking });
+                    under_maintenance.push((booking.id, short));
+                    self.put_in(Booking { status: BookingStatus::Dropped, ..booking });
                 }
 
                 Err(miss) => return Err(self.no_room(&booking, miss)),
@@ -238,15 +248,15 @@ impl Calendar {
         self.changes.reservations.insert(id, self.reservations[&id].clone());
         let bookings = self.bookings.range(super::all_of(id));
         self.changes.bookings.extend(bookings.map(|(id, booking)| (*id, Some(booking.clone()))));
-        for (id, short) in closed_out {
-            self.tell_of(NoticeKind::Dropped, id, || short.to_string());
+        for (id, short) in under_maintenance {
+            self.emit_for(PlanEventKind::Dropped, id, || short.to_string());
         }
         accepted
     }
 
     fn withdraw(&mut self, id: ReservationId) -> (Reservation, Vec<Booking>) {
         let ids: Vec<_> = self.bookings_of(id).map(|booking| booking.id).collect();
-        let bookings = ids.into_iter().map(|id| self.lift(id)).collect();
+        let bookings = ids.into_iter().map(|id| self.take_out(id)).collect();
         (self.extract(id), bookings)
     }
 
@@ -262,10 +272,11 @@ impl Calendar {
         }
     }
 
-    /// Fills out a miss, for a booking that is not entered.
-    pub(super) fn no_room(&self, booking: &Booking, miss: Miss) -> Denial {
+    /// Adds the competing bookings and the earliest start that would work, for a booking that was
+    /// taken out.
+    pub(super) fn no_room(&self, booking: &Booking, miss: NoPlace) -> CalendarError {
         let owner = self.definition(booking.id);
-        Denial::NoRoom(Box::new(NoRoom {
+        CalendarError::NoRoom(Box::new(NoRoom {
             queue: owner.queue.clone(),
             arrival: owner.recurrence().map(|_| Timestamp(booking.window.start)),
             competing: self.competitors(&owner, &miss),
@@ -274,8 +285,8 @@ impl Calendar {
         }))
     }
 
-    fn competitors(&self, owner: &Definition, miss: &Miss) -> Vec<Competitor> {
-        let Miss::Short(short) = miss else { return Vec::new() };
+    fn competitors(&self, owner: &Definition, miss: &NoPlace) -> Vec<Competitor> {
+        let NoPlace::Short(short) = miss else { return Vec::new() };
         let (resource, when) = (Resource::from_key(&short.resource), short.from.0..short.to.0);
         let overlaps = |other: &&Booking| {
             other.start_ms < when.end && when.start < other.end_ms() && other.in_plan()
@@ -325,7 +336,7 @@ impl Calendar {
                 Ok((start, shape)) => {
                     return Some(Timestamp(start)..Timestamp(start + shape.length()));
                 }
-                Err(Miss::Waves) => break,
+                Err(NoPlace::Waves) => break,
                 Err(_) => {}
             }
         }

@@ -1,10 +1,10 @@
 //! The reservations that are not over, and their bookings.
 //!
-//! A booking is changed by lifting it out of every plan and index, and entering it again. A change
-//! that fails enters the old one, which leaves everything exactly as it was.
+//! A booking is changed by taking it out of every plan and index, and putting the new one in. A
+//! change that fails puts the old one back, which leaves everything exactly as it was.
 
 mod admission;
-mod agenda;
+mod excerpt;
 mod occurrences;
 mod repair;
 mod runs;
@@ -14,23 +14,23 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 pub(crate) use admission::Accepted;
-pub(crate) use agenda::{Agenda, Standing};
+pub(crate) use excerpt::{BookingCounts, PlanExcerpt};
 
 use self::occurrences::HORIZON;
 
 use super::partition::Partition;
 use super::{
-    Booking, BookingStatus, Definition, Demand, Miss, NoRoom, Notice, NoticeKind, Placement,
-    Reservation,
+    Booking, BookingStatus, Definition, Demand, NoPlace, NoRoom, Placement, PlanEvent,
+    PlanEventKind, Reservation,
 };
 use crate::model::time::{Duration, Timestamp};
-use crate::model::{BookingId, Millis, ReservationId};
+use crate::model::{BookingId, InvalidInput, Millis, ReservationId};
 
 /// Why the calendar turned a command down.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub(crate) enum Denial {
-    #[error("{0}")]
-    Invalid(String),
+pub(crate) enum CalendarError {
+    #[error(transparent)]
+    Invalid(#[from] InvalidInput),
     #[error("queue {0:?} is not reservable")]
     NotReservable(String),
     #[error(transparent)]
@@ -47,52 +47,57 @@ pub(crate) enum Denial {
 
 /// Reservations and bookings: all that are needed after a restart, or those that have changed.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Entries {
+pub(crate) struct CalendarRecords {
     pub reservations: BTreeMap<ReservationId, Reservation>,
     /// `None` for one that no longer exists.
     pub bookings: BTreeMap<BookingId, Option<Booking>>,
-    pub notices: Vec<Notice>,
+    pub events: Vec<PlanEvent>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Calendar {
     now: Millis,
     /// The plans remember nothing before this.
-    floor: Millis,
+    oldest_kept: Millis,
     pub(super) partitions: BTreeMap<Option<String>, Partition>,
     reservations: BTreeMap<ReservationId, Reservation>,
     /// Those whose deadline has not passed.
     bookings: BTreeMap<BookingId, Booking>,
     keys: BTreeMap<(Option<String>, String), ReservationId>,
     pipelines: BTreeSet<(String, ReservationId)>,
+    /// Each open booking, by its deadline.
     closing: BTreeSet<(Millis, BookingId)>,
     /// When each recurring reservation's next occurrence comes within the horizon.
     rolling: BTreeSet<(Millis, ReservationId)>,
-    /// Those that are dropped, undersized or keeping a run waiting, and the time in which room has
-    /// come free for them.
-    wanting: BTreeSet<BookingId>,
+    /// The bookings that are dropped, undersized or keeping a run waiting.
+    short_of_room: BTreeSet<BookingId>,
+    /// The time in which room has come free since those were last tried.
     freed: Option<Range<Millis>>,
     /// How many live applications each booking has.
     live: BTreeMap<BookingId, u32>,
     last_id: ReservationId,
-    changes: Entries,
-    notice_counts: BTreeMap<NoticeKind, u64>,
+    changes: CalendarRecords,
+    event_counts: BTreeMap<PlanEventKind, u64>,
 }
 
 impl Calendar {
     /// Closed bookings are entered only as past use. It has no capacity until it is given a supply.
-    pub fn restore(entries: Entries, last_id: ReservationId, now: Millis) -> Self {
-        let mut calendar = Self { now, last_id, floor: Millis::MIN / 2, ..Self::default() };
+    pub fn restore(entries: CalendarRecords, last_id: ReservationId, now: Millis) -> Self {
+        let mut calendar = Self { now, last_id, oldest_kept: Millis::MIN / 2, ..Self::default() };
         let ids: Vec<_> = entries.reservations.keys().copied().collect();
         entries.reservations.into_values().for_each(|reservation| calendar.insert(reservation));
         for booking in entries.bookings.into_values().flatten() {
-            if booking.closed { calendar.post(&booking, true) } else { calendar.enter(booking) }
+            if booking.closed {
+                calendar.apply_load(&booking, true)
+            } else {
+                calendar.put_in(booking)
+            }
         }
         ids.into_iter().for_each(|id| calendar.forget_if_over(id));
         calendar
     }
 
-    pub fn take_changes(&mut self) -> Entries {
+    pub fn take_changes(&mut self) -> CalendarRecords {
         std::mem::take(&mut self.changes)
     }
 
@@ -101,9 +106,12 @@ impl Calendar {
         self.changes.bookings.keys().copied()
     }
 
-    pub fn reservation(&self, id: ReservationId) -> Result<&Reservation, Denial> {
-        let missing =
-            if (1..=self.last_id.0).contains(&id.0) { Denial::Over } else { Denial::Unknown };
+    pub fn reservation(&self, id: ReservationId) -> Result<&Reservation, CalendarError> {
+        let missing = if (1..=self.last_id.0).contains(&id.0) {
+            CalendarError::Over
+        } else {
+            CalendarError::Unknown
+        };
         self.reservations.get(&id).ok_or(missing(id))
     }
 
@@ -149,7 +157,7 @@ impl Calendar {
     }
 
     /// Changes a reservation in a way that does not change where its bookings are entered.
-    fn amend(&mut self, id: ReservationId, change: impl FnOnce(&mut Reservation)) {
+    fn edit(&mut self, id: ReservationId, change: impl FnOnce(&mut Reservation)) {
         let mut reservation = self.extract(id);
         change(&mut reservation);
         self.changes.reservations.insert(id, reservation.clone());
@@ -163,47 +171,47 @@ impl Calendar {
         }
     }
 
-    fn post(&mut self, booking: &Booking, add: bool) {
+    fn apply_load(&mut self, booking: &Booking, add: bool) {
         if booking.in_plan() {
             let owner = &self.reservations[&booking.id.reservation].definition;
             let partition = self.partitions.entry(owner.label.clone()).or_default();
-            partition.post(owner, &booking.shape, booking.start_ms, self.floor, add);
+            partition.apply_load(owner, &booking.shape, booking.start_ms, self.oldest_kept, add);
         }
     }
 
-    fn enter(&mut self, booking: Booking) {
-        self.post(&booking, true);
+    fn put_in(&mut self, booking: Booking) {
+        self.apply_load(&booking, true);
         self.closing.insert((booking.window.end, booking.id));
         let waits = booking.status == BookingStatus::Placed && booking.start_ms > self.now;
         if booking.status == BookingStatus::Dropped
-            || if booking.claimed { waits } else { booking.undersized }
+            || if booking.joined { waits } else { booking.undersized }
         {
-            self.wanting.insert(booking.id);
+            self.short_of_room.insert(booking.id);
         }
         self.bookings.insert(booking.id, booking);
     }
 
-    fn lift(&mut self, id: BookingId) -> Booking {
+    fn take_out(&mut self, id: BookingId) -> Booking {
         let booking = self.bookings.remove(&id).expect("it is open");
-        self.post(&booking, false);
+        self.apply_load(&booking, false);
         self.closing.remove(&(booking.window.end, id));
-        self.wanting.remove(&id);
+        self.short_of_room.remove(&id);
         booking
     }
 
-    /// Enters a booking that has changed.
+    /// Puts in a booking that has changed, and notes it for the store.
     fn save(&mut self, booking: Booking) {
         self.changes.bookings.insert(booking.id, Some(booking.clone()));
-        self.enter(booking);
+        self.put_in(booking);
     }
 
-    /// A lifted booking as it would be with `demand` placed in what is left of its window.
+    /// A booking that was taken out, as it would be with `demand` placed in what is left of its window.
     fn placed(
         &self,
         booking: &Booking,
         demand: &Demand,
         placement: Placement,
-    ) -> Result<Booking, Miss> {
+    ) -> Result<Booking, NoPlace> {
         let owner = &self.reservations[&booking.id.reservation].definition;
         let window = booking.window.start.max(self.now)..booking.window.end;
         let (start_ms, shape) =
@@ -213,9 +221,9 @@ impl Calendar {
 
     /// The same, for what its reservation needs now. A run that is waiting starts as soon as it
     /// can.
-    fn placed_anew(&self, booking: &Booking) -> Result<Booking, Miss> {
+    fn placed_for_need(&self, booking: &Booking) -> Result<Booking, NoPlace> {
         let owner = self.definition(booking.id);
-        let placement = if booking.claimed { Placement::Earliest } else { owner.placement };
+        let placement = if booking.joined { Placement::Earliest } else { owner.placement };
         let demand = owner.need.at(booking.window.start);
         let mut placed = self.placed(booking, demand, placement);
         let undersized = placed.is_err();
@@ -235,22 +243,18 @@ impl Calendar {
         self.freed = Some(both.start.min(when.start)..both.end.max(when.end));
     }
 
-    /// Notices of one kind about one reservation that come together are told as one.
-    fn tell(
+    /// Events of one kind, about one reservation and at one moment, are merged into one.
+    fn emit(
         &mut self,
-        kind: NoticeKind,
+        kind: PlanEventKind,
         reservation: ReservationId,
         occurrence: Option<u32>,
         detail: impl FnOnce() -> String,
     ) {
-        *self.notice_counts.entry(kind).or_default() += 1;
+        *self.event_counts.entry(kind).or_default() += 1;
         let at = Timestamp(self.now);
-        let mut recent = self
-            .changes
-            .notices
-            .iter_mut()
-            .rev()
-            .take_while(|last| last.reservation == reservation);
+        let mut recent =
+            self.changes.events.iter_mut().rev().take_while(|last| last.reservation == reservation);
         match recent
             .find(|last| last.kind == kind && last.at == at && !last.occurrences.is_empty())
             .zip(occurrence)
@@ -258,7 +262,7 @@ impl Calendar {
             Some((last, occurrence)) => last.occurrences.push(occurrence),
             None => {
                 let occurrences = occurrence.into_iter().collect();
-                self.changes.notices.push(Notice {
+                self.changes.events.push(PlanEvent {
                     at,
                     kind,
                     reservation,
@@ -269,8 +273,8 @@ impl Calendar {
         }
     }
 
-    fn tell_of(&mut self, kind: NoticeKind, id: BookingId, detail: impl FnOnce() -> String) {
-        self.tell(kind, id.reservation, Some(id.occurrence), detail);
+    fn emit_for(&mut self, kind: PlanEventKind, id: BookingId, detail: impl FnOnce() -> String) {
+        self.emit(kind, id.reservation, Some(id.occurrence), detail);
     }
 }
 
@@ -278,7 +282,7 @@ fn all_of(reservation: ReservationId) -> RangeInclusive<BookingId> {
     BookingId { reservation, occurrence: 0 }..=BookingId { reservation, occurrence: u32::MAX }
 }
 
-fn only_part(booking: &Booking) -> String {
+fn describe_undersized(booking: &Booking) -> String {
     format!("only the first {} of what it needs would fit", Duration(booking.shape.length()))
 }
 

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::{Calendar, Denial, only_part, span};
+use super::{Calendar, CalendarError, describe_undersized, span};
 use crate::model::time::{DAY, HOUR, Timestamp};
 use crate::model::{BookingId, Millis, ReservationId};
 use crate::plan::reservation::check_window;
-use crate::plan::{Booking, BookingStatus, Demand, NoticeKind, Reservation};
+use crate::plan::{Booking, BookingStatus, Demand, PlanEventKind, Reservation};
 
 /// How far ahead occurrences are booked. It is longer than any month.
 pub(super) const HORIZON: Millis = 35 * DAY;
@@ -14,7 +14,8 @@ pub(super) const HORIZON: Millis = 35 * DAY;
 const MAX_OCCURRENCES: usize = 1000;
 
 impl Reservation {
-    /// Takes its next occurrences, up to a horizon from `now`. It always has at least one `open`.
+    /// Generates its occurrences up to a horizon from `now`, beside the `open` ones that it has.
+    /// If it has none, it gets the next however far away that is.
     pub(super) fn occurrences(&mut self, now: Millis, open: usize) -> Vec<Booking> {
         let mut new = Vec::new();
         while let Some((arrival, recurrence)) =
@@ -60,10 +61,10 @@ impl Calendar {
             self.forget_if_over(id);
         }
 
-        let floor = now - self.memory();
-        if floor - self.floor > HOUR {
-            self.floor = floor;
-            self.partitions.values_mut().for_each(|partition| partition.forget_before(floor));
+        let oldest_kept = now - self.history_needed();
+        if oldest_kept - self.oldest_kept > HOUR {
+            self.oldest_kept = oldest_kept;
+            self.partitions.values_mut().for_each(|partition| partition.forget_before(oldest_kept));
         }
     }
 
@@ -72,13 +73,15 @@ impl Calendar {
         closing.into_iter().chain(self.rolling.first().map(|(at, _)| *at)).min()
     }
 
-    pub fn skip(&mut self, id: BookingId) -> Result<(), Denial> {
+    pub fn skip(&mut self, id: BookingId) -> Result<(), CalendarError> {
         self.check_to_come(id)?;
-        let booking = self.lift(id);
+        let booking = self.take_out(id);
         if booking.status != BookingStatus::Skipped {
             self.free(booking.window.clone());
             let arrival = Timestamp(booking.window.start);
-            self.tell_of(NoticeKind::Skipped, id, || format!("the one that arrives at {arrival}"));
+            self.emit_for(PlanEventKind::Skipped, id, || {
+                format!("the one that arrives at {arrival}")
+            });
         }
         self.save(Booking { status: BookingStatus::Skipped, undersized: false, ..booking });
         Ok(())
@@ -89,53 +92,54 @@ impl Calendar {
         &mut self,
         id: BookingId,
         window: Option<Range<Millis>>,
-    ) -> Result<(), Denial> {
+    ) -> Result<(), CalendarError> {
         self.check_to_come(id)?;
         let window = window.unwrap_or(self.bookings[&id].window.clone());
-        check_window(&window, self.now).map_err(Denial::Invalid)?;
-        let old = self.lift(id);
+        check_window(&window, self.now)?;
+        let old = self.take_out(id);
         let wanted = Booking { window, ..old.clone() };
-        match self.placed_anew(&wanted) {
+        match self.placed_for_need(&wanted) {
             Ok(new) => {
                 self.free(old.window.clone());
-                let kind = if old.in_plan() { NoticeKind::Moved } else { NoticeKind::Restored };
-                self.tell_of(kind, id, || format!("on request, to {}", span(&new)));
+                let kind =
+                    if old.in_plan() { PlanEventKind::Moved } else { PlanEventKind::Restored };
+                self.emit_for(kind, id, || format!("on request, to {}", span(&new)));
                 self.save(new);
                 Ok(())
             }
             Err(miss) => {
-                let denial = self.no_room(&wanted, miss);
-                self.enter(old);
-                Err(denial)
+                let error = self.no_room(&wanted, miss);
+                self.put_in(old);
+                Err(error)
             }
         }
     }
 
     /// How much of the past the average limits need.
-    fn memory(&self) -> Millis {
+    fn history_needed(&self) -> Millis {
         let queues =
             self.partitions.values().flat_map(|partition| partition.supply.queues.values());
         queues.map(|(_, limits)| limits.window.0).fold(DAY, Millis::max)
     }
 
-    fn check_to_come(&self, id: BookingId) -> Result<(), Denial> {
+    fn check_to_come(&self, id: BookingId) -> Result<(), CalendarError> {
         self.reservation(id.reservation)?;
-        let to_come = self.bookings.get(&id).is_some_and(|booking| !booking.claimed);
-        to_come.then_some(()).ok_or(Denial::UnknownOccurrence(id))
+        let to_come = self.bookings.get(&id).is_some_and(|booking| !booking.joined);
+        to_come.then_some(()).ok_or(CalendarError::UnknownOccurrence(id))
     }
 
     /// Its shape stays in the plan, as past use.
     fn close(&mut self, id: BookingId) {
         let booking = self.bookings.remove(&id).expect("it is open");
         self.closing.remove(&(booking.window.end, id));
-        self.wanting.remove(&id);
+        self.short_of_room.remove(&id);
         let (deadline, late) = (Timestamp(booking.window.end), self.live.contains_key(&id));
         if late {
-            self.tell_of(NoticeKind::DeadlineMissed, id, || {
+            self.emit_for(PlanEventKind::DeadlineMissed, id, || {
                 format!("its run was not over at {deadline}")
             });
-        } else if booking.status == BookingStatus::Placed && !booking.claimed {
-            self.tell_of(NoticeKind::Unused, id, || {
+        } else if booking.status == BookingStatus::Placed && !booking.joined {
+            self.emit_for(PlanEventKind::Unused, id, || {
                 format!("no application had joined it by {deadline}")
             });
         }
@@ -147,19 +151,21 @@ impl Calendar {
         let mut reservation = self.reservations[&id].clone();
         let new = reservation.occurrences(self.now, self.bookings_of(id).count());
         if reservation != self.reservations[&id] {
-            self.amend(id, |old| *old = reservation);
+            self.edit(id, |old| *old = reservation);
         }
-        // While it has its most, the next comes when one closes.
+        // At the limit of open occurrences, the next is booked when one closes.
         if let Some(at) =
             self.reservations[&id].next_arrival_ms.filter(|at| at - HORIZON <= self.now)
         {
             self.rolling.remove(&(at - HORIZON, id));
         }
         for booking in new {
-            let miss = match self.placed_anew(&booking) {
+            let miss = match self.placed_for_need(&booking) {
                 Ok(placed) => {
                     if placed.undersized {
-                        self.tell_of(NoticeKind::GrowthRefused, booking.id, || only_part(&placed));
+                        self.emit_for(PlanEventKind::GrowthRefused, booking.id, || {
+                            describe_undersized(&placed)
+                        });
                     }
                     self.save(placed);
                     continue;
@@ -169,17 +175,17 @@ impl Calendar {
             let owner = self.definition(booking.id);
             let smaller = self
                 .bookings_of(id)
-                .rfind(|last| last.status == BookingStatus::Placed && !last.claimed);
+                .rfind(|last| last.status == BookingStatus::Placed && !last.joined);
             let smaller =
                 smaller.filter(|_| owner.follows()).map(|last| Demand::Whole(last.shape.clone()));
             match smaller.and_then(|demand| self.placed(&booking, &demand, owner.placement).ok()) {
                 Some(placed) => {
-                    self.tell_of(NoticeKind::GrowthRefused, booking.id, || miss.to_string());
+                    self.emit_for(PlanEventKind::GrowthRefused, booking.id, || miss.to_string());
                     self.save(Booking { undersized: true, ..placed });
                 }
                 None => {
                     let why = self.no_room(&booking, miss);
-                    self.tell_of(NoticeKind::Dropped, booking.id, || why.to_string());
+                    self.emit_for(PlanEventKind::Dropped, booking.id, || why.to_string());
                     self.save(booking);
                 }
             }

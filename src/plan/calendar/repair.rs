@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Calendar, Denial, only_part, span};
+use super::{Calendar, CalendarError, describe_undersized, span};
 use crate::model::time::{DAY, Duration};
-use crate::model::{BookingId, Millis, ReservationId, Steps};
+use crate::model::{BookingId, Millis, ReservationId, StepFunction};
 use crate::plan::{
-    Booking, BookingStatus, Definition, Demand, Miss, Need, NoticeKind, Placement, Supply,
+    Booking, BookingStatus, Definition, Demand, Need, NoPlace, Placement, PlanEventKind, Supply,
 };
 
 impl Calendar {
@@ -33,45 +33,45 @@ impl Calendar {
             let window = &self.bookings[id].window;
             window.start < freed.end && freed.start < window.end
         };
-        let mut wanting: Vec<_> = self.wanting.iter().copied().filter(near).collect();
-        wanting.sort_by_key(|id| {
+        let mut short_of_room: Vec<_> = self.short_of_room.iter().copied().filter(near).collect();
+        short_of_room.sort_by_key(|id| {
             (self.bookings[id].status != BookingStatus::Dropped, self.rank(id.reservation))
         });
-        for id in wanting {
-            let old = self.lift(id);
+        for id in short_of_room {
+            let old = self.take_out(id);
             let (kind, new) = match old.status {
                 BookingStatus::Dropped if old.has_begun(self.now) && old.shape.length() > 0 => (
-                    NoticeKind::Restored,
+                    PlanEventKind::Restored,
                     Some(Booking { status: BookingStatus::Placed, ..old.clone() })
-                        .filter(|new| self.holds(new)),
+                        .filter(|new| self.still_fits(new)),
                 ),
                 BookingStatus::Dropped => (
-                    NoticeKind::Restored,
-                    self.placed_anew(&old).or_else(|_| self.moved(&old)).ok(),
+                    PlanEventKind::Restored,
+                    self.placed_for_need(&old).or_else(|_| self.moved(&old)).ok(),
                 ),
-                _ if old.claimed => {
+                _ if old.joined => {
                     let sooner = |new: &Booking| new.start_ms < old.start_ms;
-                    (NoticeKind::Moved, self.moved(&old).ok().filter(sooner))
+                    (PlanEventKind::Moved, self.moved(&old).ok().filter(sooner))
                 }
                 _ => {
                     let grew =
                         |new: &Booking| !new.undersized || new.shape.length() > old.shape.length();
-                    (NoticeKind::Resized, self.placed_anew(&old).ok().filter(grew))
+                    (PlanEventKind::Resized, self.placed_for_need(&old).ok().filter(grew))
                 }
             };
             match new {
                 Some(new) => {
-                    self.tell_of(kind, id, || format!("there is room now, from {}", span(&new)));
+                    self.emit_for(kind, id, || format!("there is room now, from {}", span(&new)));
                     self.save(new);
                 }
-                None => self.enter(old),
+                None => self.put_in(old),
             }
         }
     }
 
     /// Resizes the bookings whose runs are still to come, if the need has changed materially. Each
     /// one that cannot grow stays as it was.
-    pub fn follow(&mut self, id: ReservationId, need: Need) -> Result<(), Denial> {
+    pub fn follow(&mut self, id: ReservationId, need: Need) -> Result<(), CalendarError> {
         let old = self.reservation(id)?.definition.clone();
         let mut days = (0..7).map(|day| day * DAY);
         let material = days.any(|day| old.need.at(day).differs_materially(need.at(day)));
@@ -79,30 +79,30 @@ impl Calendar {
         if need == old.need || !old.follows() {
             return Ok(());
         }
-        self.amend(id, |reservation| {
+        self.edit(id, |reservation| {
             reservation.definition = Arc::new(Definition { need, ..(*old).clone() })
         });
         let to_come = |booking: &&Booking| {
-            material && !booking.claimed && booking.status == BookingStatus::Placed
+            material && !booking.joined && booking.status == BookingStatus::Placed
         };
         for id in self.bookings_of(id).filter(to_come).map(|booking| booking.id).collect::<Vec<_>>()
         {
-            let old = self.lift(id);
-            match self.placed_anew(&old) {
+            let old = self.take_out(id);
+            match self.placed_for_need(&old) {
                 Ok(cut) if cut.undersized => {
-                    self.tell_of(NoticeKind::GrowthRefused, id, || only_part(&cut));
+                    self.emit_for(PlanEventKind::GrowthRefused, id, || describe_undersized(&cut));
                     let longer = cut.shape.length() >= old.shape.length();
                     self.save(if longer { cut } else { Booking { undersized: true, ..old } });
                 }
                 Ok(new) => {
                     let (peak, length) = (new.shape.skyline.peak(), Duration(new.shape.length()));
-                    self.tell_of(NoticeKind::Resized, id, || {
+                    self.emit_for(PlanEventKind::Resized, id, || {
                         format!("to follow its estimate: up to {peak}, for {length}")
                     });
                     self.save(new);
                 }
                 Err(miss) => {
-                    self.tell_of(NoticeKind::GrowthRefused, id, || {
+                    self.emit_for(PlanEventKind::GrowthRefused, id, || {
                         format!("the old booking stays, because {miss}")
                     });
                     self.save(Booking { undersized: true, ..old });
@@ -125,14 +125,14 @@ impl Calendar {
         for id in
             self.overlapping(label, &self.partitions[label].overbooked(self.now)).into_iter().rev()
         {
-            let old = self.lift(id);
-            if self.holds(&old) {
-                self.enter(old);
+            let old = self.take_out(id);
+            if self.still_fits(&old) {
+                self.put_in(old);
             } else if let Ok(new) = self.moved(&old) {
                 self.save_move(new);
             } else {
                 stuck.push(old.id);
-                self.enter(old);
+                self.put_in(old);
             }
         }
         if stuck.is_empty() {
@@ -144,11 +144,12 @@ impl Calendar {
             .iter()
             .map(|id| &self.bookings[id])
             .filter(|booking| touches(booking, &overbooked));
-        let windows = Steps::from_intervals(stuck.map(|booking| (booking.window.clone(), 1)));
+        let windows =
+            StepFunction::from_intervals(stuck.map(|booking| (booking.window.clone(), 1)));
         let near = self.overlapping(label, &windows.unwrap_or_default());
-        for old in near.into_iter().map(|id| self.lift(id)).collect::<Vec<_>>() {
-            if self.holds(&old) {
-                self.enter(old);
+        for old in near.into_iter().map(|id| self.take_out(id)).collect::<Vec<_>>() {
+            if self.still_fits(&old) {
+                self.put_in(old);
                 continue;
             }
             match self.moved(&old) {
@@ -157,7 +158,7 @@ impl Calendar {
                     let why = miss.map_or("its run has begun, so it cannot move".into(), |miss| {
                         miss.to_string()
                     });
-                    self.tell_of(NoticeKind::Dropped, old.id, || {
+                    self.emit_for(PlanEventKind::Dropped, old.id, || {
                         format!("capacity was lost: {why}")
                     });
                     self.save(Booking { status: BookingStatus::Dropped, ..old });
@@ -167,7 +168,7 @@ impl Calendar {
     }
 
     /// The placed bookings of a partition that still need room where `times` is not zero, by rank.
-    fn overlapping(&self, label: &Option<String>, times: &Steps<u64>) -> Vec<BookingId> {
+    fn overlapping(&self, label: &Option<String>, times: &StepFunction<u64>) -> Vec<BookingId> {
         if times.is_empty() {
             return Vec::new();
         }
@@ -184,18 +185,23 @@ impl Calendar {
         ids
     }
 
-    fn holds(&self, lifted: &Booking) -> bool {
-        let owner = self.definition(lifted.id);
-        self.partitions[&owner.label].holds(&owner, &lifted.shape, lifted.start_ms, self.now)
+    fn still_fits(&self, taken_out: &Booking) -> bool {
+        let owner = self.definition(taken_out.id);
+        self.partitions[&owner.label].still_fits(
+            &owner,
+            &taken_out.shape,
+            taken_out.start_ms,
+            self.now,
+        )
     }
 
-    /// A lifted booking at another time in its window. The error is `None` if it cannot move.
-    fn moved(&self, old: &Booking) -> Result<Booking, Option<Miss>> {
+    /// A booking that was taken out, at another time in its window. The error is `None` if it cannot move.
+    fn moved(&self, old: &Booking) -> Result<Booking, Option<NoPlace>> {
         if old.has_begun(self.now) || old.shape.length() == 0 {
             return Err(None);
         }
         let owner = self.definition(old.id);
-        let placement = if old.claimed { Placement::Earliest } else { owner.placement };
+        let placement = if old.joined { Placement::Earliest } else { owner.placement };
         Ok(match owner.need.at(old.window.start) {
             stages @ Demand::Stages(..) => self.placed(old, stages, placement)?,
             Demand::Whole(_) => self.placed(old, &Demand::Whole(old.shape.clone()), placement)?,
@@ -203,13 +209,13 @@ impl Calendar {
     }
 
     fn save_move(&mut self, new: Booking) {
-        self.tell_of(NoticeKind::Moved, new.id, || {
+        self.emit_for(PlanEventKind::Moved, new.id, || {
             format!("capacity was lost, so it runs from {}", span(&new))
         });
         self.save(new);
     }
 }
 
-fn touches(booking: &Booking, times: &Steps<u64>) -> bool {
+fn touches(booking: &Booking, times: &StepFunction<u64>) -> bool {
     times.window_max(booking.start_ms..booking.end_ms()) > 0
 }

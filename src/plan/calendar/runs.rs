@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Calendar, Denial};
+use super::{Calendar, CalendarError};
 use crate::model::time::{MINUTE, SECOND, Timestamp};
-use crate::model::{Amount, BookingId, Millis, ReservationId, Resources, Skyline};
-use crate::plan::{Booking, BookingStatus, Definition, Demand, NoticeKind, Placement, Shape};
+use crate::model::{Amount, BookingId, Millis, ReservationId, Resources, Skyline, invalid};
+use crate::plan::{Booking, BookingStatus, Definition, Demand, Placement, PlanEventKind, Shape};
 
 /// A run may come this early, and still be taken for an occurrence's.
 const EARLY: Millis = MINUTE;
@@ -14,15 +14,18 @@ const MIN_EXTENSION: Millis = 10 * SECOND;
 
 impl Calendar {
     /// The booking for an application that names a reservation: the current one, or else the next.
-    pub fn booking_to_join(&self, id: ReservationId) -> Result<BookingId, Denial> {
+    pub fn booking_to_join(&self, id: ReservationId) -> Result<BookingId, CalendarError> {
         self.reservation(id)?;
         let candidates =
             || self.bookings_of(id).filter(|booking| booking.status != BookingStatus::Skipped);
         let current =
             candidates().filter(|booking| self.has_arrived(booking)).max_by_key(|b| b.window.start);
         let next = || candidates().min_by_key(|booking| booking.window.start);
-        let none =
-            || Denial::Invalid(format!("every booked occurrence of reservation {id} is skipped"));
+        let none = || {
+            CalendarError::Invalid(invalid!(
+                "every booked occurrence of reservation {id} is skipped"
+            ))
+        };
         current.or_else(next).map(|booking| booking.id).ok_or_else(none)
     }
 
@@ -54,14 +57,14 @@ impl Calendar {
         self.live.contains_key(&id)
     }
 
-    /// Counts an application in. An estimate holds only if the run starts when its booking does, so
+    /// Notes that an application has joined. An estimate holds only if the run starts when its booking does, so
     /// the first one moves the booking as close to this moment as the window and the plan allow.
     pub fn join(&mut self, id: BookingId) {
         *self.live.entry(id).or_default() += 1;
-        if self.bookings.get(&id).is_none_or(|booking| booking.claimed) {
+        if self.bookings.get(&id).is_none_or(|booking| booking.joined) {
             return;
         }
-        let mut booking = Booking { claimed: true, ..self.lift(id) };
+        let mut booking = Booking { joined: true, ..self.take_out(id) };
         if booking.status == BookingStatus::Placed {
             self.free(booking.window.clone());
             let (owner, same) = (self.definition(id), Demand::Whole(booking.shape.clone()));
@@ -81,7 +84,7 @@ impl Calendar {
         self.save(booking);
     }
 
-    /// Counts an application out. With the last job of the run, the rest of the booking is freed.
+    /// Notes that an application has ended. With the last job of the run, the rest of the booking is freed.
     /// One that failed frees nothing, since it will probably be tried again.
     pub fn leave(&mut self, id: BookingId, succeeded: bool) {
         let live = self.live.entry(id).or_insert(1);
@@ -90,19 +93,19 @@ impl Calendar {
         if !(succeeded && self.bookings.contains_key(&id)) {
             return;
         }
-        let mut booking = self.lift(id);
+        let mut booking = self.take_out(id);
         booking.jobs_done += 1;
         if last && booking.jobs_done >= self.definition(id).need.jobs {
             self.free(self.now..booking.window.end);
             (booking.shape, booking.status) =
-                (self.so_far(&booking).unwrap_or_default(), BookingStatus::Finished);
+                (self.elapsed_part(&booking).unwrap_or_default(), BookingStatus::Finished);
         }
         self.save(booking);
     }
 
     /// Extends a booking whose run, at the time `at`, will still want what the skyline has given
     /// up. Returns the next such time to look at.
-    pub fn keep_up(
+    pub fn extend_if_behind(
         &mut self,
         id: BookingId,
         at: Millis,
@@ -120,14 +123,14 @@ impl Calendar {
         }
 
         let step = MIN_EXTENSION.max(booking.shape.length() / 10);
-        let old = self.lift(id);
+        let old = self.take_out(id);
         // At best the rest of the skyline is delayed as well, since the whole run is behind.
         let tries = [(step, true), (step, false), (step / 4, false)];
         let Some(shape) =
             tries.into_iter().find_map(|(step, rest)| self.extended(&old, at, &wanted, step, rest))
         else {
             if old.at_risk {
-                self.enter(old);
+                self.put_in(old);
             } else {
                 let detail = || {
                     format!(
@@ -135,14 +138,14 @@ impl Calendar {
                         Timestamp(at)
                     )
                 };
-                self.tell_of(NoticeKind::AtRisk, id, detail);
+                self.emit_for(PlanEventKind::AtRisk, id, detail);
                 self.save(Booking { at_risk: true, ..old });
             }
             return Some(at + step / 4);
         };
         let next = shape.skyline.next_change(at - old.start_ms).map(|change| old.start_ms + change);
         if !old.extended {
-            self.tell_of(NoticeKind::Extended, id, || {
+            self.emit_for(PlanEventKind::Extended, id, || {
                 format!("its run still needs {wanted} at {}", Timestamp(at))
             });
         }
@@ -157,12 +160,12 @@ impl Calendar {
     }
 
     /// The part of a booking that has passed, if it was in the plan.
-    pub(super) fn so_far(&self, booking: &Booking) -> Option<Arc<Shape>> {
+    pub(super) fn elapsed_part(&self, booking: &Booking) -> Option<Arc<Shape>> {
         let past = booking.shape.skyline.clipped(0..self.now - booking.start_ms);
         booking.in_plan().then(|| booking.shape.with(past).into())
     }
 
-    /// A lifted booking's shape with `wanted` kept for `step` from `at`, if there is room.
+    /// The shape of a booking that was taken out, with `wanted` kept for `step` from `at`, if there is room.
     fn extended(
         &self,
         booking: &Booking,

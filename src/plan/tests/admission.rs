@@ -133,13 +133,13 @@ fn a_key_books_once_and_cannot_be_used_for_something_else() {
     };
     assert_eq!(
         ["a", "a", "b"].map(&mut book),
-        [Ok((1, false)), Ok((1, true)), Err(Denial::KeyReused(ReservationId(1)))]
+        [Ok((1, false)), Ok((1, true)), Err(CalendarError::KeyReused(ReservationId(1)))]
     );
 }
 
 #[test]
 fn absurd_stages_are_refused_by_name() {
-    let error = |stage| Demand::stages(Interpreter::All, vec![stage]).unwrap_err();
+    let error = |stage| Demand::stages(Interpreter::All, vec![stage]).unwrap_err().to_string();
     assert!(error(stage(1_000_000_000, 1, 1)).contains("expected 1 to 1000000"));
     assert!(error(stage(10, 3, 1)).contains("not whole gangs of 3"));
     assert!(error(stage(10, 0, 1)).contains("not whole gangs of 0"));
@@ -158,7 +158,7 @@ fn a_stage_that_the_nodes_narrow_does_not_narrow_the_next() {
 #[test]
 fn too_many_waves_are_not_blamed_on_the_capacity() {
     let demand = Demand::stages(Interpreter::All, vec![stage(10_000, 1, 1)]).unwrap();
-    assert_eq!(no_room(calendar(2).book(demand, 0..1_000_000).unwrap_err()).miss, Miss::Waves);
+    assert_eq!(no_room(calendar(2).book(demand, 0..1_000_000).unwrap_err()).miss, NoPlace::Waves);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Bookings after they are made: lost capacity, new estimates, and runs that are early or late.
 
-use super::NoticeKind::*;
+use super::PlanEventKind::*;
 use super::*;
 
 fn resize(calendar: &mut Calendar, capacity: u64) {
@@ -38,7 +38,7 @@ fn a_high_priority_takes_the_place_of_a_low_one_that_the_loss_did_not_touch() {
     let mut calendar = calendar(4);
     calendar.book(whole(&[(10, 4)]), 10..20).unwrap();
     calendar.reserve(Definition { priority: 1, ..once(whole(&[(10, 4)]), 0..20) }, false).unwrap();
-    let away = [(slots(4), crate::model::Steps::constant(0..10 * SECOND, 1))].into();
+    let away = [(slots(4), crate::model::StepFunction::constant(0..10 * SECOND, 1))].into();
     calendar.set_supply([(None, Supply { away, ..supply(1, 4, BookingLimits::default()) })].into());
     assert_eq!(calendar.starts(), [None, Some(10)]);
     assert_eq!(limit_of(calendar.book(whole(&[(5, 1)]), 0..5).unwrap_err()), Limit::Maintenance);
@@ -99,14 +99,14 @@ fn a_run_that_is_behind_keeps_its_level_and_delays_the_rest_while_there_is_room(
     let id = calendar.book(whole(&[(50, 4), (50, 1)]), 0..200).unwrap().id;
     calendar.book(whole(&[(10, 3)]), 65..75).unwrap();
     calendar.join(id);
-    let mut keep_up = |second: Millis, wanted| {
+    let mut extend_if_behind = |second: Millis, wanted| {
         calendar.pass(second * SECOND);
-        calendar.keep_up(id, second * SECOND, || slots(wanted));
+        calendar.extend_if_behind(id, second * SECOND, || slots(wanted));
         (calendar.booking(id).unwrap().1.guarantee(), calendar.told())
     };
-    assert_eq!(keep_up(50, 1), (shape(&[(50, 4), (50, 1)]), vec![]));
-    assert_eq!(keep_up(50, 9), (shape(&[(60, 4), (50, 1)]), vec![(Extended, 1)]));
-    assert_eq!(keep_up(65, 4), (shape(&[(60, 4), (50, 1)]), vec![(AtRisk, 1)]));
+    assert_eq!(extend_if_behind(50, 1), (shape(&[(50, 4), (50, 1)]), vec![]));
+    assert_eq!(extend_if_behind(50, 9), (shape(&[(60, 4), (50, 1)]), vec![(Extended, 1)]));
+    assert_eq!(extend_if_behind(65, 4), (shape(&[(60, 4), (50, 1)]), vec![(AtRisk, 1)]));
     calendar.pass(200 * SECOND);
     assert_eq!(calendar.told(), [(Unused, 2), (DeadlineMissed, 1)]);
 }

@@ -19,7 +19,7 @@ fn supply(nodes: u64, each: u64, limits: BookingLimits) -> Supply {
 }
 
 fn calendar_with(supply: Supply, now: Millis) -> Calendar {
-    let mut calendar = Calendar::restore(Entries::default(), ReservationId(0), now);
+    let mut calendar = Calendar::restore(CalendarRecords::default(), ReservationId(0), now);
     calendar.set_supply([(None, supply)].into());
     calendar
 }
@@ -44,7 +44,7 @@ fn stage(containers: u64, gang_size: u64, seconds: Millis) -> Stage {
 }
 
 impl Calendar {
-    fn book(&mut self, demand: Demand, window: Range<Millis>) -> Result<Booking, Denial> {
+    fn book(&mut self, demand: Demand, window: Range<Millis>) -> Result<Booking, CalendarError> {
         self.reserve(once(demand, window), false).map(|accepted| accepted.first)
     }
 
@@ -64,21 +64,21 @@ impl Calendar {
     }
 
     /// Each notice since the last call, other than of new reservations.
-    fn told(&mut self) -> Vec<(NoticeKind, i64)> {
-        let notices = self.take_changes().notices.into_iter();
-        notices
+    fn told(&mut self) -> Vec<(PlanEventKind, i64)> {
+        let events = self.take_changes().events.into_iter();
+        events
             .map(|told| (told.kind, told.reservation.0))
-            .filter(|(kind, _)| *kind != NoticeKind::Booked)
+            .filter(|(kind, _)| *kind != PlanEventKind::Booked)
             .collect()
     }
 }
 
-fn no_room(denial: Denial) -> NoRoom {
-    let Denial::NoRoom(why) = denial else { panic!("{denial}") };
+fn no_room(error: CalendarError) -> NoRoom {
+    let CalendarError::NoRoom(why) = error else { panic!("{error}") };
     *why
 }
 
-fn limit_of(denial: Denial) -> Limit {
-    let Miss::Short(short) = no_room(denial).miss else { panic!("the window is too short") };
+fn limit_of(error: CalendarError) -> Limit {
+    let NoPlace::Short(short) = no_room(error).miss else { panic!("the window is too short") };
     short.limit
 }

@@ -88,7 +88,7 @@ fn check_satisfies(booking: &Booking, demand: &Demand) {
         let mut left = counts.clone();
         for _ in 0..stage.gangs() {
             let start = left.span().start;
-            left.remove_steps(&crate::model::Steps::constant(
+            left.remove_steps(&crate::model::StepFunction::constant(
                 start..start + stage.duration_ms,
                 stage.gang_size(),
             ))
@@ -214,7 +214,7 @@ fn the_plan_is_never_overbooked_and_nothing_is_dropped_or_moved_in_silence() {
                 3 => now += count as Millis,
                 4 => calendar.join(chosen),
                 5 => calendar.leave(chosen, true),
-                6 => _ = calendar.keep_up(chosen, (now + 2) * SECOND, || slots(count)),
+                6 => _ = calendar.extend_if_behind(chosen, (now + 2) * SECOND, || slots(count)),
                 _ => _ = calendar.skip(chosen),
             }
             calendar.set_supply([(None, limited(nodes))].into());
@@ -225,12 +225,12 @@ fn the_plan_is_never_overbooked_and_nothing_is_dropped_or_moved_in_silence() {
             let changes = calendar.take_changes();
             for old in before.iter().filter(|old| old.id != chosen || action < 4) {
                 if calendar.booking(old.id).is_some_and(|(_, new)| new != old) {
-                    let about = |told: &Notice| {
+                    let about = |told: &PlanEvent| {
                         told.reservation == old.id.reservation
                             && told.occurrences.contains(&old.id.occurrence)
                     };
                     assert!(
-                        changes.notices.iter().any(about) && changes.bookings.contains_key(&old.id)
+                        changes.events.iter().any(about) && changes.bookings.contains_key(&old.id)
                     );
                 }
             }

@@ -35,7 +35,7 @@ fn two_reservations_that_collide_only_after_a_clock_change_are_caught() {
         calendar.pass(at(first_clash) - 35 * DAY - 1);
         assert!(calendar.told().iter().all(|(kind, _)| !kind.is_warning()));
         calendar.pass(at(first_clash) - 35 * DAY);
-        assert_eq!(calendar.told(), [(NoticeKind::Dropped, 2)]);
+        assert_eq!(calendar.told(), [(PlanEventKind::Dropped, 2)]);
         let dropped = calendar.bookings_of(ReservationId(2)).next_back().unwrap();
         assert_eq!(
             (dropped.status, dropped.window.start),
@@ -77,10 +77,10 @@ fn one_occurrence_is_skipped_or_moved_and_stays_so_through_an_update() {
     let reservation = calendar.reserve(daily(2, "UTC"), false).unwrap().reservation.id;
     let [first, second, third] = [1, 2, 3].map(|occurrence| BookingId { reservation, occurrence });
     let [one, two] = [first, second].map(|id| calendar.booking(id).unwrap().1.window.clone());
-    assert!(matches!(calendar.reschedule(third, Some(two)), Err(Denial::NoRoom(_))));
+    assert!(matches!(calendar.reschedule(third, Some(two)), Err(CalendarError::NoRoom(_))));
     calendar.skip(first).unwrap();
     calendar.reschedule(third, Some(one.clone())).unwrap();
-    assert!(matches!(calendar.reschedule(first, None), Err(Denial::NoRoom(_))));
+    assert!(matches!(calendar.reschedule(first, None), Err(CalendarError::NoRoom(_))));
 
     calendar
         .update(
@@ -121,11 +121,11 @@ fn weekends_get_their_own_size() {
 #[test]
 fn a_day_of_maintenance_costs_one_occurrence_and_a_new_priority_moves_nothing() {
     let day = at("2027-01-10T00:00:00Z");
-    let away = [(slots(4), crate::model::Steps::constant(day..day + DAY, 1))].into();
+    let away = [(slots(4), crate::model::StepFunction::constant(day..day + DAY, 1))].into();
     let supply = Supply { away, ..supply(1, 4, BookingLimits::default()) };
     let mut calendar = calendar_with(supply, at("2027-01-01T00:00:00Z"));
     let id = calendar.reserve(daily(2, "UTC"), false).unwrap().reservation.id;
-    assert_eq!(calendar.told(), [(NoticeKind::Dropped, 1)]);
+    assert_eq!(calendar.told(), [(PlanEventKind::Dropped, 1)]);
 
     calendar.pass(at("2027-01-01T02:30:00Z"));
     let before: Vec<_> = calendar.bookings_of(id).cloned().collect();

@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Stored, stored_as};
-use crate::estimate::{Estimate, Evidence, Model, Options, Record, Settings, Solver};
+use crate::estimate::{Estimate, Evidence, Model, OnTimeRecord, Options, Settings, Solver};
 use crate::model::time::{Duration, Timestamp};
 use crate::model::{Resources, Skyline};
 
 stored_as! {
     Estimate => EstimateRecord,
     Evidence => EvidenceRecord,
-    Record => RecordRecord,
+    OnTimeRecord => OnTimeRecordRecord,
     Model => ModelRecord,
     Solver => SolverRecord,
     Options => OptionsRecord,
@@ -41,16 +41,16 @@ struct EstimateRecord {
 struct EvidenceRecord {
     runs: Vec<String>,
     #[serde(with = "Stored")]
-    unseen: Record,
+    unseen: OnTimeRecord,
     #[serde(with = "Stored")]
-    pooled: Record,
+    pooled: OnTimeRecord,
     reserved_over_used: f64,
     saving: f64,
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "Record")]
-struct RecordRecord {
+#[serde(remote = "OnTimeRecord")]
+struct OnTimeRecordRecord {
     runs: u32,
     on_time: u32,
 }

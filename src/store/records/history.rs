@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Stored, stored_as};
 use crate::grouping::GroupingReason;
-use crate::model::{Attempt, Cause, Containers, MeasuredUse, Resources, Status, Steps};
+use crate::model::{Attempt, Cause, Containers, MeasuredUse, Resources, Status, StepFunction};
 
 stored_as! {
     Status => StatusRecord,
@@ -77,5 +77,5 @@ struct MeasuredUseRecord {
 #[serde(remote = "Containers")]
 struct ContainersRecord {
     size: Resources,
-    counts: Steps<u64>,
+    counts: StepFunction<u64>,
 }

@@ -72,33 +72,34 @@ impl<T: Plain> Stored for T {
 
 impl<T: Stored> Stored for Vec<T> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(self.iter().map(Json))
+        to.collect_seq(self.iter().map(JsonColumn))
     }
 
     fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let items: Vec<Json<T>> = Deserialize::deserialize(from)?;
+        let items: Vec<JsonColumn<T>> = Deserialize::deserialize(from)?;
         Ok(items.into_iter().map(|item| item.0).collect())
     }
 }
 
 impl<K: Ord + Serialize + serde::de::DeserializeOwned, T: Stored> Stored for BTreeMap<K, T> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_map(self.iter().map(|(key, value)| (key, Json(value))))
+        to.collect_map(self.iter().map(|(key, value)| (key, JsonColumn(value))))
     }
 
     fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let entries: BTreeMap<K, Json<T>> = Deserialize::deserialize(from)?;
+        let entries: BTreeMap<K, JsonColumn<T>> = Deserialize::deserialize(from)?;
         Ok(entries.into_iter().map(|(key, value)| (key, value.0)).collect())
     }
 }
 
 impl<T: Stored> Stored for Option<T> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        Serialize::serialize(&self.as_ref().map(Json), to)
+        Serialize::serialize(&self.as_ref().map(JsonColumn), to)
     }
 
     fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Deserialize::deserialize(from).map(|value: Option<Json<T>>| value.map(|value| value.0))
+        Deserialize::deserialize(from)
+            .map(|value: Option<JsonColumn<T>>| value.map(|value| value.0))
     }
 }
 
@@ -113,42 +114,42 @@ impl<T: Stored> Stored for Arc<T> {
 }
 
 /// A column that holds a record as JSON.
-pub(super) struct Json<T>(pub T);
+pub(super) struct JsonColumn<T>(pub T);
 
-impl<T: Stored> Serialize for Json<&T> {
+impl<T: Stored> Serialize for JsonColumn<&T> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         T::serialize(self.0, to)
     }
 }
 
-impl<'de, T: Stored> Deserialize<'de> for Json<T> {
+impl<'de, T: Stored> Deserialize<'de> for JsonColumn<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         T::deserialize(from).map(Self)
     }
 }
 
-impl<T: Stored> ToSql for Json<&T> {
+impl<T: Stored> ToSql for JsonColumn<&T> {
     fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
         write_json(self)
     }
 }
 
-impl<T: Stored> FromSql for Json<T> {
+impl<T: Stored> FromSql for JsonColumn<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         serde_json::from_str(value.as_str()?).map_err(FromSqlError::other)
     }
 }
 
 /// A column that holds an enum, or a zone, as one word.
-pub(super) struct Word<T>(pub T);
+pub(super) struct WordColumn<T>(pub T);
 
-impl<T: Stored> ToSql for Word<T> {
+impl<T: Stored> ToSql for WordColumn<T> {
     fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(crate::model::word(Json(&self.0)).into())
+        Ok(crate::model::word(JsonColumn(&self.0)).into())
     }
 }
 
-impl<T: Stored> FromSql for Word<T> {
+impl<T: Stored> FromSql for WordColumn<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         T::deserialize(StrDeserializer::<ValueError>::new(value.as_str()?))
             .map(Self)
@@ -157,15 +158,15 @@ impl<T: Stored> FromSql for Word<T> {
 }
 
 /// A column of a cache. It needs no record, since only the build that wrote it reads it.
-pub(super) struct Cached<T>(pub T);
+pub(super) struct CacheColumn<T>(pub T);
 
-impl<T: Serialize> ToSql for Cached<T> {
+impl<T: Serialize> ToSql for CacheColumn<T> {
     fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
         write_json(&self.0)
     }
 }
 
-impl<T: serde::de::DeserializeOwned> FromSql for Cached<T> {
+impl<T: serde::de::DeserializeOwned> FromSql for CacheColumn<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         serde_json::from_str(value.as_str()?).map(Self).map_err(FromSqlError::other)
     }

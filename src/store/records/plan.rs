@@ -13,8 +13,8 @@ use crate::model::{
     Containers, Cron, Millis, Pattern, Recurrence, Resources, Skyline, TimeOfDay, Window,
 };
 use crate::plan::{
-    BookingStatus, Definition, Demand, IdempotencyKey, Interpreter, Maintenance, Need, NoticeKind,
-    Placement, Shape, Sizing, Stage, Timing,
+    BookingStatus, Definition, Demand, IdempotencyKey, Interpreter, Maintenance, Need, Placement,
+    PlanEventKind, Shape, Sizing, Stage, Timing,
 };
 
 stored_as! {
@@ -32,7 +32,7 @@ stored_as! {
     Stage => StageRecord,
     Interpreter => InterpreterRecord,
     BookingStatus => BookingStatusRecord,
-    NoticeKind => NoticeKindRecord,
+    PlanEventKind => PlanEventKindRecord,
     Maintenance => MaintenanceRecord,
 }
 
@@ -173,8 +173,8 @@ enum BookingStatusRecord {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "NoticeKind", rename_all = "snake_case")]
-enum NoticeKindRecord {
+#[serde(remote = "PlanEventKind", rename_all = "snake_case")]
+enum PlanEventKindRecord {
     Booked,
     Updated,
     Cancelled,

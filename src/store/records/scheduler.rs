@@ -8,7 +8,8 @@ use super::{Stored, stored_as};
 use crate::model::time::{Delay, Duration};
 use crate::model::{BookingLimits, ContainerId, Millis, Resources};
 use crate::scheduler::{
-    ApplicationState, Cluster, Exit, Failure, NodeGroup, QueueOrder, Outcome, Queue, Request, Timing,
+    ApplicationState, Cluster, Exit, Failure, NodeGroup, Outcome, Queue, QueueOrder, Request,
+    Timeouts,
 };
 
 stored_as! {
@@ -17,7 +18,7 @@ stored_as! {
     Queue => QueueRecord,
     QueueOrder => QueueOrderRecord,
     BookingLimits => BookingLimitsRecord,
-    Timing => TimingRecord,
+    Timeouts => TimeoutsRecord,
     Request => RequestRecord,
     ApplicationState => ApplicationStateRecord,
     Outcome => OutcomeRecord,
@@ -34,7 +35,7 @@ struct ClusterRecord {
     #[serde(with = "Stored")]
     queues: BTreeMap<String, Queue>,
     #[serde(with = "Stored")]
-    timing: Timing,
+    timing: Timeouts,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -79,8 +80,8 @@ struct BookingLimitsRecord {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "Timing")]
-struct TimingRecord {
+#[serde(remote = "Timeouts")]
+struct TimeoutsRecord {
     preemption_grace: Delay,
     starvation_timeout: Delay,
     host_delay: Delay,

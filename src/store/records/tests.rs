@@ -1,6 +1,6 @@
 //! Rows as format 2 has them. Each must be read, and written again to the letter.
 
-use super::{Json, Stored};
+use super::{JsonColumn, Stored};
 use crate::estimate::{Estimate, Settings};
 use crate::model::{Attempt, Containers};
 use crate::plan::{Definition, Maintenance};
@@ -9,8 +9,8 @@ use crate::scheduler::{Cluster, Failure, Request};
 #[track_caller]
 fn assert_stored_as<T: Stored>(row: &str) {
     let row: String = row.lines().map(str::trim_start).collect();
-    let Json::<T>(value) = serde_json::from_str(&row).unwrap();
-    assert_eq!(serde_json::to_string(&Json(&value)).unwrap(), row);
+    let JsonColumn::<T>(value) = serde_json::from_str(&row).unwrap();
+    assert_eq!(serde_json::to_string(&JsonColumn(&value)).unwrap(), row);
 }
 
 #[test]

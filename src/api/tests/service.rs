@@ -23,13 +23,13 @@ nodes = [{ name = "worker", count = 2, resources = { memory_mb = 4096, vcores = 
 queues.default = { capacity = 100, reservable = true }
 "#;
 
-pub(crate) struct Site {
+pub(crate) struct TestService {
     pub service: Service,
     time: Arc<AtomicI64>,
     folder: TempDir,
 }
 
-impl Site {
+impl TestService {
     /// Its clock stands at the start of 2030.
     pub fn new(more_config: &str) -> Self {
         let time = Arc::new(AtomicI64::new(at("2030-01-01T00:00:00Z")));

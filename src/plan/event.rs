@@ -22,7 +22,7 @@ use crate::model::time::Timestamp;
 #[serde(rename_all = "snake_case")]
 #[value(rename_all = "snake_case")]
 #[schema(as = EventKind)]
-pub(crate) enum NoticeKind {
+pub(crate) enum PlanEventKind {
     Booked,
     Updated,
     Cancelled,
@@ -38,7 +38,7 @@ pub(crate) enum NoticeKind {
     DeadlineMissed,
 }
 
-impl NoticeKind {
+impl PlanEventKind {
     /// Whether somebody should look into it.
     pub fn is_warning(self) -> bool {
         matches!(self, Self::GrowthRefused | Self::Dropped | Self::AtRisk | Self::DeadlineMissed)
@@ -46,9 +46,10 @@ impl NoticeKind {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub(crate) struct Notice {
+#[schema(as = Notice)]
+pub(crate) struct PlanEvent {
     pub at: Timestamp,
-    pub kind: NoticeKind,
+    pub kind: PlanEventKind,
     pub reservation: ReservationId,
     /// The occurrences that it is about. Empty if it is about the reservation as a whole.
     pub occurrences: Vec<u32>,

@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use super::Calendar;
 use crate::model::{Millis, Resources, Skyline};
-use crate::plan::{Booking, BookingStatus, NoticeKind, Reservation};
+use crate::plan::{Booking, BookingStatus, PlanEventKind, Reservation};
 
 /// The scheduler looks no further ahead than this many rises.
 const MAX_RISES: usize = 1000;
 
 /// One plan over some time.
-pub(crate) struct Agenda {
+pub(crate) struct PlanExcerpt {
     pub capacity: Resources,
     /// What is booked, and what maintenance takes out, in absolute time.
     pub load: Skyline,
@@ -23,12 +23,12 @@ pub(crate) struct Agenda {
 
 /// What there is to alert on.
 #[derive(Debug, Default)]
-pub(crate) struct Standing {
+pub(crate) struct BookingCounts {
     /// For each reservable queue: its bookings to come that are placed, undersized, at risk,
     /// dropped.
     pub bookings: BTreeMap<String, [u64; 4]>,
     /// Since the server started. Each occurrence counts.
-    pub notices: BTreeMap<NoticeKind, u64>,
+    pub events: BTreeMap<PlanEventKind, u64>,
 }
 
 impl Calendar {
@@ -49,13 +49,13 @@ impl Calendar {
     }
 
     /// The queue must have a [`Self::capacity`].
-    pub fn agenda(
+    pub fn excerpt(
         &self,
         queue: &str,
         label: &Option<String>,
         window: Range<Millis>,
         most: usize,
-    ) -> Agenda {
+    ) -> PlanExcerpt {
         let plan = &self.partitions[label].plans[queue];
         let shown = |booking: &&Booking| {
             let when = if booking.in_plan() {
@@ -73,7 +73,7 @@ impl Calendar {
         let whole = |booking: &&Booking| {
             (self.reservations[&booking.id.reservation].clone(), (*booking).clone())
         };
-        Agenda {
+        PlanExcerpt {
             capacity: plan.capacity.clone(),
             load: plan.load.window(window.clone()),
             closed: plan.closed.clipped(window.clone()),
@@ -82,7 +82,7 @@ impl Calendar {
         }
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn booking_counts(&self) -> BookingCounts {
         let queues = self.partitions.values().flat_map(|partition| partition.supply.queues.keys());
         let mut bookings: BTreeMap<_, _> = queues.map(|queue| (queue.clone(), [0; 4])).collect();
         for Reservation { id, definition, .. } in self.reservations.values() {
@@ -96,6 +96,6 @@ impl Calendar {
                 }
             }
         }
-        Standing { bookings, notices: self.notice_counts.clone() }
+        BookingCounts { bookings, events: self.event_counts.clone() }
     }
 }

@@ -1,13 +1,15 @@
 //! Why the engine turned a command down.
 
-use crate::model::{ApplicationId, ContainerId, MaintenanceId, ReservationId};
-use crate::plan::Denial;
-use crate::scheduler::{JoinError, Unfit};
+use crate::model::{ApplicationId, ContainerId, InvalidInput, MaintenanceId, ReservationId};
+use crate::plan::CalendarError;
+use crate::scheduler::{InvalidRequest, JoinError, Unfit};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub(crate) enum Refusal {
-    #[error("{0}")]
-    Invalid(String),
+pub(crate) enum EngineError {
+    #[error(transparent)]
+    Invalid(#[from] InvalidInput),
+    #[error(transparent)]
+    Request(#[from] InvalidRequest),
     #[error(transparent)]
     Unfit(#[from] Unfit),
     #[error(transparent)]
@@ -17,7 +19,7 @@ pub(crate) enum Refusal {
     #[error("these queues leave no place for {0}")]
     InUse(String),
     #[error(transparent)]
-    Denied(#[from] Denial),
+    Calendar(#[from] CalendarError),
     #[error("reservation {0} belongs to another user")]
     NotOwn(ReservationId),
     #[error("there is no maintenance window {0} that has not ended")]
@@ -28,4 +30,10 @@ pub(crate) enum Refusal {
     ApplicationOver(ApplicationId),
     #[error("application {0} holds no container {1}")]
     UnknownContainer(ApplicationId, ContainerId),
+}
+
+impl EngineError {
+    pub(super) fn in_use(by: impl ToString) -> Self {
+        Self::InUse(by.to_string())
+    }
 }
