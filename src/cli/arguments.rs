@@ -274,7 +274,7 @@ pub(super) enum CliCommand {
     /// List the containers that an application has had, with their exits and peak memory
     Containers { id: ApplicationId },
     /// Show what an application's commands have printed
-    Printer {
+    Output {
         id: ApplicationId,
         /// Go on until it ends
         #[arg(long, short)]

@@ -199,7 +199,7 @@ pub(super) fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
         CliCommand::Containers { id } => {
             out.list(|page| backend.call(&LIST_CONTAINERS, (Path(id), page)))
         }
-        CliCommand::Printer { id, follow } => run::output(&global, id, follow, out),
+        CliCommand::Output { id, follow } => run::output(&global, id, follow, out),
         CliCommand::Queues { queue: Some(name) } => {
             out.one(&backend.call(&GET_QUEUE, Path(name))?, cluster::queue)
         }

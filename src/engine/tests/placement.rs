@@ -34,7 +34,7 @@ fn what_can_never_run_is_refused_at_submission() {
         error(Request { command: Some(vec!["true".into()]), ..request(1) }),
         Unfit::NoAgent.into()
     );
-    assert!(matches!(error(request(1_000_000_000)), EngineError::Invalid(_)));
+    assert!(matches!(error(request(1_000_000_000)), EngineError::Request(_)));
     assert!(world.applications.is_empty());
 
     let ids = [gpus(3), gpus(3), gpus(2), request(2)].map(|request| world.submit(request));
