@@ -127,7 +127,7 @@ impl Scheduler {
     ) {
         let state = &mut Allocator::new(&mut self.state);
         self.holds.cancel_if(state, |_, hold| hold.ask.application == id);
-        self.preemptions.cancel_if(state, |preemption| preemption.ask.application == id);
+        self.preemptions.cancel_if(state, |_, preemption| preemption.ask.application == id);
         self.state.finish(id, at, outcome, failure);
     }
 

@@ -14,7 +14,7 @@ use super::starvation::owed_by_queue;
 use super::victims::VictimSearch;
 use crate::model::{BookingId, ContainerId, Millis, Resources};
 use crate::scheduler::state::{
-    Allocator, AskId, ClusterState, LocalityLevel, NodeCounts, NodeId, Sign, total,
+    Allocator, AskId, AskView, ClusterState, LocalityLevel, NodeCounts, NodeId, Sign, total,
 };
 
 /// Why an ask is owed room.
@@ -24,6 +24,15 @@ pub(super) enum PreemptionCause {
     StarvedQueue,
 }
 
+impl PreemptionCause {
+    fn booking(self) -> Option<BookingId> {
+        match self {
+            Self::Booking(id) => Some(id),
+            Self::StarvedQueue => None,
+        }
+    }
+}
+
 /// Room for `count` containers on one node, and who must leave for it.
 #[derive(Debug)]
 pub(super) struct NodeClaim {
@@ -31,6 +40,20 @@ pub(super) struct NodeClaim {
     pub count: u64,
     /// It includes the members of their gangs on other nodes.
     pub victims: Vec<ContainerId>,
+}
+
+impl NodeClaim {
+    /// What its node will have idle once the victims have left. That is nothing if the node is gone
+    /// or no longer takes the ask.
+    fn room_without_victims(&self, state: &ClusterState, ask: AskView) -> Resources {
+        match state.nodes().get(self.node) {
+            Some(node) if node.accepts(ask.partition, ask.request) => {
+                let leaving = self.victims.iter().filter(|id| node.containers.contains(id));
+                leaving.fold(node.idle(), |room, id| room.plus(state.containers()[*id].size()))
+            }
+            _ => Resources::default(),
+        }
+    }
 }
 
 /// Room that is being made for one ask.
@@ -55,12 +78,8 @@ impl Preemption {
     }
 
     fn count_as_promised(&self, state: &mut Allocator, sign: Sign) {
-        let booking = match self.cause {
-            PreemptionCause::Booking(id) => Some(id),
-            PreemptionCause::StarvedQueue => None,
-        };
         let nodes = self.claims.iter().map(|claim| (claim.node, claim.count));
-        state.count_promise(self.ask, nodes, booking, sign);
+        state.count_promise(self.ask, nodes, self.cause.booking(), sign);
     }
 
     /// Keeps the claims for the cheapest `count` containers.
@@ -187,13 +206,13 @@ impl Preemptions {
             return;
         }
         // Each is first served on its own nodes, where it yields only to older ones.
-        for mut preemption in self.take_if(state, |_| true) {
+        for mut preemption in self.take_if(state, |_, _| true) {
             preemption.truncate_to_owed(state);
             preemption.start_on_claimed_nodes(state, false);
             self.put(state, preemption);
         }
         self.all.iter_mut().for_each(|preemption| preemption.start_elsewhere(state));
-        for mut preemption in self.take_if(state, |_| true) {
+        for mut preemption in self.take_if(state, |_, _| true) {
             if preemption.due_ms <= state.now() {
                 preemption.truncate_to_owed(state);
                 preemption.start_on_claimed_nodes(state, true);
@@ -205,7 +224,11 @@ impl Preemptions {
     }
 
     /// The next pass withdraws the notices that are then no longer needed.
-    pub fn cancel_if(&mut self, state: &mut Allocator, unwanted: impl Fn(&Preemption) -> bool) {
+    pub fn cancel_if(
+        &mut self,
+        state: &mut Allocator,
+        unwanted: impl Fn(&ClusterState, &Preemption) -> bool,
+    ) {
         self.take_if(state, unwanted);
     }
 
@@ -215,29 +238,27 @@ impl Preemptions {
         let latest_ms = state.now() + state.config().timing.preemption_grace.0;
         // What older preemptions have claimed on the changed nodes.
         let mut claimed = BTreeMap::<NodeId, Resources>::new();
-        for mut preemption in self.take_if(state, |_| true) {
+        for preemption in &mut self.all {
             let ask = state.ask(preemption.ask);
+            let mut given_up = NodeCounts::new();
             for claim in preemption.claims.iter_mut().filter(|claim| changed.contains(&claim.node))
             {
-                let node = state.nodes().get(claim.node);
-                let Some(node) = node.filter(|node| node.accepts(ask.partition, ask.request))
-                else {
-                    claim.count = 0;
-                    continue;
-                };
-                let leaving = claim.victims.iter().filter(|id| node.containers.contains(id));
-                let freed: Resources = leaving.map(|id| state.containers()[*id].size()).sum();
                 let claimed = claimed.entry(claim.node).or_default();
-                let room = node.idle().plus(&freed).minus(claimed);
-                claim.count = claim.count.min(ask.size.count_in(&room));
-                *claimed = claimed.plus(&ask.room_for(claim.count));
+                let room = claim.room_without_victims(state, ask).minus(claimed);
+                let kept = claim.count.min(ask.size.count_in(&room));
+                *claimed = claimed.plus(&ask.room_for(kept));
+                given_up.push((claim.node, claim.count - kept));
+                claim.count = kept;
             }
             preemption.claims.retain(|claim| claim.count > 0);
             preemption.due_ms = preemption.due_ms.min(latest_ms);
-            if preemption.count() >= ask.least {
-                self.put(state, preemption);
-            }
+            let booking = preemption.cause.booking();
+            state.count_promise(preemption.ask, given_up.into_iter(), booking, Sign::Minus);
         }
+        // Room for part of a gang is of no use.
+        self.cancel_if(state, |state, preemption| {
+            preemption.count() < state.ask(preemption.ask).least.max(1)
+        });
     }
 
     /// Drops a preemption that has no claims left.
@@ -252,9 +273,10 @@ impl Preemptions {
     fn take_if(
         &mut self,
         state: &mut Allocator,
-        wanted: impl Fn(&Preemption) -> bool,
+        wanted: impl Fn(&ClusterState, &Preemption) -> bool,
     ) -> Vec<Preemption> {
-        let taken: Vec<_> = self.all.extract_if(.., |preemption| wanted(preemption)).collect();
+        let taken: Vec<_> =
+            self.all.extract_if(.., |preemption| wanted(state, preemption)).collect();
         taken.iter().for_each(|preemption| preemption.count_as_promised(state, Sign::Minus));
         taken
     }
