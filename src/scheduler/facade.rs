@@ -64,6 +64,7 @@ impl Scheduler {
     /// Starts whatever may start. It costs nothing unless something has changed.
     pub fn schedule(&mut self, rises: Rises) {
         let Self { state, holds, preemptions, starvation, .. } = self;
+        holds.reset_displacements();
         while state.begin_pass() {
             pass::run(&mut Allocator::new(state), holds, preemptions, starvation, rises);
         }

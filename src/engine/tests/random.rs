@@ -197,23 +197,28 @@ fn is_short(world: &World, id: BookingId) -> bool {
     })
 }
 
+fn scenario(seed: u64, mixed: bool) -> Promises {
+    let (mut world, mut random) = (World::with(&config(60, 2, 4)), Rng::with_seed(seed));
+    let mut promises = Promises::default();
+    // It begins full, so that room has to be taken back.
+    world.submit_to("batch", request(16));
+    for tick in 1..240 {
+        world.until_ms(tick * 250);
+        if random.u8(..3) == 0 {
+            act(&mut world, &mut promises, &mut random, mixed);
+        }
+        promises.check(&world);
+    }
+    promises
+}
+
 /// `SKYLINE_SEEDS` asks for a longer search.
 fn scenarios(mixed: bool) {
     let seeds = std::env::var("SKYLINE_SEEDS").map_or(8, |seeds| seeds.parse().unwrap());
     let mut seen = [0; 2];
     for seed in 0..seeds {
         println!("seed {seed}");
-        let (mut world, mut random) = (World::with(&config(60, 2, 4)), Rng::with_seed(seed));
-        let mut promises = Promises::default();
-        // It begins full, so that room has to be taken back.
-        world.submit_to("batch", request(16));
-        for tick in 1..240 {
-            world.until_ms(tick * 250);
-            if random.u8(..3) == 0 {
-                act(&mut world, &mut promises, &mut random, mixed);
-            }
-            promises.check(&world);
-        }
+        let promises = scenario(seed, mixed);
         seen = [0, 1].map(|kind| seen[kind] + promises.seen[kind]);
     }
     assert!(seen.iter().all(|count| *count > 10), "the scenarios are too tame: {seen:?}");
@@ -228,4 +233,10 @@ fn with_one_size_a_booking_is_served_within_the_grace_period() {
 fn with_every_feature_at_once_the_accounts_balance_and_a_booking_is_served_within_the_grace_period()
 {
     scenarios(true);
+}
+
+/// In this scenario, holds change hands in every pass while nothing starts.
+#[test]
+fn asks_that_keep_displacing_each_others_holds_do_not_make_passes_go_on_for_ever() {
+    scenario(112, true);
 }

@@ -24,6 +24,11 @@ use crate::scheduler::state::{
 /// the room does not stand idle for ever, and the hold is met at most this much later.
 const SHORT_BACKFILL: Millis = 5 * MINUTE;
 
+/// How often, between two commands, an ask may displace holds of lower priority without starting
+/// anything. Each time causes another pass. One ask's hold can change which kind the other needs,
+/// so without a bound two asks could trade holds for ever.
+const MAX_DISPLACEMENTS: u32 = 3;
+
 /// Each leaf has at most one hold of each kind, so that an ask which waits for a particular node or
 /// for a limit does not leave the others unprotected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,11 +80,18 @@ pub(crate) struct Hold {
 #[derive(Debug, Default)]
 pub(crate) struct Holds {
     by_key: BTreeMap<HoldKey, Hold>,
+    /// How often each ask has displaced holds while waiting for a given number of containers.
+    displacements: BTreeMap<(AskId, u64), u32>,
 }
 
 impl Holds {
     pub fn iter(&self) -> impl Iterator<Item = &Hold> {
         self.by_key.values()
+    }
+
+    /// Call this before each series of passes. See [`MAX_DISPLACEMENTS`].
+    pub fn reset_displacements(&mut self) {
+        self.displacements.clear();
     }
 
     pub(super) fn contains(&self, key: HoldKey) -> bool {
@@ -217,11 +229,11 @@ impl Holds {
         most: u64,
         rises: Rises,
     ) -> Result<NodeCounts, Blocker> {
-        let AskView { queue, priority, .. } = state.ask(id);
+        let AskView { queue, priority, waiting, .. } = state.ask(id);
         let lower =
             self.in_queue(queue).filter(|(_, hold)| state.ask(hold.ask).priority < priority);
         let lower: Vec<_> = lower.map(|(key, _)| *key).collect();
-        if lower.is_empty() {
+        if lower.is_empty() || self.displacements.get(&(id, waiting)) == Some(&MAX_DISPLACEMENTS) {
             return Err(blocker);
         }
         let taken = self.take_all(state, lower);
@@ -229,6 +241,7 @@ impl Holds {
         let key = proposal.as_ref().err().and_then(|next| HoldKey::against(state.ask(id), *next));
         let key = key.filter(|key| taken.iter().any(|(taken, _)| taken == key));
         if proposal.is_ok() || key.is_some_and(|key| self.try_hold(state, id, key)) {
+            *self.displacements.entry((id, waiting)).or_default() += 1;
             state.repeat_pass();
         } else {
             taken.into_iter().for_each(|(key, hold)| self.put(state, key, hold));
