@@ -81,8 +81,8 @@ impl Engine {
 
     /// How many of a request's containers an empty cluster could give a queue's reservations, or
     /// any work if the queue has no plan.
-    pub fn width(&self, queue: &str, request: &Request) -> u64 {
-        let on_nodes = self.scheduler.width(request);
+    pub fn max_concurrent(&self, queue: &str, request: &Request) -> u64 {
+        let on_nodes = self.scheduler.max_concurrent(request);
         let plan = self.calendar.capacity(queue, &request.label);
         plan.map_or(on_nodes, |capacity| on_nodes.min(request.resources.count_in(capacity)))
     }

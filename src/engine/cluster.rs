@@ -29,11 +29,11 @@ impl Engine {
     ) -> Result<(), EngineError> {
         node.check().and(check_name("agent", &agent))?;
         let name = node.name.clone();
-        self.scheduler.hear(node, agent)?;
+        self.scheduler.heartbeat(node, agent)?;
         for (id, start_ms, ending) in ended {
             let container = self.scheduler.container(id);
             if container.is_some_and(|live| *live.node == name && live.start_ms == start_ms) {
-                self.scheduler.report(id, ending);
+                self.scheduler.report_ending(id, ending);
             }
         }
         self.update_supply();
@@ -41,14 +41,14 @@ impl Engine {
     }
 
     /// For a simulation, whose nodes have no agents to fall silent.
-    pub fn fail(&mut self, name: &str, down: bool) {
-        self.scheduler.fail(name, down);
+    pub fn set_node_lost(&mut self, name: &str, down: bool) {
+        self.scheduler.set_node_lost(name, down);
         self.update_supply();
     }
 
     /// For a driver that was held up, and so cannot have heard any agent.
-    pub fn excuse_silence(&mut self) {
-        self.scheduler.excuse_silence();
+    pub fn reset_heartbeats(&mut self) {
+        self.scheduler.reset_heartbeats();
     }
 
     pub fn drain(&mut self, name: &str, draining: bool) -> Result<(), EngineError> {
@@ -120,7 +120,9 @@ impl Engine {
     /// during its maintenance window is expected back at the end of it.
     pub(super) fn update_supply(&mut self) {
         let now = self.now;
-        if !self.scheduler.take_resized() && self.supply_changes_ms.is_none_or(|at| at > now) {
+        if !self.scheduler.take_topology_changed()
+            && self.supply_changes_ms.is_none_or(|at| at > now)
+        {
             return;
         }
         self.maintenance.retain(|_, window| window.end.0 > now);
@@ -132,8 +134,8 @@ impl Engine {
                 StepFunction::from_intervals(own.map(|window| (window.start.0..window.end.0, 1)));
             windows.unwrap_or_default().map(|windows: &u64| (*windows).min(1))
         };
-        self.scheduler.close_nodes(|node| away(node).at(now) > 0);
-        self.scheduler.take_resized();
+        self.scheduler.set_maintenance(|node| away(node).at(now) > 0);
+        self.scheduler.take_topology_changed();
 
         let mut supplies = BTreeMap::<_, Supply>::new();
         for (queue, label, fraction, settings) in self.scheduler.reservable() {

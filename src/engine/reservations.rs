@@ -102,7 +102,7 @@ impl Engine {
             }
             _ => Default::default(),
         };
-        self.scheduler.guarantee(id, label, skyline);
+        self.scheduler.set_guarantee(id, label, skyline);
     }
 
     /// Each looks one grace period ahead, so that no container is given notice for want of an
@@ -116,7 +116,8 @@ impl Engine {
             if *due <= self.now {
                 let live = self.calendar.has_live_applications(*id);
                 let next = live.then(|| {
-                    self.calendar.extend_if_behind(*id, at, || self.scheduler.wanted(*id, at))
+                    self.calendar
+                        .extend_if_behind(*id, at, || self.scheduler.expected_demand(*id, at))
                 });
                 *due = next.flatten().map_or(Millis::MAX, |next| next - grace);
             }

@@ -49,7 +49,7 @@ use crate::model::{JobError, Resources, Run, Schedule, Skyline, SkylineError};
 
 /// How many runs to pass to [`estimate`] beyond the `last` newest. This is 15 days of hourly runs,
 /// so that two weekends can be compared with the weekdays around them.
-pub(crate) const WEEKEND_RUNS: usize = 15 * 24;
+pub(crate) const EXTRA_RUNS_FOR_WEEKENDS: usize = 15 * 24;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Estimate {

@@ -78,7 +78,7 @@ pub(super) fn check_nodes(
     leaf: &PartitionQueue,
     request: &Request,
 ) -> Result<(), Unfit> {
-    let (containers, mut room) = (request.least(), 0u64);
+    let (containers, mut room) = (request.min_containers(), 0u64);
     let fits = room_by_node(state, leaf.partition, request).any(|more| {
         room = room.saturating_add(more);
         room >= containers
@@ -104,7 +104,7 @@ pub(super) fn check_maximum(
     leaf: &PartitionQueue,
     request: &Request,
 ) -> Result<(), Unfit> {
-    let (containers, size) = (request.least(), &request.resources);
+    let (containers, size) = (request.min_containers(), &request.resources);
     let maximum = queues[leaf.partition].capacity.known.scaled(leaf.max_fraction);
     if size.count_in(&maximum) < containers {
         let (size, queue) = (size.clone(), leaf.name.clone());

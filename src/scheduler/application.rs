@@ -88,7 +88,7 @@ pub(crate) struct Request {
 
 impl Request {
     /// The fewest containers that can start.
-    pub fn least(&self) -> u64 {
+    pub fn min_containers(&self) -> u64 {
         if self.gang { self.containers } else { 1 }
     }
 
@@ -174,7 +174,7 @@ pub(crate) struct Ask {
 
 impl Ask {
     /// The fewest containers that can start. A gang's members that have finished stay finished.
-    pub fn least(&self) -> u64 {
+    pub fn min_containers(&self) -> u64 {
         if self.request.gang { self.waiting } else { 1 }
     }
 }

@@ -22,7 +22,7 @@ pub(crate) struct Scheduler {
     preemptions: Preemptions,
     starvation: Starvation,
     heartbeats: Heartbeats,
-    /// Nodes or queues have changed since [`Self::take_resized`].
+    /// Nodes or queues have changed since [`Self::take_topology_changed`].
     resized: bool,
 }
 
@@ -83,7 +83,7 @@ impl Scheduler {
     }
 
     /// Whether nodes or queues have changed since the last call.
-    pub fn take_resized(&mut self) -> bool {
+    pub fn take_topology_changed(&mut self) -> bool {
         std::mem::take(&mut self.resized)
     }
 }
@@ -101,7 +101,7 @@ impl Scheduler {
     }
 
     /// Sets what a booking promises its applications, in absolute time, if it has any.
-    pub fn guarantee(&mut self, id: BookingId, label: Option<&str>, skyline: Skyline) {
+    pub fn set_guarantee(&mut self, id: BookingId, label: Option<&str>, skyline: Skyline) {
         self.state.set_guarantee(id, label, skyline);
     }
 
@@ -133,7 +133,7 @@ impl Scheduler {
     }
 
     /// Ends a live container as its agent reports. A command that fails ends its application.
-    pub fn report(&mut self, id: ContainerId, ending: Ending) {
+    pub fn report_ending(&mut self, id: ContainerId, ending: Ending) {
         let Some(container) = self.container(id).cloned() else { return };
         let (now, ask) = (self.state.now(), AskId::from(&container));
         let at = (now - Millis::from(ending.ago_ms)).max(container.start_ms);
@@ -165,7 +165,7 @@ impl Scheduler {
     }
 
     /// Notes a heartbeat. The node joins or returns if need be, and replaces a declared one.
-    pub fn hear(&mut self, spec: NodeSpec, agent: String) -> Result<(), JoinError> {
+    pub fn heartbeat(&mut self, spec: NodeSpec, agent: String) -> Result<(), JoinError> {
         match membership::on_heartbeat(&self.state, spec, agent)? {
             HeartbeatEffect::Unchanged(node) => self.heartbeats.record(node, self.state.now()),
             HeartbeatEffect::Returned(node, agent) => {
@@ -194,7 +194,7 @@ impl Scheduler {
     }
 
     /// Says which nodes are in a maintenance window.
-    pub fn close_nodes(&mut self, in_maintenance: impl Fn(&NodeSpec) -> bool) {
+    pub fn set_maintenance(&mut self, in_maintenance: impl Fn(&NodeSpec) -> bool) {
         let changes = self.state.nodes().iter().filter_map(|(id, node)| {
             let wanted = in_maintenance(&node.record.spec);
             (wanted != node.in_maintenance).then_some((id, NodeFlag::InMaintenance(wanted)))
@@ -213,14 +213,14 @@ impl Scheduler {
     }
 
     /// Loses a declared node as if its agent had gone silent, or brings it back.
-    pub fn fail(&mut self, name: &str, down: bool) {
+    pub fn set_node_lost(&mut self, name: &str, down: bool) {
         if let Some(node) = self.state.nodes().named(name) {
             self.set_node_flag(node, NodeFlag::Lost(down));
         }
     }
 
     /// Counts every agent as just heard, after a time in which nobody was listening.
-    pub fn excuse_silence(&mut self) {
+    pub fn reset_heartbeats(&mut self) {
         self.heartbeats.record_all(self.state.now());
     }
 
@@ -275,7 +275,7 @@ impl Scheduler {
     }
 
     /// What a booking's applications will have or wait for at some time, as far as is known.
-    pub fn wanted(&self, id: BookingId, at: Millis) -> Resources {
+    pub fn expected_demand(&self, id: BookingId, at: Millis) -> Resources {
         pass::expected_demand(&self.state, id, at)
     }
 
@@ -348,7 +348,7 @@ impl Scheduler {
     }
 
     /// How many of a request's containers the nodes could run at once, were they empty.
-    pub fn width(&self, request: &Request) -> u64 {
+    pub fn max_concurrent(&self, request: &Request) -> u64 {
         let partition = self.state.queues().partition(request.label.as_deref()).unwrap_or_default();
         admission::room_by_node(&self.state, partition, request).sum()
     }

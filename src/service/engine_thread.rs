@@ -180,7 +180,7 @@ impl SharedEngine {
             };
             engine.advance(self.clock.now());
             if engine.now() - asked > STALL {
-                engine.excuse_silence();
+                engine.reset_heartbeats();
             }
             let (replies, changes) = engine.run(commands);
             let revision = tx.save_changes(&changes)?;

@@ -130,7 +130,7 @@ fn job(
     }
     let wanted = match application.throttled {
         true => unthrottled_spans(application, tx.lengths_of(application)?, |ask| {
-            engine.width(&application.queue, &ask.request)
+            engine.max_concurrent(&application.queue, &ask.request)
         }),
         false => Vec::new(),
     };

@@ -24,7 +24,7 @@ impl Histories<'_> {
     fn at(&self, pipeline: &str, now: Millis, settings: &Settings) -> &[Run] {
         let (ends, runs) = &self.0[pipeline];
         let ended = ends.partition_point(|end| *end <= now);
-        &runs[ended.saturating_sub(settings.last + estimate::WEEKEND_RUNS)..ended]
+        &runs[ended.saturating_sub(settings.last + estimate::EXTRA_RUNS_FOR_WEEKENDS)..ended]
     }
 
     fn calibration(&self, now: Millis, settings: &Settings) -> Calibration {

@@ -115,7 +115,9 @@ pub(super) fn replay(
             replay.excerpt.pop();
             match due {
                 Wakeup::End(container) => replay.end(container)?,
-                Wakeup::Node { outage, down } => replay.engine.fail(&outages[outage].node, down),
+                Wakeup::Node { outage, down } => {
+                    replay.engine.set_node_lost(&outages[outage].node, down)
+                }
                 Wakeup::Wave(run) => replay.ask(run)?,
                 Wakeup::Arrival(run) => replay.arrive(run)?,
             }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::records::WordColumn;
 use super::{Result, Tx};
-use crate::estimate::WEEKEND_RUNS;
+use crate::estimate::EXTRA_RUNS_FOR_WEEKENDS;
 use crate::model::time::{DAY, Zone};
 use crate::model::{Millis, Run, RunId};
 
@@ -146,7 +146,7 @@ impl Tx<'_> {
         };
         let mut runs = newest(true, 0, 0, last)?;
         let since = runs.first().map_or(0, |run| run.submit_ms() - TWO_WEEKENDS);
-        runs.extend(newest(true, since, last, WEEKEND_RUNS)?);
+        runs.extend(newest(true, since, last, EXTRA_RUNS_FOR_WEEKENDS)?);
         runs.extend(newest(false, 0, 0, last)?);
         runs.sort_by_cached_key(|run| (run.submit_ms(), run.id.run.clone()));
         Ok(runs)

@@ -14,7 +14,7 @@ pub(super) fn job(world: &World, id: ApplicationId) -> Job {
         let done = own().filter(|(held, _, exit)| held.ask == ask && *exit == Exit::Released);
         done.map(|(held, end, _)| end - held.start_ms).collect()
     });
-    let width = |ask: &Ask| world.engine.width("batch", &ask.request);
+    let width = |ask: &Ask| world.engine.max_concurrent("batch", &ask.request);
     let wanted = Job::default().holding(unthrottled_spans(application, lengths.collect(), width));
     let job = Job {
         submit_ms: application.submit_ms,

@@ -56,7 +56,7 @@ const CHANGES: [RepeatedChange; 10] = [
     }),
     ("a node is lost", |world, _, _| {
         join_tiny(world, "c", None);
-        world.engine.fail("c", true);
+        world.engine.set_node_lost("c", true);
     }),
     ("agents take over the declared nodes", |world, second, _| {
         world.heartbeat(["a", "b"][second as usize % 2], &[]);
@@ -134,7 +134,7 @@ fn only_the_room_on_a_node_that_goes_has_to_wait_for_new_notice() {
     let removed = nodes(&[("b", 4, ""), ("c", 4, "")]);
     let changes: [&dyn Fn(&mut World); 4] = [
         &|world| world.engine.drain("a", true).unwrap(),
-        &|world| world.engine.fail("a", true),
+        &|world| world.engine.set_node_lost("a", true),
         &|world| reload(world, &relabelled),
         &|world| reload(world, &removed),
     ];

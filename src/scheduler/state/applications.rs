@@ -119,7 +119,7 @@ impl LiveApplications {
             asked_ms: ask.asked_ms,
             waiting: ask.waiting,
             promised: state.promised,
-            least: ask.least(),
+            least: ask.min_containers(),
             account: state.account,
             queue: state.queue,
             partition: state.partition,
