@@ -192,8 +192,8 @@ fn is_short(world: &World, id: BookingId) -> bool {
         let nodes = world.engine.scheduler.nodes("");
         let simple =
             uniform && ask.request.resources == slots(1) && ask.request.relax_locality.is_none();
-        ask.request.resources.count_in(&covered) >= ask.least()
-            && (simple || nodes.map(|node| room(&node, &ask.request)).sum::<u64>() >= ask.least())
+        ask.request.resources.count_in(&covered) >= ask.min_containers()
+            && (simple || nodes.map(|node| room(&node, &ask.request)).sum::<u64>() >= ask.min_containers())
     })
 }
 
