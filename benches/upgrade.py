@@ -61,7 +61,9 @@ def main() -> None:
                 time.sleep(seconds * kill / KILLS)
                 process.kill()
             states.append(state(copy))
-        line = f"{KILLS} kills: {states.count(before)} left format 1, {states.count(after)} format 2"
+        line = (
+            f"{KILLS} kills: {states.count(before)} left format 1, {states.count(after)} format 2"
+        )
         whole = report(line, set(states) <= {before, after})
     sys.exit(not (quick and whole))
 

@@ -70,6 +70,15 @@ UPDATE reservations SET definition = json_set(
         'follows', json('true')))
 WHERE json_type(definition, '$.follows') = 'object';
 
+-- One that does not follow its estimate kept no options, but the cache may still have that estimate.
+UPDATE reservations SET definition = json_set(definition, '$.sizing', json_object(
+    'options', json_remove(booked.settings, '$.weekday', '$.from_submission'),
+    'follows', json('false')))
+FROM (SELECT name, settings, body -> '$.skyline' AS skyline
+      FROM estimates JOIN pipelines ON pipelines.id = pipeline_id) AS booked
+WHERE definition -> '$.sizing' IS NULL AND booked.name = pipeline
+    AND booked.skyline = definition -> '$.need.usual.whole.skyline';
+
 -- A key now belongs to the user who gave it.
 UPDATE reservations SET definition = json_set(definition, '$.key.user', definition -> '$.user')
 WHERE request_key IS NOT NULL;

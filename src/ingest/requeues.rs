@@ -129,7 +129,11 @@ fn continues(previous: &Job, next: &Job) -> bool {
             gap <= LONGEST_GAP && !(has_start_time(previous) && has_start_time(next))
         }
         _ => {
-            next.start_ms - previous.finish_ms <= LONGEST_GAP_AFTER_FAILURE && !has_start_time(next)
+            // A frequent scrontab entry is held only briefly, but always until a whole minute.
+            let is_due =
+                |job: &Job| job.submit_ms > submitted_ms(job) && job.submit_ms % MINUTE == 0;
+            let is_next_run = has_start_time(next) || (is_due(previous) && is_due(next));
+            next.start_ms - previous.finish_ms <= LONGEST_GAP_AFTER_FAILURE && !is_next_run
         }
     }
 }

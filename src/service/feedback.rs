@@ -50,6 +50,9 @@ fn add_to_booking(
         if outcome != Outcome::Succeeded {
             tx.open_failure(booking, application.id)?;
         }
+    } else if tx.succeeded_before(booking, application.id)? >= expected_jobs(tx, booking)? {
+        // It never started, and the run was complete without it.
+        return Ok(None);
     }
     let mut allocated = Sums::default();
     for Span { when, size, count } in held {
@@ -69,9 +72,12 @@ fn retried_by(tx: &Tx, booking: BookingId, retry: &Application) -> Result<Option
         return Ok(Some(namesake.application));
     }
     let Some(oldest) = earlier.next() else { return Ok(None) };
-    let expected = tx.reservation(booking.reservation)?.map_or(1, |own| own.definition.need.jobs);
     let jobs = tx.succeeded_before(booking, retry.id)? + failures.len() as u32;
-    Ok((jobs >= expected).then_some(oldest.application))
+    Ok((jobs >= expected_jobs(tx, booking)?).then_some(oldest.application))
+}
+
+fn expected_jobs(tx: &Tx, booking: BookingId) -> Result<u32> {
+    Ok(tx.reservation(booking.reservation)?.map_or(1, |own| own.definition.need.jobs))
 }
 
 /// The inner error is that of a job past the limits.

@@ -18,7 +18,7 @@ use crate::clock::Clock;
 use crate::grouping::Rules;
 use crate::ingest::{self, Input, LogProblem, LogReport, ReadContext, ReadOptions, Spool};
 use crate::model::{Millis, RunId};
-use crate::store::{HistoryEdit, Store};
+use crate::store::{HistoryEdit, Store, Tx};
 
 /// The most entries in each list of a report. Its counts cover everything.
 const LISTED: usize = 1000;
@@ -138,7 +138,7 @@ impl Importer {
             let rules = Rules::new(&patterns).map_err(Error::invalid)?;
             let occasion =
                 if options.rules.is_empty() { Occasion::Import } else { Occasion::ImportWithRules };
-            let (report, mut regrouped) = tx.edit_history(|history| {
+            let (mut report, mut regrouped) = tx.edit_history(|history| {
                 if occasion == Occasion::ImportWithRules {
                     history.set_rules(&patterns)?;
                     tx.audit(self.clock.now(), &by.did("regroup", format!("rules {patterns:?}")))?;
@@ -155,6 +155,10 @@ impl Importer {
                 )
             })?;
             refuse(report.reasons.first())?;
+            if options.read.timezone.is_none() && report.added > 0 {
+                let warning = forgotten_zone(tx, &report.pipelines)?;
+                report.warnings.extend(warning.map(|warning| logs[0].about(&warning)));
+            }
             regrouped.keep_former_names(tx)?;
             let change = match &options.replace {
                 Some(run) => by.did("replace-run", run.to_string()),
@@ -206,6 +210,21 @@ impl Importer {
             })
         })
     }
+}
+
+/// A warning, if a pipeline's newest run was read without the zone that earlier ones were read in.
+fn forgotten_zone(tx: &Tx, pipelines: &[PipelineCount]) -> Result<Option<String>> {
+    for PipelineCount { pipeline, .. } in pipelines {
+        if let Some(zone) = tx.timezone(pipeline)?
+            && tx.timezone_of_newest(pipeline, 1)?.is_none()
+        {
+            return Ok(Some(format!(
+                "earlier runs of {pipeline:?} were imported with --timezone {zone}; if these \
+                 times are local too, import them again with it, since they were read as UTC"
+            )));
+        }
+    }
+    Ok(None)
 }
 
 fn unreadable(logs: &[LogReport]) -> Error {

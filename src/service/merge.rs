@@ -59,10 +59,11 @@ impl<'a, 'tx, 'rules> Merger<'a, 'tx, 'rules> {
     }
 
     fn whole(&mut self, mut found: FoundJob) -> Result<Merged> {
+        // An export may be older than a regrouping, which importing it must not undo.
+        let is_exported = found.job.identity.is_some() && self.target.is_none();
+        let name = if is_exported { names::current } else { names::spelling };
         found.run = match self.target.cloned().or(found.run) {
-            Some(id) => {
-                Some(RunId { pipeline: names::spelling(self.history.tx, id.pipeline)?, ..id })
-            }
+            Some(id) => Some(RunId { pipeline: name(self.history.tx, id.pipeline)?, ..id }),
             None => None,
         };
         let stored = match (&found.job.identity, &found.run) {
@@ -141,17 +142,24 @@ impl<'a, 'tx, 'rules> Merger<'a, 'tx, 'rules> {
         }
     }
 
-    /// Stores a job in the first of the `rows` that held its attempts, and removes the others.
+    /// Stores a job in one of the `rows` that held its attempts, and removes the others. It takes
+    /// the first, unless another is in an excluded run, so that the exclusion lasts.
     fn save_joined(
         &mut self,
         job: Job,
         attempts: Option<Fragment>,
-        rows: Vec<StoredJob>,
+        mut rows: Vec<StoredJob>,
     ) -> Result<Merged> {
         for old in rows.iter().map(|stored| &stored.job) {
             let is_stale = !old.attempts.earlier.is_empty() || old.identity != job.identity;
             if let Some(identity) = old.identity.as_ref().filter(|_| is_stale) {
                 self.history.set_fragment(identity, &old.source, None)?;
+            }
+        }
+        for (index, row) in rows.iter().filter_map(|stored| stored.row).enumerate().skip(1) {
+            if self.history.is_excluded(row)? {
+                rows.swap(0, index);
+                break;
             }
         }
         let mut rows = rows.into_iter();
@@ -214,9 +222,12 @@ impl<'a, 'tx, 'rules> Merger<'a, 'tx, 'rules> {
     fn save(&mut self, found: FoundJob, stored: Option<StoredJob>) -> Result<Merged> {
         let FoundJob { run, excluded, job } = found;
         let (tx, old_run) = (self.history.tx, stored.as_ref().map(|stored| &stored.run));
-        let newcomer = match &run {
-            Some(given) if Some(given) != old_run => Some(Newcomer::Suggested),
-            _ => old_run.is_none().then_some(Newcomer::Unplaced),
+        let newcomer = match (&run, &stored) {
+            (Some(given), _) if Some(given) != old_run => Some(Newcomer::Suggested),
+            (_, None) => Some(Newcomer::Unplaced),
+            (_, Some(old)) => {
+                (old.job.name.is_none() && job.name.is_some()).then_some(Newcomer::Named)
+            }
         };
         let was_placed = stored.as_ref().map(|stored| stored.placed);
         let merged = StoredJob {

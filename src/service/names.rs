@@ -6,16 +6,18 @@ use super::Result;
 use crate::grouping::normalize_name;
 use crate::store::{Store, Tx};
 
+pub(crate) fn resolve(store: &Store, name: String) -> Result<String> {
+    store.read(|tx| current(tx, name))
+}
+
 /// The pipeline of that name, or else of its normal spelling, or else the one that it was regrouped
 /// into. If there is none, it is the name in its normal spelling.
-pub(crate) fn resolve(store: &Store, name: String) -> Result<String> {
-    store.read(|tx| {
-        let name = spelling(tx, name)?;
-        match tx.revision(&name)? {
-            Some(_) => Ok(name),
-            None => Ok(tx.pipeline_formerly(&name)?.unwrap_or(name)),
-        }
-    })
+pub(super) fn current(tx: &Tx, name: String) -> Result<String> {
+    let name = spelling(tx, name)?;
+    match tx.revision(&name)? {
+        Some(_) => Ok(name),
+        None => Ok(tx.pipeline_formerly(&name)?.unwrap_or(name)),
+    }
 }
 
 /// Names that look the same are one, but a pipeline that is stored under another spelling keeps it.

@@ -12,7 +12,8 @@ use utoipa::ToSchema;
 
 use super::Result;
 use crate::grouping::{GroupingReason, JobTraits, PlacedJob, Rules};
-use crate::model::{Job, RunId};
+use crate::model::time::Timestamp;
+use crate::model::{Job, Millis, RunId};
 use crate::store::{HistoryEdit, RunSummary, StoredJob, Tx};
 
 /// Why jobs are being regrouped. A pipeline that is booked or pinned is protected in every case.
@@ -31,6 +32,8 @@ pub(super) enum Occasion {
 pub(super) enum Newcomer {
     /// Only its name says where it belongs.
     Unplaced,
+    /// Its log has only now given it a name, so format 1 could not have grouped it either.
+    Named,
     /// Its file names a run, as exported runs do. If grouping disagrees, the file wins for good.
     Suggested,
 }
@@ -97,12 +100,10 @@ impl<'a> Regrouper<'a> {
     /// Notes a job that has just been added or changed.
     pub fn add(&mut self, tx: &Tx, row: i64, job: &Job, newcomer: Option<Newcomer>) -> Result<()> {
         let (old, family) = (tx.family_of(row)?, self.rules.family(job));
-        // One whose log has only now given its name is as good as new.
-        let renamed = old.as_ref() != Some(&family);
-        if renamed {
+        if old.as_ref() != Some(&family) {
             tx.set_family(row, &family)?;
         }
-        if let Some(newcomer) = newcomer.or(renamed.then_some(Newcomer::Unplaced)) {
+        if let Some(newcomer) = newcomer {
             self.newcomers.insert(row, newcomer);
         }
         self.prepare(tx)?.extend(old.into_iter().chain([family]));
@@ -179,7 +180,13 @@ impl<'a> Regrouper<'a> {
             .iter()
             .filter_map(|(found, homes)| Some((found, protected.home(homes)?)))
             .collect();
-        let settle = |(member, PlacedJob { run, reason }, stays): (FamilyMember, _, bool)| {
+        let renamed = names_apart(&all, &staying);
+        let settle = |(member, PlacedJob { mut run, reason }, stays): (FamilyMember, _, bool)| {
+            if let Some(name) = renamed.get(&run.pipeline)
+                && !homes.contains_key(&run.pipeline)
+            {
+                run.pipeline.clone_from(name);
+            }
             let pipeline = match homes.get(&run.pipeline) {
                 _ if stays => member.run.pipeline.clone(),
                 Some(home) if reason != GroupingReason::Rule => (*home).clone(),
@@ -200,15 +207,39 @@ impl<'a> Regrouper<'a> {
         protected: &Protected,
     ) -> Result<bool> {
         let pipeline = &member.run.pipeline;
-        if self.newcomers.contains_key(&member.row)
-            || !(protected.in_use.contains(pipeline) || protected.of_format_1.contains(pipeline))
-        {
+        let is_protected = match self.newcomers.get(&member.row) {
+            Some(Newcomer::Unplaced | Newcomer::Suggested) => false,
+            Some(Newcomer::Named) => protected.in_use.contains(pipeline),
+            None => protected.in_use.contains(pipeline) || protected.of_format_1.contains(pipeline),
+        };
+        if !is_protected {
             return Ok(false);
         }
         let rule = GroupingReason::Rule;
         Ok(self.occasion == Occasion::Import
             || (found.reason != rule && tx.grouping_reason(member.row)? != Some(rule)))
     }
+}
+
+/// New names for work whose own name is that of a protected pipeline of other work. That happens
+/// when older logs arrive, since grouping gives the plainest name to the work that began first.
+fn names_apart(
+    all: &[(FamilyMember, PlacedJob, bool)],
+    staying: &HashMap<String, BTreeMap<String, usize>>,
+) -> HashMap<String, String> {
+    let mut taken: HashSet<_> = staying.values().flat_map(BTreeMap::keys).collect();
+    taken.retain(|name| !staying.get(*name).is_some_and(|homes| homes.contains_key(*name)));
+    let mut first_runs = HashMap::<&String, Millis>::new();
+    for (member, found, _) in all {
+        if taken.contains(&found.run.pipeline) && found.reason != GroupingReason::Rule {
+            let first = first_runs.entry(&found.run.pipeline).or_insert(Millis::MAX);
+            *first = member.summary.submit_ms.min(*first);
+        }
+    }
+    let rename = |(name, first): (&String, Millis)| {
+        (name.clone(), format!("{name} (since {:.10})", Timestamp(first).to_string()))
+    };
+    first_runs.into_iter().map(rename).collect()
 }
 
 impl Protected {

@@ -84,13 +84,18 @@ impl Tx<'_> {
 
     /// The zone that the logs of a pipeline's newest runs were read in, if the user named one.
     pub fn timezone(&self, pipeline: &str) -> Result<Option<Zone>> {
+        self.timezone_of_newest(pipeline, 30)
+    }
+
+    /// The same, of only so many runs.
+    pub fn timezone_of_newest(&self, pipeline: &str, runs: u32) -> Result<Option<Zone>> {
         self.first(
             "SELECT timezone FROM (
                  SELECT runs.id, submit_ms FROM pipelines CROSS JOIN runs ON pipeline_id = pipelines.id
-                 WHERE pipelines.name = ? ORDER BY submit_ms DESC LIMIT 30) AS newest
+                 WHERE pipelines.name = ? ORDER BY submit_ms DESC LIMIT ?) AS newest
              CROSS JOIN jobs ON run_id = newest.id CROSS JOIN job_extras ON job_id = jobs.id
              WHERE timezone IS NOT NULL ORDER BY newest.submit_ms DESC LIMIT 1",
-            [pipeline],
+            params![pipeline, runs],
             |row| Ok(row.get::<_, WordColumn<_>>(0)?.0),
         )
     }

@@ -132,6 +132,12 @@ impl HistoryEdit<'_> {
         self.tx.execute("DELETE FROM jobs WHERE id = ?", [row]).map(drop)
     }
 
+    /// Whether a job's run is excluded.
+    pub fn is_excluded(&self, job: i64) -> Result<bool> {
+        let sql = "SELECT excluded FROM jobs JOIN runs ON runs.id = run_id WHERE jobs.id = ?";
+        self.tx.value(sql, [job])
+    }
+
     /// Notes that a job's run is about to change, and returns whether that run is excluded.
     fn leave_run(&mut self, job: i64) -> Result<bool> {
         let sql =
@@ -209,8 +215,12 @@ impl HistoryEdit<'_> {
     }
 
     /// The row of a run that is about to get a job. A new run is summarised as that job is.
+    /// A job that comes from an `excluded` run brings the exclusion with it.
     fn run_for(&mut self, id: &RunId, summary: RunSummary, excluded: bool) -> Result<i64> {
         if let Some(run) = self.touch(id)? {
+            if excluded {
+                self.set_excluded(id, true)?;
+            }
             return Ok(run);
         }
         let tx = self.tx;

@@ -64,6 +64,17 @@ fn an_upgrade_recovers_the_confidence_that_a_reservation_had_from_its_config() {
 }
 
 #[test]
+fn an_upgrade_recovers_it_for_a_reservation_that_does_not_follow_its_estimate() {
+    let site = site_of_format_1();
+    let as_if_fixed = "UPDATE estimates SET settings = json_set(settings, '$.confidence', 0.999);
+        UPDATE reservations SET follows = 0, definition = json_set(definition, '$.follows', NULL)";
+    site.sqlite().execute_batch(as_if_fixed).unwrap();
+    site.json(&["reservations"]);
+    let confident = "SELECT count(*) FROM reservations WHERE definition ->> '$.sizing.options.confidence' = 0.999";
+    assert!(number(&site, confident) > 0);
+}
+
+#[test]
 fn an_upgrade_keeps_the_dates_of_cron_lines_and_zones_that_are_now_read_differently() {
     let site = site_of_format_1();
     let as_typed = "UPDATE reservations SET definition = json_replace(definition,

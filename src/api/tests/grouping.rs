@@ -70,10 +70,7 @@ fn the_order_of_imports_makes_no_difference() {
 fn a_booked_pipeline_keeps_its_jobs_and_gets_the_new_ones() {
     let test = TestService::new("");
     import(&test, &numbered(0..1));
-    test.post(
-        "/reservations",
-        with(TestService::short_reservation(), json!({"pipeline": "load17"})),
-    );
+    book(&test, "load17");
     assert_eq!(import(&test, &numbered(1..12)), 0);
     assert_eq!(pipelines(&test), [("load17".into(), 12)]);
     assert_eq!(test.post("/regroup", json!({}))["kept"], 12);
@@ -83,6 +80,71 @@ fn a_booked_pipeline_keeps_its_jobs_and_gets_the_new_ones() {
         moved["moves"],
         json!([{"from": "load17", "to": "lo", "jobs": 12, "reason": "rule"}])
     );
+}
+
+fn book(test: &TestService, pipeline: &str) {
+    test.post(
+        "/reservations",
+        with(TestService::short_reservation(), json!({"pipeline": pipeline})),
+    );
+}
+
+#[test]
+fn older_logs_of_other_work_do_not_join_a_booked_namesake() {
+    let test = TestService::new("");
+    import(&test, &nightly(10..16, |_| "backup".into()));
+    book(&test, "backup");
+    let bobs = nightly(0..8, |_| "backup".into()).replace("ana", "bob").replace("cpu=2", "cpu=64");
+    import(&test, &bobs);
+    let apart = [("backup".into(), 6), ("backup (since 2029-12-01)".into(), 8)];
+    assert_eq!(pipelines(&test), apart);
+    assert_eq!(test.post("/regroup", json!({}))["moved"], 0);
+}
+
+#[test]
+fn a_fuller_log_of_the_same_jobs_does_not_empty_a_booked_pipeline() {
+    let test = TestService::new("");
+    import(&test, &nightly(0..6, |_| "etl".into()));
+    book(&test, "etl");
+    import(&test, &nightly(0..7, |_| "extract".into()));
+    assert_eq!(pipelines(&test), [("etl".into(), 7)]);
+}
+
+#[test]
+fn an_export_from_before_a_regrouping_does_not_undo_it() {
+    let test = TestService::new("");
+    import(&test, &numbered(0..1));
+    let export = test.get("/runs")["items"].to_string();
+    import(&test, &numbered(1..12));
+    import(&test, &export);
+    assert_eq!(pipelines(&test), [("load".into(), 12)]);
+}
+
+#[test]
+fn a_run_stays_excluded_when_its_job_is_joined_to_an_earlier_attempt() {
+    let test = TestService::new("");
+    let attempt = |state: &str, hour: u32| {
+        let [start, end] = [hour, hour + 1].map(|hour| format!("2029-12-01T{hour:02}:00:00"));
+        format!(
+            "JobID|JobName|State|Submit|Start|End|AllocTRES\n\
+             7|etl|{state}|{start}|{start}|{end}|cpu=1,mem=1G"
+        )
+    };
+    import(&test, &attempt("FAILED", 0));
+    import(&test, &attempt("COMPLETED", 20));
+    test.sqlite().execute_batch("UPDATE runs SET excluded = whole").unwrap();
+    import(&test, &attempt("REQUEUED", 2));
+    assert_eq!(pipelines(&test), [("etl".into(), 1)]);
+    assert_eq!(test.get("/runs")["items"][0]["excluded"], true);
+}
+
+#[test]
+fn new_runs_without_the_zone_of_earlier_ones_get_a_warning() {
+    let test = TestService::new("");
+    let berlin = ReadOptions { timezone: "Europe/Berlin".parse().ok(), ..ReadOptions::default() };
+    assert!(test.import(&nightly(0..5, |_| "etl".into()), berlin).warnings.is_empty());
+    let report = test.import(&nightly(5..6, |_| "etl".into()), ReadOptions::default());
+    assert!(report.warnings[0].to_string().contains("--timezone Europe/Berlin"));
 }
 
 #[test]

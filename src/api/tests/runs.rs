@@ -64,3 +64,18 @@ fn another_steps_success_does_not_make_up_for_a_failure() {
     let (result, run) = run(2, &[("load", "failed"), ("join", "succeeded")]);
     assert_eq!((result, &run["status"]), (json!("failed"), &json!("failed")));
 }
+
+#[test]
+fn a_duplicate_that_never_started_does_not_fail_a_run_that_succeeded() {
+    let test = TestService::new("");
+    test.post("/reservations", with(TestService::short_reservation(), json!({"pipeline": "etl"})));
+    let requests = json!([{"containers": 1, "resources": {"memory_mb": 1024, "vcores": 1}}]);
+    test.post("/applications", json!({"name": "load", "pipeline": "etl", "requests": requests}));
+    test.post("/applications", json!({"name": "load", "pipeline": "etl", "requests": []}));
+    test.advance(10 * SECOND);
+    test.post("/applications/1/finish", json!({"status": "succeeded"}));
+    test.post("/applications/2/finish", json!({"status": "killed"}));
+    test.advance(HOUR);
+    test.post("/applications", json!({"name": "later", "requests": []}));
+    assert_eq!(test.get("/reservations/1")["result"], "met");
+}

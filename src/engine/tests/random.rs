@@ -193,7 +193,8 @@ fn is_short(world: &World, id: BookingId) -> bool {
         let simple =
             uniform && ask.request.resources == slots(1) && ask.request.relax_locality.is_none();
         ask.request.resources.count_in(&covered) >= ask.min_containers()
-            && (simple || nodes.map(|node| room(&node, &ask.request)).sum::<u64>() >= ask.min_containers())
+            && (simple
+                || nodes.map(|node| room(&node, &ask.request)).sum::<u64>() >= ask.min_containers())
     })
 }
 

@@ -78,6 +78,16 @@ fn each_run_of_a_scrontab_entry_arrives_when_it_is_eligible() {
 }
 
 #[test]
+fn a_failed_run_of_a_frequent_scrontab_entry_is_no_attempt_of_the_next() {
+    let jobs = joined(records(&[
+        "FAILED 2T01:56 2T02:00 2T02:00 2T02:01",
+        "TIMEOUT 2T02:01 2T02:05 2T02:05 2T02:08",
+        "COMPLETED 2T02:08 2T02:10 2T02:10 2T02:11",
+    ]));
+    assert_eq!(jobs.len(), 3);
+}
+
+#[test]
 fn a_reused_id_is_another_job() {
     let count = |state: &str, later: &str, user: &str| {
         let first = format!("{state} 2T02:00 - 2T02:00 2T02:10");

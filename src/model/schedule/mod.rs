@@ -120,6 +120,9 @@ impl Schedule {
 }
 
 fn doubt(fit: &ScheduleFit, runs: &[Millis], zone: &Zone) -> Option<String> {
+    let (earlier, fitted) = (&runs[..=runs.len() - fit.runs], &runs[runs.len() - fit.runs..]);
+    let kept_for = fitted[fitted.len() - 1] - fitted[0];
+    let longest_gap = |runs| gaps(runs).max().unwrap_or(0);
     if let Some(rival) = &fit.rival {
         Some(format!("the runs also fit \"{}\"", rival.describe(zone)))
     } else if fit.runs_astray(runs, zone) > 0 {
@@ -128,8 +131,10 @@ fn doubt(fit: &ScheduleFit, runs: &[Millis], zone: &Zone) -> Option<String> {
         Some("some of its other runs share a time of day, so this may not be all of it".into())
     } else if fit.jitter() > HOUR {
         Some("its runs often stray by more than an hour".into())
-    } else if runs[runs.len() - 1] - runs[runs.len() - fit.runs] < WEEK - DAY {
+    } else if kept_for < WEEK - DAY {
         Some("it has been seen for less than a week, so it may have days or hours off".into())
+    } else if kept_for < 31 * DAY && longest_gap(earlier) > 3 * longest_gap(fitted) {
+        Some("it had long pauses before, so it may run for only part of each month".into())
     } else {
         None
     }

@@ -55,6 +55,13 @@ fn a_schedule_that_was_moved_shows_its_new_time() {
 }
 
 #[test]
+fn the_first_days_of_each_month_are_not_taken_for_every_day() {
+    let month = |month| (1..=10).map(move |day| at(&format!("2024-{month:02}-{day:02}T04:00:00Z")));
+    let runs: Vec<_> = (6..=12).flat_map(month).collect();
+    assert!(detect(&runs).unwrap().doubt.unwrap().contains("part of each month"));
+}
+
+#[test]
 fn days_off_are_not_missed_runs() {
     let on = |period, count, days: &[usize]| {
         detect(
