@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Sizes a job from its estimate when it is submitted, and from defaults if Skyline cannot say.
+"""Submits a job with Skyline's advice, or just as it is if Skyline cannot give any.
 
 orchestrator.py http://127.0.0.1:9998 nightly-etl etl.sh
 """
@@ -12,10 +12,8 @@ import sys
 import urllib.parse
 import urllib.request
 
-DEFAULTS = ["--ntasks=16", "--mem-per-cpu=4G", "--time=240"]
 
-
-def sizing(server: str, pipeline: str, target: str, defaults: list[str]) -> list[str]:
+def advice(server: str, pipeline: str, target: str) -> list[str]:
     """The arguments for sbatch, or with the target "spark" for spark-submit."""
     query = urllib.parse.urlencode({"target": target, "pipeline": pipeline})
     request = urllib.request.Request(f"{server}/api/v1/export?{query}")
@@ -26,10 +24,19 @@ def sizing(server: str, pipeline: str, target: str, defaults: list[str]) -> list
             return list(json.load(reply)["arguments"])
     except (OSError, http.client.HTTPException, ValueError, KeyError, TypeError) as error:
         # It is down or slow, or the pipeline is too new. The job must run all the same.
-        print(f"using the defaults for {pipeline}: {error}", file=sys.stderr)
-        return [f"--job-name={pipeline}", *defaults] if target == "slurm" else defaults
+        print(f"no advice for {pipeline}: {error}", file=sys.stderr)
+        return []
+
+
+def submit(ours: list[str], job: list[str]) -> int:
+    """The job's own options come last, so they win. Ours are dropped if Slurm would refuse them."""
+    trial = subprocess.run(["sbatch", "--test-only", *ours, *job], capture_output=True, text=True)
+    if trial.returncode:
+        print(f"leaving out {ours}: {trial.stderr.strip()}", file=sys.stderr)
+        ours = []
+    return subprocess.call(["sbatch", *ours, *job])
 
 
 if __name__ == "__main__":
     server, pipeline, *job = sys.argv[1:]
-    sys.exit(subprocess.call(["sbatch", *sizing(server, pipeline, "slurm", DEFAULTS), *job]))
+    sys.exit(submit(advice(server, pipeline, "slurm"), job))

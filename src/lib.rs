@@ -37,10 +37,13 @@ mod plan;
 mod scheduler;
 mod service;
 mod simulate;
+mod sizing;
 mod store;
 #[cfg(any(test, feature = "benchmarks"))]
 #[cfg_attr(not(test), expect(dead_code, reason = "the benchmarks use only some of the builders"))]
 mod testing;
+mod watch;
 mod words;
+mod workflow;
 
 pub use cli::main;

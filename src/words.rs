@@ -23,3 +23,15 @@ pub(crate) fn base_url(typed: &str) -> String {
     let scheme = if typed.contains("://") { "" } else { "http://" };
     format!("{scheme}{}", typed.trim_end_matches('/'))
 }
+
+/// Text from a log or a user, with the characters that would command a terminal spelled out.
+pub(crate) fn printable(text: &str) -> String {
+    text.chars()
+        .flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] })
+        .collect()
+}
+
+/// Such as `+5m` or `-20s`.
+pub(crate) fn signed_length(millis: Millis) -> String {
+    format!("{}{}", if millis < 0 { "-" } else { "+" }, length(millis.abs()))
+}

@@ -68,6 +68,7 @@ pub(super) struct Exited {
     pub exit: Exit,
     pub code: Option<i32>,
     pub peak_memory_mb: u32,
+    pub cpu_ms: Option<u64>,
     pub at_ms: Millis,
 }
 

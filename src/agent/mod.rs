@@ -74,8 +74,11 @@ impl Agent {
 
     /// Sends one heartbeat, obeys the reply, and waits until the next is due.
     pub fn round(&mut self, send: impl FnOnce(&Heartbeat) -> Result<Orders>) -> Result<()> {
-        let heartbeat = self.heartbeat()?;
+        let mut heartbeat = self.heartbeat()?;
         let orders = send(&heartbeat)?;
+        if orders.deferred {
+            (heartbeat.output, heartbeat.ended) = Default::default();
+        }
         for Printed { key, stream, offset, base64 } in &heartbeat.output {
             self.sent.entry(*key).or_default()[*stream as usize] = offset + base64.0.len() as u32;
         }
@@ -121,7 +124,13 @@ impl Agent {
                 ending.filter(|_| output.len() < MAX_CHUNKS).map(|ending| Report { key, ending }),
             );
         }
-        Ok(Heartbeat { agent: self.id.clone(), node: self.node.clone(), output, ended })
+        Ok(Heartbeat {
+            agent: self.id.clone(),
+            node: self.node.clone(),
+            output,
+            ended,
+            resends: true,
+        })
     }
 
     fn obey(&mut self, orders: &[Order]) -> io::Result<()> {
@@ -162,14 +171,16 @@ fn ending(folder: &ContainerFolder) -> Option<Ending> {
     if folder.is_supervised() {
         return None;
     }
-    let Exited { exit, code, peak_memory_mb, at_ms } = folder.read().unwrap_or_else(|| {
+    let Exited { exit, code, peak_memory_mb, cpu_ms, at_ms } = folder.read().unwrap_or_else(|| {
         folder.read().into_iter().for_each(Session::kill_orphans);
-        Exited { exit: Exit::Lost, code: None, peak_memory_mb: 0, at_ms: Clock::system().now() }
+        let at_ms = Clock::system().now();
+        Exited { exit: Exit::Lost, code: None, peak_memory_mb: 0, cpu_ms: None, at_ms }
     });
     Some(Ending {
         exit,
         exit_code: code,
         peak_memory_mb: peak_memory_mb.max(folder.read::<Peak>().unwrap_or_default().0),
+        cpu_ms,
         ago_ms: (Clock::system().now() - at_ms).clamp(0, u32::MAX.into()) as u32,
     })
 }

@@ -36,6 +36,11 @@ impl Session {
         }
     }
 
+    /// Whether it has any process but the leader.
+    pub fn has_members(self) -> bool {
+        System::new().is_ok_and(|mut system| members(&mut system).any(|(id, ..)| id == self.id))
+    }
+
     /// For a session whose leader has died. The id is not reused while any member lives.
     pub fn kill_orphans(self) {
         let same_boot =

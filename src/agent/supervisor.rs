@@ -14,6 +14,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{Signal, killpg};
+use nix::sys::time::TimeValLike;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
@@ -67,12 +68,14 @@ pub(crate) fn supervise(path: PathBuf) -> Result<()> {
             (Exit::Failed, if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
         }
     };
+    let at_ms = Clock::system().now();
+    reap_the_killed(session);
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
     // This is exact for the largest single process, however briefly it lived.
     let unit = if cfg!(target_os = "macos") { 1 << 20 } else { 1 << 10 };
-    let peak_memory_mb = (getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() / unit) as u32;
-    folder
-        .write(&Exited { exit, code: Some(code), peak_memory_mb, at_ms: Clock::system().now() })?
-        .sync_all()?;
+    let peak_memory_mb = (usage.max_rss() / unit) as u32;
+    let cpu_ms = (usage.user_time() + usage.system_time()).num_milliseconds().try_into().ok();
+    folder.write(&Exited { exit, code: Some(code), peak_memory_mb, cpu_ms, at_ms })?.sync_all()?;
     Ok(())
 }
 
@@ -112,7 +115,7 @@ fn watch(folder: &ContainerFolder, order: &Order, session: Session, leader: Pid)
         AgentWatch { file: folder.work_folder().agent_file(), seen: (None, Instant::now()) };
     let (mut stopping, mut code) = (None::<Stop>, None);
     loop {
-        let alone = reap(leader, &mut code);
+        let alone = reap(Some(leader), &mut code);
         let abandoned = agent.silence().is_none_or(|silence| silence > order.node_timeout_ms);
         let wishes = [
             folder.read(),
@@ -155,12 +158,21 @@ fn watch(folder: &ContainerFolder, order: &Order, session: Session, leader: Pid)
     }
 }
 
+/// A process counts in our usage only once it has been reaped, and a killed one takes a moment to
+/// die. One that has left the session was not killed, and is not waited for.
+fn reap_the_killed(session: Session) {
+    let given_up = Instant::now() + Duration::from_millis(COURTESY.unsigned_abs());
+    while !reap(None, &mut None) && session.has_members() && Instant::now() < given_up {
+        std::thread::sleep(TICK);
+    }
+}
+
 /// Collects the children that have ended, and returns whether none is left.
-fn reap(leader: Pid, code: &mut Option<i32>) -> bool {
+fn reap(leader: Option<Pid>, code: &mut Option<i32>) -> bool {
     loop {
         match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-            Ok(WaitStatus::Exited(pid, status)) if pid == leader => *code = Some(status),
-            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == leader => {
+            Ok(WaitStatus::Exited(pid, status)) if Some(pid) == leader => *code = Some(status),
+            Ok(WaitStatus::Signaled(pid, signal, _)) if Some(pid) == leader => {
                 *code = Some(128 + signal as i32)
             }
             Ok(WaitStatus::StillAlive) => return false,

@@ -11,11 +11,11 @@ use utoipa::ToSchema;
 use super::request::Json;
 use super::use_case::Method::Post;
 use super::use_case::{Endpoint, Route, Success, UseCase};
-use crate::engine::{Command, NodeWork, Reply};
+use crate::engine::NodeWork;
 use crate::model::{ApplicationId, ContainerId, Millis, Resources, Stream};
 use crate::scheduler::{Assignment, Ending, NodeSpec};
-use crate::service::{Error, Result, Rights};
-use crate::store::{Chunk, Store};
+use crate::service::{Error, Heard, Reports, Result, Rights};
+use crate::store::Chunk;
 
 pub(super) const USE_CASES: &[&dyn Endpoint] = &[&HEARTBEAT];
 
@@ -42,6 +42,9 @@ pub(crate) struct Heartbeat {
     pub output: Vec<Printed>,
     /// Sent once all of a container's output has been, and until a reply comes.
     pub ended: Vec<Report>,
+    /// The agent understands `deferred`, so it need not be kept waiting while an import is stored.
+    #[serde(default)]
+    pub resends: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -66,6 +69,9 @@ pub(crate) struct Orders {
     /// Any other container on the node is to be stopped.
     pub containers: Vec<Order>,
     pub next_heartbeat_ms: Millis,
+    /// The heartbeat's `output` and `ended` may not be stored yet, and must be sent again.
+    #[serde(default)]
+    pub deferred: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -123,42 +129,27 @@ pub(crate) const HEARTBEAT: UseCase<Json<Heartbeat>, Orders> = UseCase {
     about: "Send an agent's heartbeat\n\n\
             The first one registers the node.",
     reply: Success::Ok("What should be running"),
-    run: |service, by, Json(Heartbeat { agent, node, output, ended })| {
+    run: |service, by, Json(Heartbeat { agent, node, output, ended, resends })| {
         by.require_node(&node.name)?;
-        // Output is stored first, so that it is whole by the time that its application has ended.
-        if !(output.is_empty() && ended.is_empty()) {
-            store_reports(&service.store, &node.name, output, &ended)?;
-        }
-        let ended = ended.iter().map(|r| (r.key.container, r.key.start_ms, r.ending)).collect();
-        let reply = service.engine.execute(by, Command::Heartbeat { node, agent, ended })?;
-        let Reply::Node(work) = reply else { unreachable!("a heartbeat answers with its node") };
-        Ok(orders(work))
+        let reports = Reports {
+            output: output.into_iter().map(chunk).collect::<Result<_>>()?,
+            ended: ended.iter().map(|r| (r.key.container, r.key.start_ms, r.ending)).collect(),
+        };
+        service.engine.heartbeat(node, agent, reports, resends).map(orders)
     },
 };
 
-fn store_reports(store: &Store, node: &str, output: Vec<Printed>, ended: &[Report]) -> Result<()> {
-    store.write(|tx| {
-        for Printed { key, stream, offset, base64: Bytes(bytes) } in output {
-            if bytes.len() > MAX_CHUNK_BYTES.min(MAX_OUTPUT_BYTES.saturating_sub(offset)) as usize {
-                return Err(Error::Invalid("a chunk of output is past the limits".into()));
-            }
-            if let Some(application) = tx.owner(key.container, node, key.start_ms)? {
-                tx.append_output(
-                    application,
-                    &Chunk { container: key.container, stream, offset, bytes },
-                )?;
-            }
-        }
-        for Report { key, ending } in ended {
-            if tx.owner(key.container, node, key.start_ms)?.is_some() {
-                tx.save_ending(key.container, ending)?;
-            }
-        }
-        Ok(())
-    })
+fn chunk(
+    Printed { key, stream, offset, base64: Bytes(bytes) }: Printed,
+) -> Result<(Millis, Chunk)> {
+    if bytes.len() > MAX_CHUNK_BYTES.min(MAX_OUTPUT_BYTES.saturating_sub(offset)) as usize {
+        return Err(Error::Invalid("a chunk of output is past the limits".into()));
+    }
+    Ok((key.start_ms, Chunk { container: key.container, stream, offset, bytes }))
 }
 
-fn orders(NodeWork { assignments, now, node_timeout_ms, agents, .. }: NodeWork) -> Orders {
+fn orders(Heard { work, deferred }: Heard) -> Orders {
+    let NodeWork { assignments, now, node_timeout_ms, agents, .. } = work;
     let order = |Assignment { container, request }| Order {
         key: ContainerKey { container: container.id, start_ms: container.start_ms },
         application: container.application,
@@ -175,5 +166,6 @@ fn orders(NodeWork { assignments, now, node_timeout_ms, agents, .. }: NodeWork) 
     Orders {
         containers: assignments.into_iter().map(order).collect(),
         next_heartbeat_ms: pace.max(FASTEST_PACE).min(node_timeout_ms / 4),
+        deferred,
     }
 }

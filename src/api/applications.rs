@@ -14,7 +14,7 @@ use crate::model::{ApplicationId, ContainerId, Millis, ReservationId, Resources,
 use crate::scheduler::{
     Application, ApplicationState, Container, Exit, Failure, Outcome, Request, Submission, Waiting,
 };
-use crate::service::{Caller, Result, Rights, Service, names};
+use crate::service::{Caller, Result, Rights, Service, names, profiles};
 use crate::store::{ApplicationFilter, Chunk, ContainerRow, Store, Tx};
 
 pub(super) const USE_CASES: &[&dyn Endpoint] = &[
@@ -43,6 +43,9 @@ pub(crate) struct ApplicationView {
     pub priority: i32,
     pub state: ApplicationState,
     pub submitted: Timestamp,
+    /// Its own, its booking's or its pipeline's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
     /// When it got its first container.
     pub started: Option<Timestamp>,
     pub finished: Option<Timestamp>,
@@ -78,6 +81,9 @@ pub(crate) struct ContainerRecord {
     /// Of its command, as a shell gives it.
     pub exit_code: Option<i32>,
     pub peak_memory_mb: Option<u32>,
+    /// The user and system time of all its command's processes.
+    #[serde(default)]
+    pub cpu_ms: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -148,6 +154,7 @@ impl ApplicationView {
             priority: application.priority,
             state: application.state(),
             submitted: Timestamp(application.submit_ms),
+            deadline: application.deadline_ms.map(Timestamp),
             started: application.start_ms.map(Timestamp),
             finished: application.finish.map(|(at, _)| Timestamp(at)),
             failure: application.failure.as_deref().cloned(),
@@ -171,7 +178,7 @@ pub(crate) const SUBMIT: UseCase<Json<Submission>, ApplicationView> = UseCase {
         submission.pipeline = names::resolve_any(&service.store, submission.pipeline)?;
         let user = by.user_or(submission.user);
         let submission = Submission { user, own_bookings_only: !by.is_admin(), ..submission };
-        change(service, by, Command::Submit(submission))
+        change(service, by, Command::Submit(profiles::inform(service, submission)?))
     },
 };
 
@@ -287,6 +294,7 @@ pub(crate) const LIST_CONTAINERS: UseCase<
                 exit: row.end.map(|(_, exit)| exit),
                 exit_code: row.exit_code,
                 peak_memory_mb: row.peak_memory_mb,
+                cpu_ms: row.cpu_ms,
             })
         })
     },
@@ -336,6 +344,23 @@ pub(crate) fn live(service: &Service, limit: usize) -> Result<Vec<LiveApplicatio
             waiting: engine.explain(application.id).unwrap_or_default(),
         };
         all.into_iter().take(limit).map(live).collect()
+    })
+}
+
+/// The newest that match, whether or not they have ended.
+pub(crate) fn search(
+    service: &Service,
+    filter: &ApplicationFilter,
+    limit: usize,
+) -> Result<Vec<LiveApplication>> {
+    let found = service.store.read(|tx| tx.applications(filter, None, limit))?;
+    service.engine.read(|engine| {
+        let with_reasons = |(application, live): &(Application, Vec<Container>)| LiveApplication {
+            application: ApplicationView::new(application, []),
+            held: live.len(),
+            waiting: engine.explain(application.id).unwrap_or_default(),
+        };
+        found.iter().map(with_reasons).collect()
     })
 }
 

@@ -7,9 +7,10 @@ use super::request::Query;
 use super::use_case::Method::Get;
 use super::use_case::{Endpoint, Route, Success, UseCase};
 use crate::estimate::backtest::{self, Scores};
-use crate::estimate::{Calibration, Model, Options, Settings};
+use crate::estimate::{Calibration, EstimateError, Model, Options, Settings};
 use crate::model::invalid;
 use crate::service::{Error, Result, Rights, Service, names};
+use crate::sizing::right_sized_in_turn;
 
 pub(super) const USE_CASES: &[&dyn Endpoint] = &[&BACKTEST];
 
@@ -22,6 +23,10 @@ pub(crate) struct BacktestOptions {
     /// How many of each pipeline's newest runs to predict (default: 40)
     #[arg(long, value_name = "N")]
     pub runs: Option<usize>,
+}
+
+impl BacktestOptions {
+    pub const RUNS: usize = 40;
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -56,12 +61,12 @@ pub(crate) const BACKTEST: UseCase<(Query<BacktestOptions>, Query<Options>), Bac
 };
 
 fn backtest(
-    Service { store, estimator, .. }: &Service,
+    service @ Service { store, estimator, .. }: &Service,
     which: &BacktestOptions,
     options: &Options,
 ) -> Result<Backtest> {
     let settings = Settings { input_bytes: None, ..estimator.settings(options)? };
-    let count = which.runs.unwrap_or(40);
+    let count = which.runs.unwrap_or(BacktestOptions::RUNS);
     if !(1..=MAX_RUNS).contains(&count) {
         return Err(Error::Invalid(invalid!("runs is {count}; expected 1 to {MAX_RUNS}")));
     } else if settings.model == Model::Lp {
@@ -85,22 +90,8 @@ fn backtest(
     names.sort();
     names.dedup();
 
-    let predict = |pipeline: &String| {
-        let history = store.read(|tx| tx.recent_runs(pipeline, count + settings.last))?;
-        backtest::predict(&history, count, &settings)
-            .map_err(|cause| Error::NoEstimate { pipeline: pipeline.clone(), cause })
-    };
-    let predictions = estimator.solve_each(&names, predict);
-    let predictions = predictions.into_iter().collect::<Result<Vec<_>>>()?;
-    let (each, mut total) = backtest::score(&predictions, settings.confidence);
-    let mut pipelines: Vec<_> = names
-        .into_iter()
-        .zip(each)
-        .map(|(pipeline, scores)| PipelineScores { pipeline, scores })
-        .collect();
-    pipelines.retain(|one| {
-        one.scores.runs > 0 && which.pipeline.as_ref().is_none_or(|name| *name == one.pipeline)
-    });
+    let (mut pipelines, mut total) = score(service, names, count, &settings)?;
+    pipelines.retain(|one| which.pipeline.as_ref().is_none_or(|name| *name == one.pipeline));
     if which.pipeline.is_some() {
         total = pipelines.first().map(|one| one.scores.clone()).unwrap_or_default();
     }
@@ -110,4 +101,29 @@ fn backtest(
         total,
         pipelines,
     })
+}
+
+/// The scores of each pipeline with a run that could be predicted, and of all together.
+pub(super) fn score(
+    Service { store, estimator, .. }: &Service,
+    names: Vec<String>,
+    count: usize,
+    settings: &Settings,
+) -> Result<(Vec<PipelineScores>, Scores)> {
+    let predict = |pipeline: &String| {
+        let history = store.read(|tx| tx.recent_runs(pipeline, count + settings.last))?;
+        let history = match settings.right_size {
+            true => {
+                right_sized_in_turn(&history, &settings.sizing()).map_err(EstimateError::Scaled)
+            }
+            false => Ok(history),
+        };
+        (history.and_then(|history| backtest::predict(&history, count, settings)))
+            .map_err(|cause| Error::NoEstimate { pipeline: pipeline.clone(), cause })
+    };
+    let predictions = estimator.solve_each(&names, predict);
+    let predictions = predictions.into_iter().collect::<Result<Vec<_>>>()?;
+    let (each, total) = backtest::score(&predictions, settings.confidence);
+    let scored = names.into_iter().zip(each).filter(|(_, scores)| scores.runs > 0);
+    Ok((scored.map(|(pipeline, scores)| PipelineScores { pipeline, scores }).collect(), total))
 }

@@ -1,25 +1,27 @@
 //! Turns a request for a reservation into its definition, and books that.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use utoipa::openapi::path::{ParameterBuilder, ParameterIn};
 use utoipa::{PartialSchema, ToSchema};
 
 use super::idempotency;
+use super::occurrences::OccurrenceView;
+pub(crate) use super::repeat::Repeat;
 use super::request::{Description, DryRun, Json, Message, Part, Path};
 use super::reservations::{self, GET_RESERVATION, ReservationView};
 use super::use_case::Method::{Post, Put};
 use super::use_case::{Endpoint, Route, Success, UseCase};
 use crate::engine::{Command, Reply};
 use crate::estimate::Options;
-use crate::model::time::{Duration, Timestamp, Zone};
-use crate::model::{
-    Cron, Pattern, Recurrence, ReservationId, Resources, Skyline, TimeOfDay, Window,
-};
+use crate::model::time::{Duration, Timestamp};
+use crate::model::{Millis, Recurrence, ReservationId, Resources, Skyline, Window};
 use crate::plan::{
     Accepted, CalendarError, Definition, Demand, IdempotencyKey, Interpreter, Need, Placement,
     Reservation, Sizing, Stage, Timing,
 };
-use crate::service::{Caller, Error, Result, Rights, Service, following, names, schedules};
+use crate::service::{Caller, Error, Result, Rights, Service, following, names};
 use crate::store::BookingRow;
 
 pub(super) const USE_CASES: &[&dyn Endpoint] = &[&RESERVE, &UPDATE_RESERVATION];
@@ -52,6 +54,9 @@ pub(crate) struct ReservationRequest {
     pub estimate: Options,
     /// Set to false to keep today's estimate, whatever later runs do.
     pub follow: Option<bool>,
+    /// Book each step of the pipeline with its own estimate, after the steps that it waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by_step: Option<bool>,
     pub skyline: Option<Skyline>,
     /// The containers of a `skyline`, so that they can be checked against the nodes.
     pub container_sizes: Vec<Resources>,
@@ -63,30 +68,6 @@ pub(crate) struct ReservationRequest {
     /// A name of your own for this request. Sending it again returns the same reservation. Other
     /// users' keys are apart from yours.
     pub key: Option<String>,
-}
-
-/// With neither `cron` nor `every`, it is the schedule that was detected for the pipeline.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema, clap::Args)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Repeat {
-    /// Arrive at these times, like "0 2 * * *"
-    #[arg(long, value_name = "LINE", conflicts_with = "every")]
-    pub cron: Option<Cron>,
-    /// Arrive at this fixed period, like 6h, counted from the first arrival
-    #[arg(long, value_name = "DURATION")]
-    pub every: Option<Duration>,
-    /// The zone of the clock times, like Europe/London (default: UTC, or a detected schedule's own)
-    #[arg(long, value_name = "ZONE")]
-    pub timezone: Option<Zone>,
-    /// Each is due at this time of day, like 06:00 (default: when the next arrives)
-    #[arg(long, value_name = "HH:MM", conflicts_with = "within")]
-    pub by: Option<TimeOfDay>,
-    /// Each is due this long after it arrives
-    #[arg(long, value_name = "DURATION")]
-    pub within: Option<Duration>,
-    /// No arrival after this RFC 3339 time
-    #[arg(long, value_name = "TIME")]
-    pub until: Option<Timestamp>,
 }
 
 /// The `Idempotency-Key` header, which stands for a request's `key`.
@@ -158,6 +139,26 @@ pub(crate) const UPDATE_RESERVATION: UseCase<
     },
 };
 
+/// Gives a request a key that follows from what it asks for. Sending it again then books nothing more,
+/// until what it booked is cancelled.
+pub(crate) fn at_most_once(
+    service: &Service,
+    by: &Caller,
+    request: ReservationRequest,
+) -> Result<ReservationRequest> {
+    let digest = idempotency::digest(serde_json::to_value(&request).expect("it is plain data"));
+    let is_spent = |earlier: &Reservation| {
+        let owner = earlier.definition.key.as_ref().map(|key| &key.user);
+        earlier.cancelled && owner == Some(&by.user_or(None))
+    };
+    let key = |number: u32| format!("console-{digest:.24}-{number}");
+    let mut number = 0;
+    while service.store.read(|tx| tx.reservations_with_key(&key(number)))?.iter().any(is_spent) {
+        number += 1;
+    }
+    Ok(ReservationRequest { key: Some(key(number)), ..request })
+}
+
 fn invalid<T>(message: impl ToString) -> Result<T> {
     Err(Error::invalid(message))
 }
@@ -195,12 +196,28 @@ fn book(
     let replaces = replaces.map(|old| old.id);
     let reply = service.engine.execute(by, Command::Reserve { replaces, definition, dry_run })?;
     let Reply::Reservation(accepted) = reply else { unreachable!("Reserve answers with one") };
-    let Accepted { reservation, first, repeated } = *accepted;
+    let Accepted { reservation, first, repeated, shortfalls } = *accepted;
+    if let Some(pipeline) = &reservation.definition.pipeline {
+        warnings.extend(past_deadline(service, pipeline, &first.window)?);
+    }
     let first = BookingRow { booking: first, ..BookingRow::default() };
-    let view = ReservationView::new(&reservation, &first, service.clock.now());
+    let view = ReservationView::new(&reservation, OccurrenceView::new(&first, service.clock.now()));
     let is_new = replaces.is_none() && !repeated;
     let id = view.id.filter(|_| !(dry_run && is_new));
-    Ok(ReservationView { id, is_new: is_new && !dry_run, warnings, ..view })
+    Ok(ReservationView { id, is_new: is_new && !dry_run, warnings, shortfalls, ..view })
+}
+
+/// A booking goes by its own window, which may end after the deadline that is set on its pipeline.
+fn past_deadline(
+    service: &Service,
+    pipeline: &str,
+    window: &Range<Millis>,
+) -> Result<Option<String>> {
+    let deadline = service.store.read(|tx| tx.deadline(pipeline))?;
+    let due = deadline.and_then(|own| Some(own.deadline(own.feeding(window.clone())?)));
+    Ok(due.filter(|due| window.contains(due)).map(|due| {
+        format!("it may be placed to end after the pipeline's own deadline of {}", Timestamp(due))
+    }))
 }
 
 /// What the request leaves out comes from the `old` definition, or else is the default.
@@ -216,15 +233,15 @@ fn define(
     request.pipeline = names::resolve_any(&service.store, request.pipeline)?
         .or(old.and_then(|old| old.pipeline.clone()));
     let timing = timing(service, &request, old.and_then(Definition::recurrence), warnings)?;
+    let queue = match request.queue.take().or(old.map(|old| old.queue.clone())) {
+        Some(queue) => queue,
+        None => service.engine.read(|engine| engine.scheduler().default_queue().into())?,
+    };
     let (need, sizing) = match old {
         Some(old) if names_no_need && old.sizing.is_none() => {
             (Need { jobs: request.jobs.unwrap_or(old.need.jobs), ..old.need.clone() }, None)
         }
-        _ => need(service, &request, &timing, old)?,
-    };
-    let queue = match request.queue.or(old.map(|old| old.queue.clone())) {
-        Some(queue) => queue,
-        None => service.engine.read(|engine| engine.scheduler().default_queue().into())?,
+        _ => need(service, &request, &queue, &timing, old, warnings)?,
     };
     let is_whole = matches!(need.usual, Demand::Whole(_));
     Ok(Definition {
@@ -257,8 +274,12 @@ impl ReservationRequest {
             || (!self.container_sizes.is_empty() && self.skyline.is_none())
         {
             invalid("interpreter goes with stages, and container_sizes with a skyline")
-        } else if self.or_less == Some(true) && self.stages.is_some() {
-            invalid("stages are booked whole, so or_less does not go with them")
+        } else if self.by_step == Some(true) && self.gives_its_need() {
+            invalid("by_step books a pipeline's own steps, so it takes no skyline or stages")
+        } else if self.or_less == Some(true)
+            && (self.stages.is_some() || self.by_step == Some(true))
+        {
+            invalid("stages and steps are booked whole, so or_less does not go with them")
         } else {
             Ok(())
         }
@@ -279,35 +300,11 @@ fn timing(
         };
         return Ok(Timing::Once { arrival_ms: arrival.0, deadline_ms: deadline.0 });
     };
-    let zone = repeat.timezone;
-    let ((pattern, from), timezone) = match (repeat.cron, repeat.every, &request.pipeline) {
-        (Some(cron), None, _) => ((Pattern::Cron(cron), arrival), zone.unwrap_or(Zone::UTC)),
-        (None, Some(period), _) => ((Pattern::Every(period), arrival), zone.unwrap_or(Zone::UTC)),
-        (None, None, Some(pipeline)) => {
-            let schedule = service.store.read(|tx| {
-                tx.revision(pipeline)?.ok_or_else(|| Error::UnknownPipeline(pipeline.clone()))?;
-                schedules::detect(tx, pipeline, zone.as_ref(), now)
-            });
-            let Some(schedule) = schedule? else {
-                return invalid(format!(
-                    "{pipeline:?} has no schedule to go by; give cron or every"
-                ));
-            };
-            let stopped = schedule.not_seen_since;
-            warnings
-                .extend(stopped.map(|last| format!("{pipeline:?} has not been seen since {last}")));
-            warnings
-                .extend(schedule.doubt.iter().map(|why| format!("the schedule is unsure: {why}")));
-            (schedule.pattern(arrival.0), schedule.timezone)
-        }
-        _ => return invalid("to repeat, it needs either cron or every"),
-    };
-    let window = match (repeat.within, repeat.by, request.deadline) {
-        (None, None, None) => None,
-        (Some(length), None, None) => Some(Window::Within(length)),
-        (None, Some(clock), None) => Some(Window::By(clock)),
+    let new = repeat.recurrence(service, request.pipeline.as_deref(), arrival, warnings)?;
+    let window = match (new.window, request.deadline) {
+        (window, None) => window,
         // A deadline on its own would mean a length only by accident of when it was sent.
-        (None, None, Some(deadline)) if request.arrival.is_some() => {
+        (None, Some(deadline)) if request.arrival.is_some() => {
             let length = Duration::try_from(deadline.0 - arrival.0);
             Some(Window::Within(length.or_else(|_| {
                 invalid("the deadline must be after the arrival, by ten years at most")
@@ -318,19 +315,23 @@ fn timing(
         }
     };
     // An update that does not say when it begins goes on as it was.
-    let from = old
-        .filter(|old| old.pattern == pattern && request.arrival.is_none())
-        .map_or(from, |old| old.from);
-    Ok(Timing::Repeats(Recurrence { pattern, timezone, window, from, until: repeat.until }))
+    let goes_on = old.filter(|old| old.pattern == new.pattern && request.arrival.is_none());
+    Ok(Timing::Repeats(Recurrence {
+        window,
+        from: goes_on.map_or(new.from, |old| old.from),
+        ..new
+    }))
 }
 
 fn need(
     service: &Service,
     request: &ReservationRequest,
+    queue: &str,
     timing: &Timing,
     old: Option<&Definition>,
+    warnings: &mut Vec<String>,
 ) -> Result<(Need, Option<Sizing>)> {
-    let jobs = request.jobs.or(old.and_then(jobs_given));
+    let jobs = request.jobs.or(old.and_then(Definition::jobs_given));
     let demand = match (&request.skyline, &request.stages, &request.pipeline) {
         (Some(skyline), None, _) => Demand::whole(skyline, request.container_sizes.clone()),
         (None, Some(stages), _) => {
@@ -344,30 +345,18 @@ fn need(
                     .or(old.map_or(&service.config.estimates, |old| &old.options)),
                 jobs,
                 follows: request.follow.or(old.map(|old| old.follows)).unwrap_or(true),
+                by_step: request.by_step.or(old.map(|old| old.by_step)).unwrap_or(false),
+                shares_margin: service
+                    .engine
+                    .read(|engine| engine.scheduler().cluster().shares_margins(queue))?,
             };
             return Ok((
-                following::estimated_need(service, pipeline, &sizing, timing)?,
+                following::estimated_need(service, pipeline, &sizing, timing, warnings)?,
                 Some(sizing),
             ));
         }
         _ => return invalid("it needs a pipeline to estimate, or either a skyline or stages"),
     };
     let demand = demand?;
-    Ok((Need { jobs: jobs.unwrap_or(usual_jobs(&demand)), ..demand.into() }, None))
-}
-
-/// How many applications make up a run of a demand that the user gave.
-fn usual_jobs(demand: &Demand) -> u32 {
-    match demand {
-        Demand::Whole(_) | Demand::Stages(Interpreter::Any, _) => 1,
-        Demand::Stages(_, stages) => stages.len() as u32,
-    }
-}
-
-/// The `jobs` that a reservation was made with, unless that was left to the default.
-fn jobs_given(Definition { sizing, need, .. }: &Definition) -> Option<u32> {
-    match sizing {
-        Some(sizing) => sizing.jobs,
-        None => Some(need.jobs).filter(|jobs| *jobs != usual_jobs(&need.usual)),
-    }
+    Ok((Need { jobs: jobs.unwrap_or(demand.usual_jobs()), ..demand.into() }, None))
 }

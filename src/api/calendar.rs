@@ -1,5 +1,7 @@
 //! A queue's plan, and the feed of events.
 
+use std::ops::Range;
+
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -7,14 +9,16 @@ use utoipa::{IntoParams, ToSchema};
 use super::occurrences::OccurrenceView;
 use super::page::{Page, PageQuery};
 use super::request::Query;
-use super::reservations;
 use super::use_case::Method::Get;
 use super::use_case::{Endpoint, Route, Success, UseCase};
 use crate::engine::{Engine, EngineError};
 use crate::model::time::{DAY, INSTANTS, Timestamp};
 use crate::model::{Millis, ReservationId, Resources, Skyline, invalid};
-use crate::plan::{Booking, CalendarError, PlanEvent, PlanEventKind, PlanExcerpt, Reservation};
-use crate::service::{Error, Result, Rights, Service};
+use crate::plan::{
+    Booking, BookingStatus, CalendarError, Maintenance, PlanEvent, PlanEventKind, PlanExcerpt,
+    Reservation,
+};
+use crate::service::{Error, Result, Rights, Service, names};
 use crate::store::BookingRow;
 
 pub(super) const USE_CASES: &[&dyn Endpoint] = &[&GET_PLAN, &LIST_EVENTS];
@@ -56,6 +60,8 @@ pub(crate) struct PlanView {
 pub(crate) struct PlanEntry {
     pub reservation: ReservationId,
     pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
     #[serde(flatten)]
     pub booking: OccurrenceView,
 }
@@ -64,7 +70,12 @@ impl PlanEntry {
     fn new(owner: &Reservation, booking: Booking, now: Millis) -> Self {
         let booking = OccurrenceView::new(&BookingRow { booking, ..BookingRow::default() }, now);
         let name = owner.definition.title().into();
-        Self { reservation: owner.id, name, booking: OccurrenceView { result: None, ..booking } }
+        Self {
+            reservation: owner.id,
+            name,
+            user: owner.definition.user.clone(),
+            booking: OccurrenceView { result: None, ..booking },
+        }
     }
 }
 
@@ -75,6 +86,9 @@ pub(crate) struct WhichEvents {
     #[arg(long, value_name = "ID")]
     #[param(inline)]
     pub reservation: Option<ReservationId>,
+    /// Only those about this pipeline
+    #[arg(long)]
+    pub pipeline: Option<String>,
     /// Only those that somebody should look into
     #[arg(long)]
     pub warnings: bool,
@@ -107,15 +121,17 @@ pub(crate) const LIST_EVENTS: UseCase<(Query<WhichEvents>, Query<PageQuery>), Pa
         name: "list_events",
         route: Route(Get, "/events"),
         rights: Rights::READ,
-        about: "List what has happened to reservations",
+        about: "List what has happened to reservations, runs and watched sources",
         reply: Success::Ok("Oldest first"),
         run: |Service { store, engine, .. }, _, (Query(which), Query(page))| {
             engine.catch_up()?;
             let kinds = PlanEventKind::value_variants().iter().copied();
             let kinds: Vec<_> = kinds.filter(|kind| kind.is_warning() || !which.warnings).collect();
+            let pipeline = names::resolve_any(store, which.pipeline)?;
             let first = which.after.unwrap_or(0).saturating_add(1);
             let fetch = |from: i64, limit| {
-                Ok(store.read(|tx| tx.events(from.max(first), which.reservation, &kinds, limit))?)
+                let (from, pipeline) = (from.max(first), pipeline.as_deref());
+                Ok(store.read(|tx| tx.events(from, which.reservation, pipeline, &kinds, limit))?)
             };
             page.fetch(|(id, _): &(i64, PlanEvent)| *id, fetch)?.try_map(|(id, event)| {
                 Ok(EventView { id, warning: event.kind.is_warning(), event })
@@ -161,13 +177,41 @@ pub(crate) fn plans(service: &Service) -> Result<Vec<(String, Option<String>)>> 
     })
 }
 
-/// The bookings that are dropped, undersized or behind, with the earliest deadline first.
-pub(crate) fn at_risk(service: &Service, limit: usize) -> Result<Vec<PlanEntry>> {
-    let entry = |booking: Booking| {
-        let owner = reservations::stored(&service.store, booking.id.reservation)?;
-        Ok(PlanEntry::new(&owner, booking, service.clock.now()))
-    };
-    service.store.read(|tx| tx.troubled_bookings(limit))?.into_iter().map(entry).collect()
+/// The bookings that are dropped, undersized or behind, with the earliest deadline first. Each comes
+/// with what its last event said of that.
+pub(crate) fn at_risk(
+    service: &Service,
+    skipped: u32,
+    limit: usize,
+) -> Result<Vec<(PlanEntry, Option<String>)>> {
+    service.store.read(|tx| {
+        let entry = |booking: Booking| {
+            let id = booking.id;
+            let kind = match booking.status {
+                BookingStatus::Dropped => PlanEventKind::Dropped,
+                _ if booking.at_risk => PlanEventKind::AtRisk,
+                _ => PlanEventKind::GrowthRefused,
+            };
+            let owner =
+                tx.reservation(id.reservation)?.ok_or(CalendarError::Unknown(id.reservation))?;
+            Ok((
+                PlanEntry::new(&owner, booking, service.clock.now()),
+                tx.last_detail_of_booking(id, kind)?,
+            ))
+        };
+        tx.troubled_bookings(skipped, limit)?.into_iter().map(entry).collect()
+    })
+}
+
+/// The maintenance windows that overlap some time, and have not ended.
+pub(crate) fn maintenance_within(
+    service: &Service,
+    when: Range<Timestamp>,
+) -> Result<Vec<Maintenance>> {
+    service.engine.read(|engine| {
+        let all = engine.maintenance().values();
+        all.filter(|one| one.start < when.end && when.start < one.end).cloned().collect()
+    })
 }
 
 /// The queue that is named, or the default one, if it has a plan.

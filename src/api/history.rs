@@ -250,9 +250,17 @@ pub(crate) fn runs(
 }
 
 /// Newest first.
-pub(crate) fn newest_runs(store: &Store, pipeline: &str, limit: usize) -> Result<Vec<RunView>> {
+pub(crate) fn newest_runs(
+    store: &Store,
+    pipeline: &str,
+    skipped: u32,
+    limit: usize,
+) -> Result<Vec<RunView>> {
     store.read(|tx| {
-        tx.newest_runs(pipeline, limit)?.into_iter().map(|run| RunView::new(tx, run)).collect()
+        tx.older_runs(pipeline, skipped, limit)?
+            .into_iter()
+            .map(|run| RunView::new(tx, run))
+            .collect()
     })
 }
 

@@ -96,7 +96,7 @@ impl Logs {
         replace: Option<RunId>,
     ) -> Result<ImportReport> {
         let Self { upload: Upload { files, progress }, read, dry_run } = self;
-        let options = ImportOptions { read, rules, dry_run, replace };
+        let options = ImportOptions { read, rules, dry_run, replace, source: None };
         service.importer.import(by, files, &options, &*progress)
     }
 }

@@ -11,6 +11,9 @@ pub(crate) mod backtest;
 pub(crate) mod booking;
 pub(crate) mod calendar;
 pub(crate) mod cluster;
+pub(crate) mod deadlines;
+pub(crate) mod delays;
+pub(crate) mod dependencies;
 pub(crate) mod estimates;
 pub(crate) mod exports;
 pub(crate) mod history;
@@ -19,8 +22,13 @@ pub(crate) mod logs;
 pub(crate) mod occurrences;
 pub(crate) mod operations;
 mod page;
+pub(crate) mod recommendations;
+mod repeat;
 pub(crate) mod request;
 pub(crate) mod reservations;
+pub(crate) mod savings;
+pub(crate) mod sources;
+pub(crate) mod steps;
 #[cfg(test)]
 pub(crate) mod tests;
 mod use_case;
@@ -34,8 +42,15 @@ pub(crate) fn endpoints() -> impl Iterator<Item = (&'static str, &'static dyn En
     let areas = [
         ("history", logs::USE_CASES),
         ("history", history::USE_CASES),
+        ("history", sources::USE_CASES),
         ("estimates", estimates::USE_CASES),
         ("estimates", backtest::USE_CASES),
+        ("right-sizing", recommendations::USE_CASES),
+        ("right-sizing", savings::USE_CASES),
+        ("workflows", steps::USE_CASES),
+        ("workflows", dependencies::USE_CASES),
+        ("deadlines", deadlines::USE_CASES),
+        ("deadlines", delays::USE_CASES),
         ("exports", exports::USE_CASES),
         ("reservations", booking::USE_CASES),
         ("reservations", reservations::USE_CASES),

@@ -3,11 +3,13 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::time::Timestamp;
+use crate::model::time::{HOUR, Timestamp};
 use crate::model::{Millis, Resources, Skyline, Sums, word};
-use crate::plan::{Booking, BookingStatus};
-use crate::scheduler::Outcome;
-use crate::store::BookingRow;
+use crate::plan::{BookingStatus, PlacedStep, Reservation};
+use crate::service::observed::{self, LiveRuns, Observed};
+use crate::service::{Result, Service};
+use crate::store::{BookingRow, Tx};
+use crate::workflow::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -30,18 +32,6 @@ impl OccurrenceState {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Verdict {
-    /// Its run succeeded by the deadline.
-    Met,
-    Late,
-    /// An application failed or was killed, and none tried it again successfully.
-    Failed,
-    /// No application joined it.
-    Unused,
-}
-
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[schema(as = Occurrence)]
 pub(crate) struct OccurrenceView {
@@ -58,15 +48,66 @@ pub(crate) struct OccurrenceView {
     pub container_sizes: Vec<Resources>,
     /// It is smaller than the estimate, which does not fit.
     pub undersized: bool,
+    /// A run has joined it, so it can no longer be skipped or moved.
+    #[serde(default)]
+    pub joined: bool,
     /// Its run fell behind, and it was made longer.
     pub extended: bool,
-    /// Its run is behind, and there is no room to make it longer.
+    /// It will probably be late, or its run is behind and there is no room to make it longer.
     pub at_risk: bool,
-    /// Null until it is known.
+    /// From our own scheduler or from imported runs. Null until it is known.
     pub result: Option<Verdict>,
+    /// Only if it is booked by step. Each comes after those that it waits for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<BookedStep>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct BookedStep {
+    pub step: String,
+    pub start: Timestamp,
+    pub end: Timestamp,
 }
 
 impl OccurrenceView {
+    /// Judged by whatever has run for them, here or elsewhere. Each comes with what its run was
+    /// allocated, as amount times seconds.
+    pub(super) fn judged(
+        tx: &Tx,
+        service: &Service,
+        owner: &Reservation,
+        rows: &[BookingRow],
+    ) -> Result<Vec<(Self, Sums)>> {
+        let now = service.clock.now();
+        let mut all: Vec<_> =
+            rows.iter().map(|row| (Self::new(row, now), row.used.clone())).collect();
+        let Some(pipeline) = &owner.definition.pipeline else { return Ok(all) };
+        // A run may be submitted a little before its arrival.
+        let near =
+            rows.iter().zip(&mut all).filter(|(row, _)| row.booking.window.start <= now + HOUR);
+        let near: Vec<_> = near
+            .map(|(row, view)| (observed::occurrence_of(owner, &row.booking), row, view))
+            .collect();
+        let submissions = near.iter().map(|(occurrence, ..)| occurrence.span());
+        let Some(submitted) = submissions.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+        else {
+            return Ok(all);
+        };
+        let seen = Observed::load(tx, &service.config, pipeline, submitted, &LiveRuns::new(), now)?;
+        let open = tx.deadline_states(pipeline, now)?;
+        for (occurrence, row, (view, allocated)) in near {
+            view.result = seen.verdict(&owner.definition, row, &seen.judge(&occurrence));
+            let state = open.get(&(occurrence.arrival_ms, owner.id));
+            view.at_risk |=
+                state.is_some_and(|state| state.at_risk) && view.result != Some(Verdict::Met);
+            if !observed::ran_here(row) {
+                *allocated = seen.allocated(&occurrence);
+            }
+        }
+        Ok(all)
+    }
+
+    /// Judged only by the applications that joined it.
     pub(super) fn new(row @ BookingRow { booking, .. }: &BookingRow, now: Millis) -> Self {
         let state = match booking.status {
             BookingStatus::Placed if booking.closed => OccurrenceState::Ended,
@@ -79,6 +120,10 @@ impl OccurrenceView {
             BookingStatus::Skipped => OccurrenceState::Skipped,
             BookingStatus::Cancelled => OccurrenceState::Cancelled,
         };
+        let step = |PlacedStep { name, when }: &PlacedStep| {
+            let [start, end] = [when.start, when.end].map(|at| Timestamp(booking.start_ms + at));
+            BookedStep { step: name.clone(), start, end }
+        };
         Self {
             occurrence: booking.id.occurrence,
             state,
@@ -89,9 +134,11 @@ impl OccurrenceView {
             skyline: booking.shape.skyline.clone(),
             container_sizes: booking.shape.sizes(),
             undersized: booking.undersized,
+            joined: booking.joined,
             extended: booking.extended,
             at_risk: booking.at_risk,
-            result: verdict(row),
+            result: observed::verdict_here(row, None),
+            steps: booking.shape.steps.iter().map(step).collect(),
         }
     }
 
@@ -108,31 +155,18 @@ impl OccurrenceView {
     }
 }
 
-fn verdict(BookingRow { booking, finish, .. }: &BookingRow) -> Option<Verdict> {
-    let Booking { status, closed, joined, late, window, .. } = booking;
-    match finish {
-        _ if *status == BookingStatus::Cancelled
-            || !(*closed || *status == BookingStatus::Finished) =>
-        {
-            None
-        }
-        _ if !joined => (*status == BookingStatus::Placed).then_some(Verdict::Unused),
-        _ if *late => Some(Verdict::Late),
-        Some((at, _)) if *at > window.end => Some(Verdict::Late),
-        Some((_, Outcome::Succeeded)) => Some(Verdict::Met),
-        _ => Some(Verdict::Failed),
-    }
-}
-
 /// Over the occurrences whose result is known.
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub(crate) struct ReservationRecord {
-    /// Occurrences that an application joined.
+    /// Occurrences that had a run, here or elsewhere.
     pub runs: u32,
     pub deadlines_met: u32,
     pub deadlines_missed: u32,
     pub failed: u32,
     pub unused: u32,
+    /// Occurrences whose logs are here, and have no run.
+    #[serde(default)]
+    pub missing: u32,
     /// Occurrences, past or to come, that have no room.
     pub dropped: u32,
     /// Amount times seconds. What an early finish freed does not count.
@@ -142,19 +176,20 @@ pub(crate) struct ReservationRecord {
 }
 
 impl ReservationRecord {
-    pub(super) fn add(&mut self, row: &BookingRow) {
+    pub(super) fn add(&mut self, row: &BookingRow, result: Option<Verdict>, allocated: &Sums) {
         self.dropped += u32::from(row.booking.status == BookingStatus::Dropped);
-        let Some(verdict) = verdict(row) else { return };
-        self.runs += u32::from(verdict != Verdict::Unused);
+        let Some(verdict) = result else { return };
+        self.runs += u32::from(!matches!(verdict, Verdict::Unused | Verdict::Missing));
         *match verdict {
             Verdict::Met => &mut self.deadlines_met,
             Verdict::Late => &mut self.deadlines_missed,
             Verdict::Failed => &mut self.failed,
             Verdict::Unused => &mut self.unused,
+            Verdict::Missing => &mut self.missing,
         } += 1;
         for (when, level) in row.booking.guarantee().steps() {
             self.reserved.add(level, (when.end - when.start) as f64 / 1000.0);
         }
-        self.used.add_all(&row.used);
+        self.used.add_all(allocated);
     }
 }

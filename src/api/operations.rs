@@ -1,4 +1,4 @@
-//! Tokens, the audit log, and pruning.
+//! Tokens, the audit log, pruning, and the state of webhooks.
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -11,11 +11,12 @@ use crate::model::time::Duration;
 use crate::model::{Role, TokenId, check_name};
 use crate::service::retention::{self, Pruned};
 use crate::service::tokens::{self, NewToken};
+use crate::service::webhooks::{self, WebhookView};
 use crate::service::{Error, Retention, Rights, Service};
 use crate::store::{AuditEntry, Token};
 
 pub(super) const USE_CASES: &[&dyn Endpoint] =
-    &[&CREATE_TOKEN, &LIST_TOKENS, &REVOKE_TOKEN, &LIST_AUDIT, &PRUNE];
+    &[&CREATE_TOKEN, &LIST_TOKENS, &REVOKE_TOKEN, &LIST_AUDIT, &PRUNE, &LIST_WEBHOOKS];
 
 #[derive(Debug, Serialize, Deserialize, ToSchema, clap::Args)]
 #[serde(deny_unknown_fields)]
@@ -118,4 +119,13 @@ pub(crate) const PRUNE: UseCase<(DryRun, Json<Retention>), Pruned> = UseCase {
         }
         retention::prune(service, by, ages, dry_run)
     },
+};
+
+pub(crate) const LIST_WEBHOOKS: UseCase<(), Page<WebhookView>> = UseCase {
+    name: "list_webhooks",
+    route: Route(Get, "/webhooks"),
+    rights: Rights::READ,
+    about: "List the webhooks\n\nOnly the config file names them, and no reply has their addresses.",
+    reply: Success::Ok("In the order of the config"),
+    run: |service, _, ()| Ok(Page { items: webhooks::all(service)?, next: None }),
 };

@@ -10,7 +10,7 @@ use super::use_case::Method::{Delete, Get, Patch};
 use super::use_case::{Endpoint, Route, Success, UseCase};
 use crate::engine::{Command, EngineError};
 use crate::model::time::Timestamp;
-use crate::model::{BookingId, Millis, Recurrence, ReservationId};
+use crate::model::{BookingId, Recurrence, ReservationId};
 use crate::plan::{CalendarError, Demand, Interpreter, Placement, Reservation, Stage};
 use crate::service::{Caller, Error, Result, Rights, Service, names};
 use crate::store::{BookingRow, ReservationFilter, Store, Tx};
@@ -38,6 +38,9 @@ pub(crate) struct ReservationView {
     pub jobs: u32,
     /// It is resized as its pipeline's estimate changes.
     pub follow: bool,
+    /// Each step of its pipeline has a place of its own.
+    #[serde(default)]
+    pub by_step: bool,
     pub repeat: Option<Recurrence>,
     /// The first arrival that is beyond the horizon, and so is not booked yet.
     pub booked_until: Option<Timestamp>,
@@ -47,20 +50,23 @@ pub(crate) struct ReservationView {
     /// Only where one reservation is asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub record: Option<ReservationRecord>,
-    /// Only in the reply to booking on a detected schedule: why that schedule may be wrong.
+    /// Only in the reply to booking: why its detected schedule, or its steps, may be wrong.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// Only in the reply to booking: the occurrences that have no room or too little, and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shortfalls: Vec<String>,
     /// The request that this answers has just made it.
     #[serde(skip)]
     pub is_new: bool,
 }
 
 impl ReservationView {
-    pub(super) fn new(reservation: &Reservation, current: &BookingRow, now: Millis) -> Self {
+    pub(super) fn new(reservation: &Reservation, current: OccurrenceView) -> Self {
         let definition = &reservation.definition;
         let (interpreter, stages) = match &definition.need.usual {
             Demand::Stages(interpreter, stages) => (Some(*interpreter), Some(stages.clone())),
-            Demand::Whole(_) => (None, None),
+            Demand::Whole(_) | Demand::Steps(_) => (None, None),
         };
         Self {
             id: Some(reservation.id),
@@ -78,11 +84,13 @@ impl ReservationView {
             interpreter,
             jobs: definition.need.jobs,
             follow: definition.follows(),
+            by_step: matches!(definition.need.usual, Demand::Steps(_)),
             repeat: definition.recurrence().cloned(),
             booked_until: reservation.next_arrival_ms.map(Timestamp),
-            current: OccurrenceView::new(current, now),
+            current,
             record: None,
             warnings: Vec::new(),
+            shortfalls: Vec::new(),
             is_new: false,
         }
     }
@@ -135,12 +143,11 @@ pub(crate) const LIST_RESERVATIONS: UseCase<
     run: |service, _, (Query(WhichReservations { all, pipeline, queue }), Query(page))| {
         service.engine.catch_up()?;
         let pipeline = names::resolve_any(&service.store, pipeline)?;
-        let (filter, now) =
-            (ReservationFilter { open: !all, pipeline, queue }, service.clock.now());
+        let filter = ReservationFilter { open: !all, pipeline, queue };
         service.store.read(|tx| {
             let fetch = |from, limit| Ok(tx.reservations(&filter, from, limit)?);
             page.fetch(|found: &Reservation| found.id, fetch)?
-                .try_map(|found| view(tx, &found, now))
+                .try_map(|found| view(tx, service, &found))
         })
     },
 };
@@ -154,10 +161,9 @@ pub(crate) const GET_RESERVATION: UseCase<Path<ReservationId>, ReservationView> 
     run: |service, _, Path(id)| {
         service.engine.catch_up()?;
         service.store.read(|tx| {
-            let mut record = ReservationRecord::default();
-            tx.bookings(id, 0, true, u32::MAX as usize)?.iter().for_each(|row| record.add(row));
             let reservation = tx.reservation(id)?.ok_or(CalendarError::Unknown(id))?;
-            let view = view(tx, &reservation, service.clock.now())?;
+            let record = record_of(tx, service, &reservation)?;
+            let view = view(tx, service, &reservation)?;
             Ok(ReservationView { record: Some(record), ..view })
         })
     },
@@ -184,12 +190,16 @@ pub(crate) const LIST_OCCURRENCES: UseCase<OccurrencesRequest, Page<OccurrenceVi
     rights: Rights::READ,
     about: "List a reservation's occurrences",
     reply: Success::Ok("Up to the horizon"),
-    run: |Service { store, engine, clock, .. }, _, (Path(id), Query(which), Query(page))| {
+    run: |service @ Service { store, engine, .. }, _, (Path(id), Query(which), Query(page))| {
         engine.catch_up()?;
-        stored(store, id)?;
-        let fetch = |from, limit| Ok(store.read(|tx| tx.bookings(id, from, which.all, limit))?);
-        page.fetch(|row: &BookingRow| row.booking.id.occurrence, fetch)?
-            .try_map(|row| Ok(OccurrenceView::new(&row, clock.now())))
+        let owner = stored(store, id)?;
+        store.read(|tx| {
+            let fetch = |from, limit| Ok(tx.bookings(id, from, which.all, limit)?);
+            let Page { items, next } =
+                page.fetch(|row: &BookingRow| row.booking.id.occurrence, fetch)?;
+            let judged = OccurrenceView::judged(tx, service, &owner, &items)?;
+            Ok(Page { items: judged.into_iter().map(|(view, _)| view).collect(), next })
+        })
     },
 };
 
@@ -232,7 +242,25 @@ pub(super) fn stored(store: &Store, id: ReservationId) -> Result<Reservation> {
     Ok(store.read(|tx| tx.reservation(id))?.ok_or(CalendarError::Unknown(id))?)
 }
 
-fn view(tx: &Tx, reservation: &Reservation, now: Millis) -> Result<ReservationView> {
-    let current = tx.current_booking(reservation.id)?.unwrap_or_default();
-    Ok(ReservationView::new(reservation, &current, now))
+/// A page at a time, so that a long life takes no more memory than a short one.
+fn record_of(tx: &Tx, service: &Service, reservation: &Reservation) -> Result<ReservationRecord> {
+    const PAGE: usize = 200;
+    let (mut record, mut from) = (ReservationRecord::default(), 0);
+    loop {
+        let rows = tx.bookings(reservation.id, from, true, PAGE)?;
+        let judged = OccurrenceView::judged(tx, service, reservation, &rows)?;
+        for (row, (view, allocated)) in rows.iter().zip(judged) {
+            record.add(row, view.result, &allocated);
+        }
+        match rows.get(PAGE - 1) {
+            Some(last) => from = last.booking.id.occurrence + 1,
+            None => return Ok(record),
+        }
+    }
+}
+
+fn view(tx: &Tx, service: &Service, reservation: &Reservation) -> Result<ReservationView> {
+    let current = [tx.current_booking(reservation.id)?.unwrap_or_default()];
+    let (current, _) = OccurrenceView::judged(tx, service, reservation, &current)?.remove(0);
+    Ok(ReservationView::new(reservation, current))
 }

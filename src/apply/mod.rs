@@ -3,12 +3,13 @@
 //! Whose a reservation is shows in its name, so nothing is doubled or wrongly touched even if the
 //! record of earlier runs is lost. That record serves only to notice what changed in between.
 
+mod resource_manager;
 mod slurm;
 #[cfg(test)]
 mod tests;
 mod yarn;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow};
 use serde::Serialize;
@@ -20,8 +21,8 @@ pub(crate) use yarn::Yarn;
 use crate::api::exports::Deliveries;
 use crate::clock::Clock;
 use crate::export::{Slot, Subject};
-use crate::model::InvalidInput;
 use crate::model::time::Timestamp;
+use crate::model::{InvalidInput, ReservationId};
 use crate::store::Delivery;
 
 /// A cluster that takes reservations.
@@ -31,6 +32,14 @@ pub(crate) trait ExternalCluster {
     /// Stands for it in the record.
     fn key(&self) -> Result<String>;
     fn spec(&self, subject: &Subject, slot: &Slot) -> Result<Self::Spec, InvalidInput>;
+    /// Whether what it has is as good as what we want, which may leave it some choices.
+    fn satisfies(&self, found: &Self::Spec, wanted: &Self::Spec, _now: Timestamp) -> bool {
+        found == wanted
+    }
+    /// What a job needs to run in one of its reservations.
+    fn admission(&self) -> Admission {
+        Admission::default()
+    }
     /// Those that are not over, whoever made them.
     fn list(&self, now: Timestamp) -> Result<Vec<ExternalReservation<Self::Spec>>>;
     fn create(&self, name: &str, spec: &Self::Spec, now: Timestamp) -> Result<()>;
@@ -43,6 +52,16 @@ pub(crate) trait ExternalCluster {
     fn delete(&self, old: &ExternalReservation<Self::Spec>) -> Result<()>;
 }
 
+/// How a cluster lets jobs into its reservations.
+#[derive(Default)]
+pub(crate) struct Admission {
+    /// The queue that a job must name together with a reservation's id.
+    pub queue: Option<String>,
+    /// Why naming a reservation would harm a job, if it would.
+    pub obstacle: Option<String>,
+    pub warnings: Vec<String>,
+}
+
 /// A reservation in the other cluster.
 pub(crate) struct ExternalReservation<S> {
     pub name: String,
@@ -53,10 +72,32 @@ pub(crate) struct ExternalReservation<S> {
 }
 
 impl<S: Serialize> ExternalReservation<S> {
-    pub fn delivery(&self) -> Delivery {
-        let digest = Sha256::digest(serde_json::to_vec(&self.spec).unwrap_or_default());
-        let (name, id) = (self.name.clone(), self.id.clone());
-        Delivery { name, id, start: self.start, end: self.end, digest: hex::encode(&digest[..8]) }
+    pub fn delivery(&self, admission: &Admission) -> Delivery {
+        Delivery {
+            name: self.name.clone(),
+            id: self.id.clone(),
+            start: self.start,
+            end: self.end,
+            digest: self.digest(),
+            queue: admission.queue.clone(),
+            obstacle: admission.obstacle.clone(),
+        }
+    }
+
+    fn digest(&self) -> String {
+        hex::encode(&Sha256::digest(serde_json::to_vec(&self.spec).unwrap_or_default())[..8])
+    }
+
+    /// What has happened to it since it was `last` seen, if anything has.
+    fn drift(&self, last: &Delivery) -> Option<String> {
+        let what = if last.digest != self.digest() {
+            "changed"
+        } else if (&last.id, last.start, last.end) != (&self.id, self.start, self.end) {
+            "moved"
+        } else {
+            return None;
+        };
+        Some(format!("it was {what} there, and had been from {} to {}", last.start, last.end))
     }
 }
 
@@ -106,9 +147,9 @@ pub(crate) struct PlannedChange<'a, S> {
 }
 
 /// Which of our bookings a run is about.
-pub(crate) struct Scope<'a> {
-    /// Those of other queues are left as they are.
-    pub queue: Option<&'a str>,
+pub(crate) struct Scope {
+    /// Only the bookings of these are touched, if they are given.
+    pub reservations: Option<BTreeSet<ReservationId>>,
     /// Those that arrive later are kept up to date, but not made.
     pub horizon: Timestamp,
 }
@@ -119,39 +160,39 @@ pub(crate) fn difference<'a, C: ExternalCluster>(
     cluster: &C,
     ours: &Deliveries,
     found: &'a [ExternalReservation<C::Spec>],
-    Scope { queue, horizon }: Scope,
+    Scope { reservations, horizon }: Scope,
     now: Timestamp,
 ) -> Vec<PlannedChange<'a, C::Spec>> {
     let last: BTreeMap<_, _> = ours.delivered.iter().map(|one| (&one.name, one)).collect();
     let slots = ours.booked.iter().filter_map(|subject| Some((subject, subject.slot.as_ref()?)));
     let mut booked: BTreeMap<_, _> =
         slots.map(|(subject, slot)| (&slot.name, (subject, slot))).collect();
-    let in_scope = |subject: &Subject| queue.is_none_or(|queue| queue == subject.queue);
+    // A name is the prefix, the reservation and the occurrence.
+    let in_scope = |name: &str| {
+        let Some(rest) = name.strip_prefix(&ours.prefix) else { return false };
+        let id = rest.split('-').next().and_then(|id| id.parse().ok());
+        reservations.as_ref().is_none_or(|only| id.is_some_and(|id| only.contains(&id)))
+    };
     let mut steps = Vec::new();
     // Of two with one name, as simultaneous runs can leave, the second finds no booking.
-    for old in found.iter().filter(|old| old.name.starts_with(&ours.prefix)) {
-        let (own, seen) = (booked.remove(&old.name), old.delivery());
-        if own.is_some_and(|(subject, _)| !in_scope(subject)) {
-            continue;
-        }
+    for old in found.iter().filter(|old| in_scope(&old.name)) {
+        let own = booked.remove(&old.name);
         let new = own.map(|(subject, slot)| cluster.spec(subject, slot));
         let action = match &new {
             None => Action::Delete,
-            Some(new) if new.as_ref() == Ok(&old.spec) || old.start <= now => Action::Keep,
+            Some(_) if old.start <= now => Action::Keep,
+            Some(Ok(new)) if cluster.satisfies(&old.spec, new, now) => Action::Keep,
             Some(_) => Action::Update,
         };
-        let drift = last.get(&old.name).filter(|last| ***last != seen).map(|last| {
-            let what = if last.digest == seen.digest { "moved" } else { "changed" };
-            format!("it was {what} there, and had been from {} to {}", last.start, last.end)
-        });
-        let Delivery { name, id, start, end, .. } = seen;
+        let drift = last.get(&old.name).and_then(|last| old.drift(last));
+        let (name, id, start, end) = (old.name.clone(), old.id.clone(), old.start, old.end);
         let (start, end) = own.filter(|_| action == Action::Update).map_or((start, end), placed);
         let title = own.map(|(subject, _)| subject.title.clone());
         let refusal = new.as_ref().and_then(|new| new.as_ref().err().map(ToString::to_string));
         let change = Change { action, name, title, id, start, end, drift, refusal };
         steps.push(PlannedChange { change, old: Some(old), new: new.and_then(Result::ok) });
     }
-    for (subject, slot) in booked.into_values().filter(|(subject, _)| in_scope(subject)) {
+    for (subject, slot) in booked.into_values().filter(|(_, slot)| in_scope(&slot.name)) {
         let (last, (start, end)) = (last.get(&slot.name), placed((subject, slot)));
         // One that has had its time there is gone for that reason.
         let spent = end <= now || last.is_some_and(|last| last.end <= now);

@@ -70,16 +70,14 @@ fn apply(
     let booked = ours.iter().map(|&(name, hour)| Subject {
         title: "etl".into(),
         queue: "batch".into(),
-        user: None,
         skyline: shape(&[(3600, 1)]),
-        container_sizes: Vec::new(),
-        undersized: false,
         slot: Some(Slot {
             name: name.into(),
             arrival: at(hour),
             start: at(hour),
             deadline: at(hour + 2),
         }),
+        ..Subject::default()
     });
     let ours = Deliveries {
         prefix: "ours-".into(),
@@ -94,9 +92,10 @@ fn apply(
         end: at(hour + 1),
         spec: at(hour),
     });
-    let (found, scope) = (found.collect::<Vec<_>>(), Scope { queue: None, horizon: at(hour + 24) });
+    let (found, scope) =
+        (found.collect::<Vec<_>>(), Scope { reservations: None, horizon: at(hour + 24) });
     let mut steps = difference(cluster, &ours, &found, scope, at(hour));
-    take(cluster, &mut steps, &Clock::new(move || hour * HOUR));
+    take(cluster, &mut steps, &Clock::new(move || hour * HOUR, || 0));
     steps.into_iter().map(|step| (step.change.action, step.change.refusal)).collect()
 }
 

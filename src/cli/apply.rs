@@ -1,20 +1,21 @@
 //! `skyline apply`: shows how another cluster differs from the plan, and then changes it.
 
+use std::collections::BTreeSet;
 use std::io::IsTerminal;
 
 use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::backend::Backend;
-use super::output::{Printer, print, table, time};
+use super::output::{Printer, print, printable, table, time};
+use crate::api::cluster::GET_QUEUE;
 use crate::api::exports::{DeliveryList, GET_DELIVERIES, SET_DELIVERIES, WhichDeliveries};
-use crate::api::{Json, Query};
-use crate::apply::{
-    Action, Change, ExternalCluster, ExternalReservation, Scope, Slurm, Yarn, difference, take,
-};
+use crate::api::reservations::{LIST_RESERVATIONS, WhichReservations};
+use crate::api::{Json, PageQuery, Path, Query};
+use crate::apply::{Action, Change, ExternalCluster, Scope, Slurm, Yarn, difference, take};
 use crate::clock::Clock;
 use crate::model::time::{Duration, Timestamp};
-use crate::model::word;
+use crate::model::{ReservationId, word};
 use crate::store::Delivery;
 use crate::words::count;
 
@@ -61,6 +62,7 @@ fn apply(
     out: Printer,
 ) -> Result<()> {
     let ApplyArguments { horizon, queue, withdraw, dry_run, yes, .. } = arguments;
+    let reservations = queue.as_ref().map(|queue| reservations_of(backend, queue)).transpose()?;
     let clock = Clock::system();
     let now = Timestamp(clock.now());
     let found = cluster.list(now)?;
@@ -77,21 +79,29 @@ fn apply(
             say!("warning: there are bookings in {other:?} too; --withdraw there deletes them");
         }
     }
-    let scope = Scope { queue: queue.as_deref(), horizon };
+    let admission = cluster.admission();
+    if !ours.booked.is_empty() {
+        admission.warnings.iter().for_each(|warning| say!("warning: {}", printable(warning)));
+    }
+    let scope = Scope { reservations, horizon };
     let mut steps = difference(cluster, &ours, &found, scope, now);
     if !out.json {
         print(planned(steps.iter().map(|step| &step.change)))?;
     }
+    let mut recorded = Ok(());
     if !dry_run {
         let changes = steps.iter().any(|step| step.change.action != Action::Keep);
         if changes && !(*yes || out.json) && std::io::stdin().is_terminal() {
             confirm()?;
         }
         take(cluster, &mut steps, clock);
-        let after = cluster.list(Timestamp(clock.now()))?;
-        let own = after.iter().filter(|one| one.name.starts_with(&ours.prefix));
-        let delivered: Vec<_> = own.map(ExternalReservation::delivery).collect();
-        backend.call(&SET_DELIVERIES, (Query(which), Json(DeliveryList(delivered.clone()))))?;
+        // What was done must be shown even if the cluster or the server has gone since.
+        let mut delivered = Vec::new();
+        recorded = cluster.list(Timestamp(clock.now())).and_then(|after| {
+            let own = after.iter().filter(|one| one.name.starts_with(&ours.prefix));
+            delivered = own.map(|one| one.delivery(&admission)).collect();
+            backend.call(&SET_DELIVERIES, (Query(which), Json(DeliveryList(delivered.clone()))))
+        });
         for change in steps.iter_mut().map(|step| &mut step.change) {
             if let Some(Delivery { id, start, end, .. }) =
                 delivered.iter().find(|one| one.name == change.name)
@@ -103,10 +113,26 @@ fn apply(
 
     let changes: Vec<_> = steps.into_iter().map(|step| step.change).collect();
     out.one(&json!({"dry_run": dry_run, "changes": changes}), |_| outcome(&changes, *dry_run))?;
+    recorded?;
     match changes.iter().filter(|change| change.refusal.is_some()).count() {
         0 => Ok(()),
         refused => bail!("{} could not be made", count(refused, "change")),
     }
+}
+
+/// Those that have ended or were cancelled too, since their bookings may still be there.
+fn reservations_of(backend: &Backend, queue: &str) -> Result<BTreeSet<ReservationId>> {
+    let queue = backend.call(&GET_QUEUE, Path(queue.to_owned()))?.queue;
+    let which = WhichReservations { all: true, queue: Some(queue), pipeline: None };
+    let mut ids = BTreeSet::new();
+    PageQuery::each(
+        |page| backend.call(&LIST_RESERVATIONS, (Query(which.clone()), Query(page))),
+        |items| {
+            ids.extend(items.iter().filter_map(|reservation| reservation.id));
+            Ok(())
+        },
+    )?;
+    Ok(ids)
 }
 
 fn confirm() -> Result<()> {

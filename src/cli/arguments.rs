@@ -4,14 +4,15 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use super::options::{Global, time};
+use super::options::Global;
 use super::work::WorkArguments;
-use super::{agent, apply, extract, operations, reserve, run, simulate};
+use super::{agent, apply, extract, operations, reserve, run, savings, simulate, watch, workflows};
 use crate::api::applications::WhichApplications;
 use crate::api::backtest::BacktestOptions;
 use crate::api::calendar::WhichEvents;
 use crate::api::exports::WhatToExport;
 use crate::api::history::ScheduleOptions;
+use crate::api::recommendations::RecommendOptions;
 use crate::api::reservations::{WhichOccurrences, WhichReservations};
 use crate::estimate;
 use crate::ingest::ReadOptions;
@@ -23,6 +24,7 @@ use crate::scheduler::Outcome;
 #[command(name = "skyline", version, about, max_term_width = 100)]
 #[command(after_help = "Examples:
   skyline demo                                  # all of it, on a generated history
+  skyline savings sacct.txt                     # what is wasted, and what to change
   skyline import /var/log/spark-events          # learn from logs
   skyline estimate nightly-etl                  # what the next run will need
   skyline reserve nightly-etl --repeat --by 06:00
@@ -37,13 +39,15 @@ pub(super) struct Cli {
 
 #[derive(Subcommand)]
 pub(super) enum CliCommand {
-    /// Estimate, book and run a generated pipeline, and leave the server up
+    /// Try it all on generated logs, and leave the console up
     Demo {
         /// The address to serve on (default: 127.0.0.1:9998, or a free port)
         #[arg(long, value_name = "ADDR")]
         listen: Option<String>,
     },
-    /// Serve the console and the HTTP API. Anywhere but on loopback, requests need a token
+    /// Serve the console and the HTTP API
+    ///
+    /// Anywhere but on loopback, requests need a token.
     #[command(after_help = "Examples:
   skyline serve
   skyline serve --listen 0.0.0.0:9998 --config /etc/skyline.toml --db /var/lib/skyline/skyline.db")]
@@ -59,10 +63,12 @@ pub(super) enum CliCommand {
     #[command(after_help = "Examples:
   skyline import /var/log/spark-events /var/log/hadoop-yarn
   sacct --allusers --duplicates --starttime now-30days --json | skyline import -
+  skyline import --watch /var/log/spark-events
+  skyline import --watch -- sacct --allusers --duplicates --starttime now-{seconds} --json
   skyline import logs --dry-run --rule '^(?<pipeline>load)_\\w+_(?<run>\\d+)$'")]
     Import {
         /// Files or folders, or - for standard input
-        #[arg(required = true, value_name = "PATH")]
+        #[arg(required_unless_present = "command", value_name = "PATH")]
         paths: Vec<PathBuf>,
         /// Add a grouping rule: a pattern for job names, with `pipeline` and `run` captures
         #[arg(long, value_name = "PATTERN")]
@@ -72,6 +78,13 @@ pub(super) enum CliCommand {
         dry_run: bool,
         #[command(flatten)]
         read: ReadOptions,
+        #[command(flatten)]
+        watch: Box<watch::WatchArguments>,
+    },
+    /// List the folders and commands that are watched, and say which have gone quiet
+    Sources {
+        #[command(subcommand)]
+        command: Option<watch::SourceCommand>,
     },
     /// Turn logs into a small file that `import` reads, with no database
     #[command(after_help = "Examples:
@@ -120,6 +133,26 @@ pub(super) enum CliCommand {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Rank the waste in logs or in the history, with the line to change for each
+    #[command(after_help = "Examples:
+  skyline savings sacct.txt                  # needs no database
+  skyline savings --period 30d --by user --report savings.html
+  skyline savings --csv > savings.csv")]
+    Savings(Box<savings::SavingsArguments>),
+    /// Say what memory, cores and time limit a pipeline should ask for
+    #[command(after_help = "Examples:
+  skyline recommend nightly-etl
+  skyline recommend nightly-etl --input-bytes 5e10 --kill-risk 0.005
+  skyline recommend --all")]
+    Recommend {
+        #[arg(required_unless_present = "all")]
+        pipeline: Option<String>,
+        /// Recommend for every pipeline
+        #[arg(long, conflicts_with = "pipeline")]
+        all: bool,
+        #[command(flatten)]
+        options: RecommendOptions,
+    },
     /// Predict a pipeline's next run
     #[command(after_help = "Examples:
   skyline estimate nightly-etl --confidence 0.99
@@ -155,7 +188,9 @@ pub(super) enum CliCommand {
         #[command(flatten)]
         options: estimate::Options,
     },
-    /// Replay logs or the history with no reservations, with peak rectangles, and with skylines
+    #[command(flatten)]
+    Workflow(workflows::WorkflowCommand),
+    /// Replay logs or the history with and without reservations, and beside a priority queue
     #[command(after_help = "Examples:
   skyline simulate /var/log/spark-events --load 0.8
   skyline simulate --config cluster.toml --deadline nightly-etl=06:00 --deadline scoring=45m
@@ -195,10 +230,10 @@ pub(super) enum CliCommand {
         id: ReservationId,
         occurrence: u32,
         /// An RFC 3339 time, or a time from now like 30m
-        #[arg(long, value_name = "TIME", value_parser = time)]
+        #[arg(long, value_name = "TIME")]
         arrival: Timestamp,
         /// An RFC 3339 time, or a time from now like 4h
-        #[arg(long, value_name = "TIME", value_parser = time)]
+        #[arg(long, value_name = "TIME")]
         deadline: Timestamp,
     },
     /// Draw a queue's calendar
@@ -211,16 +246,16 @@ pub(super) enum CliCommand {
         #[arg(long)]
         label: Option<String>,
         /// An RFC 3339 time, or a time from now like 2d (default: now)
-        #[arg(long, value_name = "TIME", value_parser = time)]
+        #[arg(long, value_name = "TIME")]
         from: Option<Timestamp>,
         /// An RFC 3339 time, or a time from now like 7d (default: a day after --from)
-        #[arg(long, value_name = "TIME", value_parser = time)]
+        #[arg(long, value_name = "TIME")]
         to: Option<Timestamp>,
         /// The zone to show times in
         #[arg(long, value_name = "ZONE", default_value = "UTC")]
         timezone: Zone,
     },
-    /// List what has happened to reservations
+    /// List what has happened to deadlines, runs and reservations
     Events {
         #[command(flatten)]
         which: WhichEvents,
@@ -234,14 +269,18 @@ pub(super) enum CliCommand {
     },
     /// Cancel a reservation
     Cancel { id: ReservationId },
-    /// Write an estimate or a booking for YARN, Spark or Slurm
+    /// Write an estimate or a booking for YARN, Spark, Slurm or Nextflow
     #[command(after_help = "Examples:
-  skyline export spark nightly-etl > nightly-etl.properties
+  skyline export spark nightly-etl --arguments  # --conf arguments for spark-submit
+  skyline export nextflow rnaseq --right-size > skyline.config
   skyline export slurm --reservation 1
   skyline export yarn nightly-etl --arrival 2030-01-31T02:00:00Z --queue etl")]
     Export {
         #[command(flatten)]
         what: WhatToExport,
+        /// Print only the arguments to add to the command that submits the job, quoted for a shell
+        #[arg(long, conflicts_with = "json")]
+        arguments: bool,
         #[command(flatten)]
         options: estimate::Options,
     },
@@ -286,7 +325,7 @@ pub(super) enum CliCommand {
         #[arg(long, value_enum, default_value_t)]
         status: Outcome,
     },
-    /// List queues and their use, or show one by partition and user
+    /// List queues and what they are allocated, or show one by partition and user
     Queues { queue: Option<String> },
     /// Make the server read its queues, nodes and scheduler settings again
     Reload,
@@ -323,10 +362,10 @@ pub(super) enum MaintenanceCommand {
     /// Take nodes out of the plans for a time. Bookings that this leaves no room for move or drop
     Add {
         /// An RFC 3339 time, or a time from now like 30m
-        #[arg(long, value_name = "TIME", default_value = "now", value_parser = time)]
+        #[arg(long, value_name = "TIME", default_value = "now")]
         start: Timestamp,
         /// An RFC 3339 time, or a time from now like 4h
-        #[arg(long, value_name = "TIME", value_parser = time)]
+        #[arg(long, value_name = "TIME")]
         end: Timestamp,
         /// A node to take out; may be repeated (default: all, unless there is a --rack)
         #[arg(long)]
@@ -364,5 +403,25 @@ mod tests {
             let parsed = Cli::try_parse_from(std::iter::once("skyline".into()).chain(words));
             assert_eq!(parsed.err().map(|error| error.to_string()), None, "{example}");
         }
+    }
+
+    #[test]
+    fn every_option_that_takes_a_time_takes_one_from_now() {
+        let (mut commands, mut options) = (vec![Cli::command()], 0);
+        while let Some(command) = commands.pop() {
+            commands.extend(command.get_subcommands().cloned());
+            let parsers = command.get_arguments().map(|one| (one.get_id(), one.get_value_parser()));
+            let time = std::any::TypeId::of::<Timestamp>();
+            for (name, parser) in parsers.filter(|(_, parser)| parser.type_id() == time) {
+                let alone = clap::Arg::new("time").value_parser(parser.clone());
+                let alone = clap::Command::new("alone").no_binary_name(true).arg(alone);
+                for text in ["now", "30m", "+2d", "2030-01-31T02:00:00Z"] {
+                    let parsed = alone.clone().try_get_matches_from([text]);
+                    assert!(parsed.is_ok(), "{} {name} {text}", command.get_name());
+                }
+                options += 1;
+            }
+        }
+        assert!(options >= 14, "{options}");
     }
 }

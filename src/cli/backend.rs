@@ -1,6 +1,7 @@
 //! Where a command runs: in this process, or on a server. Either way it ends in the same use case.
 
 use std::cell::OnceCell;
+use std::sync::Once;
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
@@ -12,12 +13,13 @@ use super::output::printable;
 use crate::api::UseCase;
 use crate::api::request::Part;
 use crate::clock::Clock;
-use crate::service::{Caller, Config, DatabaseLock, Service, following};
+use crate::service::{Caller, Config, DatabaseLock, Service, upkeep};
 
 /// Nothing is opened until the first call.
 pub(super) struct Backend {
     global: Global,
     connection: OnceCell<Connection>,
+    _folder: Option<TempDir>,
 }
 
 enum Connection {
@@ -27,7 +29,25 @@ enum Connection {
 
 impl Backend {
     pub fn new(global: Global) -> Self {
-        Self { global, connection: OnceCell::new() }
+        Self { global, connection: OnceCell::new(), _folder: None }
+    }
+
+    /// For when there is no call to make, but [`Self::follow_estimates`] is due.
+    pub fn connected(global: Global) -> Result<Self> {
+        let backend = Self::new(global);
+        backend.connect(false)?;
+        Ok(backend)
+    }
+
+    /// On an empty database of its own, which goes when it does.
+    pub fn temporary(global: Global) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let global = Global { db: Some(folder.path().join("logs.db")), server: None, ..global };
+        Ok(Self { _folder: Some(folder), ..Self::new(global) })
+    }
+
+    pub fn global(&self) -> &Global {
+        &self.global
     }
 
     pub fn call<I: Part, O: DeserializeOwned>(
@@ -43,12 +63,12 @@ impl Backend {
         }
     }
 
-    /// Without a server to do it, a command that changed the history resizes the reservations.
-    pub fn follow_estimates(&self) {
+    /// Without a server to do it, each command ends by bringing reservations and events up to date.
+    pub fn keep_up(&self) {
         if let Some(Connection::Local { service, .. }) = self.connection.get()
-            && let Err(error) = following::follow_estimates(service)
+            && let Err(error) = upkeep::keep_up(service)
         {
-            say!("warning: reservations were not resized: {error}");
+            say!("warning: reservations and events were not brought up to date: {error}");
         }
     }
 
@@ -64,7 +84,11 @@ fn open(global: &Global, only_reads: bool) -> Result<Connection> {
     let config = Config::load(&global.config)?;
     let remote = |url: &str| {
         if !global.config.is_empty() {
-            say!("warning: --config is ignored, because the server at {url} has its own");
+            // A watcher connects again and again.
+            static SAID: Once = Once::new();
+            SAID.call_once(|| {
+                say!("warning: --config is ignored, because the server at {url} has its own")
+            });
         }
         Client::new(url, global, REPLY_TIMEOUT).map(Connection::Remote)
     };

@@ -17,8 +17,9 @@ use ureq::{Agent, AsSendBody};
 use super::options::Global;
 use crate::api::request::{Message, Part, Upload};
 use crate::api::{Route, UseCase};
-use crate::http::{Problem, names_loopback};
+use crate::http::Problem;
 use crate::ingest::Input;
+use crate::outbound::names_loopback;
 use crate::service::{DatabaseLock, beside};
 use crate::words::base_url;
 

@@ -34,7 +34,7 @@ impl Listed for ApplicationView {
 
 impl Listed for ContainerRecord {
     const HEADER: &[&str] =
-        &["ID", "NODE", "SIZE", "STARTED", "LENGTH", "EXIT", "STATUS", "PEAK MB"];
+        &["ID", "NODE", "SIZE", "STARTED", "LENGTH", "EXIT", "STATUS", "PEAK MB", "CPU TIME"];
     const NONE: &str = "It has had no containers.";
 
     fn row(&self) -> Vec<String> {
@@ -48,6 +48,7 @@ impl Listed for ContainerRecord {
             optional(self.exit.map(word)),
             optional(self.exit_code),
             optional(self.peak_memory_mb),
+            optional(self.cpu_ms.map(|cpu_ms| length(cpu_ms as i64))),
         ]
     }
 }

@@ -10,13 +10,13 @@ use super::arguments::{Cli, CliCommand, MaintenanceCommand};
 use super::backend::Backend;
 use super::output::{self, Printer, printable, write_report};
 use super::{
-    agent, apply, cluster, demo, estimates, extract, history, import, operations, plan,
-    reservations, reserve, run, serve, simulate,
+    agent, apply, cluster, demo, estimates, extract, history, import, operations, plan, recommend,
+    reservations, reserve, run, savings, serve, simulate, watch, workflows,
 };
 use crate::api::applications::{
     EXPLAIN, FINISH, Finish, GET_APPLICATION, LIST_APPLICATIONS, LIST_CONTAINERS, SUBMIT,
 };
-use crate::api::backtest::BACKTEST;
+use crate::api::backtest::{BACKTEST, BacktestOptions};
 use crate::api::calendar::{GET_PLAN, LIST_EVENTS, WhichPlan};
 use crate::api::cluster::{
     ADD_MAINTENANCE, CHANGE_NODE, GET_QUEUE, LIST_MAINTENANCE, LIST_NODES, LIST_QUEUES, NodeChange,
@@ -28,6 +28,7 @@ use crate::api::history::{
     CHANGE_RUN, DELETE_RUN, LIST_ALL_RUNS, LIST_PIPELINES, LIST_RUNS, RunChange,
 };
 use crate::api::logs::{LIST_RULES, REGROUP, Regroup};
+use crate::api::recommendations::{GET_RECOMMENDATION, LIST_RECOMMENDATIONS};
 use crate::api::reservations::{
     CANCEL, CHANGE_OCCURRENCE, GET_RESERVATION, LIST_OCCURRENCES, LIST_RESERVATIONS,
     OccurrenceChange,
@@ -47,7 +48,13 @@ pub(super) fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
             let config = Config::load(&global.config)?;
             serve::Server::open(&global.database(), config, listen)?.run(log_root)
         }
-        CliCommand::Import { paths, read, rule, dry_run } => {
+        CliCommand::Import { paths, read, watch, .. } if watch.watch => {
+            watch::run(&global, &paths, read, *watch, out)
+        }
+        CliCommand::Sources { command } => watch::sources(backend, command, out),
+        CliCommand::Import { mut paths, read, rule, dry_run, watch } => {
+            // Without --watch, what follows -- is more paths.
+            paths.extend(watch.command);
             history::imported(&import::import(backend, &paths, read, rule, dry_run)?, out)
         }
         CliCommand::Extract(arguments) => extract::run(&global, arguments, out),
@@ -90,6 +97,14 @@ pub(super) fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
         CliCommand::Runs { pipeline: Some(name) } => {
             out.list(|page| backend.call(&LIST_RUNS, (Path(name.clone()), page)))
         }
+        CliCommand::Savings(arguments) => savings::run(&global, *arguments, out),
+        CliCommand::Recommend { pipeline: Some(pipeline), options, .. } => out.one(
+            &backend.call(&GET_RECOMMENDATION, (Path(pipeline), Query(options)))?,
+            recommend::show,
+        ),
+        CliCommand::Recommend { pipeline: None, options, .. } => {
+            out.list(|page| backend.call(&LIST_RECOMMENDATIONS, (Query(options.clone()), page)))
+        }
         CliCommand::Estimate { pipeline: Some(pipeline), options, .. } => out.one(
             &backend.call(&GET_ESTIMATE, (Path(pipeline), Query(options)))?,
             estimates::estimate,
@@ -107,12 +122,16 @@ pub(super) fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
             })
         }
         CliCommand::Backtest { which, report, options } => {
+            let runs = which.runs.unwrap_or(BacktestOptions::RUNS);
             let found = backend.call(&BACKTEST, (Query(which), Query(options.clone())))?;
             if let Some(path) = report {
-                write_report(&path, estimates::report(backend, &found, &options)?)?;
+                let mut about = backend.global().sources(&[]);
+                about.push(("Period", format!("up to {runs} of each pipeline's newest runs")));
+                write_report(&path, estimates::report(backend, &found, &options)?, about)?;
             }
             out.one(&found, estimates::backtest)
         }
+        CliCommand::Workflow(command) => workflows::run(backend, command, out),
         CliCommand::Simulate(arguments) => simulate::run(&global, *arguments, out),
         CliCommand::Reserve(arguments) => reserve::run(backend, *arguments, out),
         CliCommand::Reservations { id: Some(id), .. } => {
@@ -175,8 +194,8 @@ pub(super) fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
                 format!("Reservation {id} holds no capacity now.")
             })
         }
-        CliCommand::Export { what, options } => {
-            out.export(&backend.call(&EXPORT, (Query(what), Query(options)))?)
+        CliCommand::Export { what, arguments, options } => {
+            out.export(&backend.call(&EXPORT, (Query(what), Query(options)))?, arguments)
         }
         CliCommand::Apply(arguments) => apply::run(backend, &arguments, out),
         CliCommand::Run(arguments) => return run::run(&global, arguments, out),
@@ -229,6 +248,6 @@ pub(super) fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
         }
         CliCommand::Supervise { folder } => crate::agent::supervise(folder),
     };
-    backend.follow_estimates();
+    backend.keep_up();
     done.map(|()| ExitCode::SUCCESS)
 }

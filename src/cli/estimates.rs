@@ -24,7 +24,7 @@ fn record(OnTimeRecord { runs, on_time }: OnTimeRecord) -> String {
 
 impl Listed for EstimateEntry {
     const HEADER: &[&str] =
-        &["PIPELINE", "RUNS", "MODEL", "CONFIDENCE", "ON TIME", "SAVING", "LENGTH", "PEAK"];
+        &["PIPELINE", "RUNS", "MODEL", "CONFIDENCE", "WITHIN", "SAVING", "LENGTH", "PEAK"];
     const NONE: &str = NO_HISTORY;
 
     fn row(&self) -> Vec<String> {
@@ -84,10 +84,10 @@ pub(super) fn estimate(EstimateView { pipeline, estimate }: &EstimateView) -> St
         ),
         ("Model", Some(format!("{model}, from {}", count(runs.len(), "run")))),
         (
-            "On time",
+            "Within it",
             (unseen.runs > 0).then(|| format!("{} unseen runs here{pooled}", record(*unseen))),
         ),
-        ("Cost", Some(format!("{reserved_over_used:.2} times what a run uses{saving}"))),
+        ("Cost", Some(format!("{reserved_over_used:.2} times what a run is allocated{saving}"))),
         ("Containers", Some(sizes.join("; "))),
     ];
     let remarks = notes
@@ -124,7 +124,7 @@ pub(super) fn backtest(Backtest { confidence, total, pipelines, .. }: &Backtest)
     });
     let each = match pipelines.len() {
         1 => String::new(),
-        _ => table(&["PIPELINE", "RUNS", "ON TIME", "RESERVED/USED", "SAVING"], each) + "\n\n",
+        _ => table(&["PIPELINE", "RUNS", "WITHIN", "RESERVED/ALLOCATED", "SAVING"], each) + "\n\n",
     };
     let rules = total.rules.iter().enumerate().map(|(index, score)| {
         [score.rule.clone()].into_iter().chain(figures(total, index)).collect()
@@ -137,7 +137,7 @@ pub(super) fn backtest(Backtest { confidence, total, pipelines, .. }: &Backtest)
         count(total.runs, "run"),
         count(pipelines.len(), "pipeline"),
         percent(*confidence),
-        table(&["RULE", "ON TIME", "RESERVED/USED", "SAVING"], rules),
+        table(&["RULE", "WITHIN", "RESERVED/ALLOCATED", "SAVING"], rules),
         models.join(", "),
     )
 }

@@ -6,13 +6,39 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::backend::Backend;
-use super::output::progress_bar;
+use super::options::Global;
+use super::output::{progress_bar, warn_of};
 use crate::api::Path;
 use crate::api::logs::{IMPORT_LOGS, Logs, NewRules, REPLACE_RUN};
 use crate::api::request::Upload;
 use crate::ingest::{Input, LogProblem, ReadOptions};
 use crate::model::RunId;
 use crate::service::importer::ImportReport;
+
+/// What a command that only analyses runs takes them from.
+#[derive(clap::Args)]
+pub(super) struct LogsOrHistory {
+    /// Logs to read, which are not stored (default: the stored history)
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// A grouping rule for those logs, as for `import`
+    #[arg(long, value_name = "PATTERN", requires = "paths")]
+    rule: Vec<String>,
+    #[command(flatten)]
+    pub read: ReadOptions,
+}
+
+impl LogsOrHistory {
+    pub fn open(self, global: Global) -> Result<Backend> {
+        if self.paths.is_empty() {
+            return Ok(Backend::new(global));
+        }
+        let backend = Backend::temporary(global)?;
+        let report = import(&backend, &self.paths, self.read, self.rule, false)?;
+        warn_of(&report.reasons, &report.warnings);
+        Ok(backend)
+    }
+}
 
 /// A file that cannot be opened is reported as skipped, and does not stop the others.
 pub(super) fn import(

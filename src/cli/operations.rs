@@ -10,7 +10,8 @@ use super::backend::Backend;
 use super::options::Global;
 use super::output::{Listed, Printer, printable, time};
 use crate::api::operations::{
-    CREATE_TOKEN, LIST_AUDIT, LIST_TOKENS, PRUNE, REVOKE_TOKEN, TokenRequest, WhichChanges,
+    CREATE_TOKEN, LIST_AUDIT, LIST_TOKENS, LIST_WEBHOOKS, PRUNE, REVOKE_TOKEN, TokenRequest,
+    WhichChanges,
 };
 use crate::api::{DryRun, Json, Path, Query};
 use crate::clock::Clock;
@@ -35,6 +36,8 @@ pub(super) enum Operation {
     #[command(after_help = "Example:
   skyline audit --since 7d --user airflow")]
     Audit(WhichChanges),
+    /// List the webhooks of the server's config, with what each has yet to deliver
+    Webhooks,
     /// Delete what has grown old, by these ages or else by [retention] in the config
     #[command(after_help = "Example:
   skyline prune --runs 400d --applications 30d --dry-run")]
@@ -88,6 +91,7 @@ pub(super) fn run(
         Operation::Audit(which) => {
             out.list(|page| backend.call(&LIST_AUDIT, (Query(which.clone()), page)))
         }
+        Operation::Webhooks => out.list(|_| backend.call(&LIST_WEBHOOKS, ())),
         Operation::Prune { ages, dry_run } => {
             out.one(&backend.call(&PRUNE, (DryRun(dry_run), Json(ages)))?, pruned)
         }

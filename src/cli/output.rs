@@ -3,17 +3,18 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use crate::api::{Page, PageQuery, Query};
 use crate::console;
-use crate::export::Export;
+use crate::export::{Export, Setting, quoted};
 use crate::ingest::{Input, LogProblem};
 use crate::model::Millis;
 use crate::model::time::{SECOND, Timestamp};
+pub(super) use crate::words::printable;
 
 /// How many of an import's problems are shown to people.
 const SHOWN: usize = 20;
@@ -62,16 +63,24 @@ impl Printer {
     }
 
     /// Only what the target reads goes to standard output.
-    pub fn export(self, export: &Export) -> Result<()> {
-        self.one(export, |export| export.translation.text.clone())?;
-        let export = &export.translation;
+    pub fn export(self, export: &Export, only_arguments: bool) -> Result<()> {
+        self.one(export, |Export { translation, .. }| match only_arguments {
+            true => quoted(&translation.arguments),
+            false => translation.text.clone(),
+        })?;
+        let Export { translation: export, warnings, .. } = export;
         if !self.json {
+            if !export.settings.is_empty() {
+                let rows = export.settings.iter().map(Setting::cells).map(Vec::from);
+                say!("\n{}\n", table(&["SETTING", "PRESENT", "OURS", "IF EXCEEDED"], rows));
+            }
             say!(
                 "{}: {}",
                 if export.enforced { "enforced" } else { "not enforced" },
                 export.enforcement
             );
             export.losses.iter().for_each(|loss| say!("lost: {}", printable(loss)));
+            warnings.iter().for_each(|warning| say!("warning: {}", printable(warning)));
         }
         Ok(())
     }
@@ -99,8 +108,24 @@ pub(super) fn time(millis: Millis) -> String {
     Timestamp(millis - millis % SECOND).to_string()
 }
 
-pub(super) fn write_report(path: &Path, page: console::HtmlPage) -> Result<()> {
-    std::fs::write(path, page.report()).with_context(|| format!("cannot write {}", path.display()))
+/// It replaces only an earlier report, since a log is easily mistaken for the option's value.
+pub(super) fn write_report(
+    path: &Path,
+    page: console::HtmlPage,
+    mut about: Vec<(&str, String)>,
+) -> Result<()> {
+    let is_report =
+        |old: String| old.starts_with(maud::DOCTYPE.0) && old.contains(console::MADE_BY);
+    if path.is_file()
+        && !std::fs::read_to_string(path).is_ok_and(|old| old.is_empty() || is_report(old))
+    {
+        bail!("{} is not a report, so it is not replaced", path.display());
+    }
+    let words: Vec<_> =
+        std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    about.push(("Command", format!("skyline {}", quoted(&words))));
+    std::fs::write(path, page.report(&about))
+        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// It shows only on a terminal.
@@ -128,11 +153,4 @@ pub(super) fn warn_of(skipped: &[LogProblem], warnings: &[LogProblem]) {
 pub(super) fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut out = io::stdout().lock();
     out.write_all(bytes.as_ref()).and_then(|()| out.flush()).map_err(Closed::or_other)
-}
-
-/// Text from a log or a user, with the characters that would command a terminal spelled out.
-pub(super) fn printable(text: &str) -> String {
-    text.chars()
-        .flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] })
-        .collect()
 }

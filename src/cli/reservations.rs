@@ -1,11 +1,11 @@
 //! Reservations, their events and maintenance as people read them.
 
-use super::output::{Listed, printable, time};
+use super::output::{Listed, printable, table, time};
 use crate::api::calendar::EventView;
 use crate::api::cluster::MaintenanceView;
 use crate::api::occurrences::{OccurrenceState, OccurrenceView, ReservationRecord};
 use crate::api::reservations::ReservationView;
-use crate::model::{Resource, word};
+use crate::model::{ReservationId, Resource, word};
 use crate::words::count;
 
 /// Its start, end and peak, if it has them.
@@ -51,11 +51,13 @@ impl Listed for OccurrenceView {
 }
 
 impl Listed for EventView {
-    const HEADER: &[&str] = &["ID", "TIME", "RESERVATION", "OCCURRENCES", "EVENT", "DETAIL"];
+    const HEADER: &[&str] =
+        &["ID", "TIME", "PIPELINE", "RESERVATION", "OCCURRENCES", "EVENT", "DETAIL"];
     const NONE: &str = "There are no events.";
 
     fn row(&self) -> Vec<String> {
         let event = &self.event;
+        let reservation = Some(event.reservation).filter(|id| *id != ReservationId::NONE);
         let occurrences = match event.occurrences[..] {
             [] | [0] => String::new(),
             [one] => one.to_string(),
@@ -64,7 +66,8 @@ impl Listed for EventView {
         vec![
             self.id.to_string(),
             time(event.at.0),
-            event.reservation.to_string(),
+            event.pipeline.clone().unwrap_or_default(),
+            reservation.map(|id| id.to_string()).unwrap_or_default(),
             occurrences,
             word(event.kind),
             event.detail.clone(),
@@ -127,6 +130,18 @@ pub(super) fn reserved(reservation: &ReservationView, dry_run: bool) -> String {
         text += " It is undersized: only the beginning of what it needs fits.";
     }
     printable(&(text + if dry_run { " This was a dry run: nothing was booked." } else { "" }))
+        + &steps(current)
+}
+
+/// A table after an empty line, if it is booked by step.
+fn steps(booking: &OccurrenceView) -> String {
+    let rows =
+        booking.steps.iter().map(|one| vec![one.step.clone(), time(one.start.0), time(one.end.0)]);
+    if booking.steps.is_empty() {
+        String::new()
+    } else {
+        format!("\n\n{}", table(&["STEP", "START", "END"], rows))
+    }
 }
 
 pub(super) fn reservation(reservation: &ReservationView) -> String {
@@ -141,10 +156,12 @@ pub(super) fn reservation(reservation: &ReservationView) -> String {
     );
     lines.extend(reservation.follow.then(|| "It follows its pipeline's estimate.".into()));
     lines.push(occurrence(current));
-    let so_far =
-        reservation.record.iter().filter(|record| record.runs + record.unused + record.dropped > 0);
+    let so_far = reservation
+        .record
+        .iter()
+        .filter(|record| record.runs + record.unused + record.missing + record.dropped > 0);
     lines.extend(so_far.flat_map(record));
-    lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
+    lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n") + &steps(current)
 }
 
 fn record(record: &ReservationRecord) -> Vec<String> {
@@ -154,6 +171,7 @@ fn record(record: &ReservationRecord) -> Vec<String> {
         deadlines_missed,
         failed,
         unused,
+        missing,
         dropped,
         reserved,
         used,
@@ -166,15 +184,15 @@ fn record(record: &ReservationRecord) -> Vec<String> {
             Resource::Named(_) => (key.as_str(), 1.0),
         };
         format!(
-            "It reserved {:.2} {unit}-hours, and used {:.2}.",
+            "It reserved {:.2} {unit}-hours, of which {:.2} were allocated.",
             reserved / scale / 3600.0,
             used / scale / 3600.0
         )
     });
     let runs = count(*runs as usize, "run");
     let first = format!(
-        "So far {runs}: {deadlines_met} on time, {deadlines_missed} late, {failed} failed. \
-         Occurrences unused: {unused}; dropped: {dropped}."
+        "So far {runs}: {deadlines_met} met their deadline, {deadlines_missed} late, {failed} failed. \
+         Occurrences unused: {unused}; missing: {missing}; dropped: {dropped}."
     );
     [first].into_iter().chain(areas).collect()
 }

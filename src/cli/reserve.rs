@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 
 use super::backend::Backend;
-use super::options::time;
 use super::output::{Printer, printable};
 use super::reservations;
 use crate::api::booking::{KeyHeader, RESERVE, Repeat, ReservationRequest, UPDATE_RESERVATION};
@@ -23,10 +22,10 @@ pub(super) struct ReserveArguments {
     /// The pipeline whose estimate is booked, and whose runs join the reservation
     pipeline: Option<String>,
     /// The earliest start: an RFC 3339 time, or a time from now like 30m (default: now)
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME")]
     arrival: Option<Timestamp>,
     /// The latest end: an RFC 3339 time, or a time from now like 4h
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME")]
     deadline: Option<Timestamp>,
     /// What to call it (default: its pipeline's name)
     #[arg(long)]
@@ -46,6 +45,12 @@ pub(super) struct ReserveArguments {
     /// Where in its window it goes (default: lowest-cost)
     #[arg(long, value_enum)]
     placement: Option<Placement>,
+    /// Book each step with its own estimate and sizes, after the steps that it waits for
+    #[arg(long, conflicts_with = "or_less")]
+    by_step: bool,
+    /// With --replace, take --by-step back
+    #[arg(long, requires = "replace", conflicts_with = "by_step")]
+    whole: bool,
     /// If the estimate does not fit, book as much of its beginning as does
     #[arg(long)]
     or_less: bool,
@@ -100,7 +105,11 @@ pub(super) fn run(backend: &Backend, arguments: ReserveArguments, out: Printer) 
         None => backend.call(&RESERVE, (DryRun(dry_run), request, KeyHeader::default())),
     };
     let booked = booked?;
-    booked.warnings.iter().for_each(|warning| say!("warning: {}", printable(warning)));
+    booked
+        .warnings
+        .iter()
+        .chain(&booked.shortfalls)
+        .for_each(|warning| say!("warning: {}", printable(warning)));
     out.one(&booked, |booked| reservations::reserved(booked, dry_run))
 }
 
@@ -131,6 +140,7 @@ impl ReserveArguments {
             or_less: (self.or_less || self.all_or_nothing).then_some(self.or_less),
             estimate: self.estimate,
             follow: (self.follow || self.no_follow).then_some(self.follow),
+            by_step: (self.by_step || self.whole).then_some(self.by_step),
             skyline,
             container_sizes: sizes.unwrap_or_default(),
             stages: Some(self.stage).filter(|stages| !stages.is_empty()),

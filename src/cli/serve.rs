@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::clock::Clock;
 use crate::http;
@@ -17,6 +18,7 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) struct Server {
     pub service: Service,
     pub url: String,
+    database: PathBuf,
     listener: TcpListener,
     options: http::ServerOptions,
     _lock: DatabaseLock,
@@ -24,6 +26,7 @@ pub(super) struct Server {
 
 impl Server {
     pub fn open(database: &Path, mut config: Config, listen: Option<String>) -> Result<Self> {
+        raise_open_file_limit();
         let lock = DatabaseLock::open(database)?;
         let taken = |other: Option<String>| match other {
             Some(url) => bail!("the server at {url} already has {} open", database.display()),
@@ -34,7 +37,9 @@ impl Server {
         let listener =
             TcpListener::bind(&listen).with_context(|| format!("cannot listen on {listen}"))?;
         let address = listener.local_addr()?;
+        let url = format!("http://{}", reachable(address));
         let options = http::ServerOptions {
+            url: url.clone(),
             require_tokens: config.require_tokens == Some(true) || !address.ip().is_loopback(),
             stall_timeout: config
                 .stall_timeout
@@ -53,9 +58,8 @@ impl Server {
         tokens::provide_servers_own(&service, &token)
             .with_context(|| format!("cannot write {}", token.display()))?;
         // Only now, or a command that started beside the server would find no token.
-        let url = format!("http://{}", reachable(address));
         lock.announce(&url)?;
-        Ok(Self { service, url, listener, options, _lock: lock })
+        Ok(Self { service, url, database: database.into(), listener, options, _lock: lock })
     }
 
     pub fn run(self, log_root: Option<PathBuf>) -> Result<()> {
@@ -64,6 +68,7 @@ impl Server {
         };
         let log_root = log_root.map(resolve).transpose()?;
         say!("Serving on {}", self.url);
+        self.log_start()?;
         if self.options.require_tokens {
             say!("Requests need a token. Make one with `skyline tokens create USER --role ROLE`.");
         }
@@ -73,6 +78,30 @@ impl Server {
             http::ServerOptions { log_root, ..self.options },
         )?)
     }
+
+    fn log_start(&self) -> Result<()> {
+        let (nodes, queues, reservations) = self.service.engine.read(|engine| {
+            let (scheduler, reservations) = (engine.scheduler(), engine.calendar().reservations());
+            (scheduler.records().count(), scheduler.cluster().queues.len(), reservations.count())
+        })?;
+        tracing::info!(
+            "Skyline {} has {:?} open, with the config {:?}: {nodes} nodes, {queues} queues, \
+             {reservations} open reservations",
+            env!("CARGO_PKG_VERSION"),
+            self.database,
+            self.service.config.paths,
+        );
+        Ok(())
+    }
+}
+
+/// Each agent keeps a connection, and the usual soft limit is 1,024.
+fn raise_open_file_limit() {
+    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return };
+    // macOS reports no hard limit, and refuses whatever is above one of its own.
+    let halves = std::iter::successors(Some(hard.min(1 << 20)), |limit| Some(limit / 2));
+    _ = (halves.take_while(|limit| *limit > soft))
+        .find(|limit| setrlimit(Resource::RLIMIT_NOFILE, *limit, hard).is_ok());
 }
 
 /// An address that this machine can connect to.

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::client::Client;
 use crate::api::reservations::{GET_RESERVATION, LIST_RESERVATIONS, WhichReservations};
 use crate::api::{PageQuery, Path, Query};
-use crate::model::time::Duration;
+use crate::model::time::{Duration, Timestamp};
 use crate::model::{ReservationId, Resources};
 use crate::scheduler::{Request, Submission};
 
@@ -40,6 +40,9 @@ pub(super) struct WorkArguments {
     /// Higher goes first within the queue
     #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
     priority: i32,
+    /// When it is due, such as 4h (default: when its reservation or pipeline is)
+    #[arg(long, value_name = "TIME")]
+    deadline: Option<Timestamp>,
     /// Run on the nodes with this label
     #[arg(long)]
     label: Option<String>,
@@ -87,7 +90,7 @@ impl WorkArguments {
             relax_locality: self.strict.then_some(false),
             ..Request::default()
         };
-        let Self { queue, user, pipeline, reservation, priority, .. } = self;
+        let Self { queue, user, pipeline, reservation, priority, deadline, .. } = self;
         let user = user.filter(|user| !user.is_empty());
         Submission {
             name,
@@ -96,6 +99,7 @@ impl WorkArguments {
             pipeline,
             reservation,
             priority,
+            deadline,
             requests: vec![request],
             ..Submission::default()
         }

@@ -55,8 +55,10 @@ impl TimeAxis<'_> {
         match self {
             Self::Elapsed(_) => format!("{} to {}", length(when.start), length(when.end)),
             Self::Clock(_, zone) => {
-                let from = zone.format(when.start, "%a %-d %b %H:%M");
-                format!("{from} to {}", zone.format(when.end, "%H:%M"))
+                let [from, to] = [when.start, when.end].map(|at| zone.format(at, "%a %-d %b"));
+                let to = if to == from { String::new() } else { to + " " };
+                let [start, end] = [when.start, when.end].map(|at| zone.format(at, "%H:%M"));
+                format!("{from} {start} to {to}{end}")
             }
         }
     }

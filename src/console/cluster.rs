@@ -4,22 +4,21 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
-use super::HtmlPage;
-use super::parts::{bar, figures, legend, local_sentence, table};
+use super::parts::{bar, figures, left_out, legend, pager, table};
+use super::{HtmlPage, applications};
+use crate::api::Page;
 use crate::api::applications::LiveApplication;
 use crate::api::cluster::Overview;
 use crate::model::time::Zone;
 use crate::model::{Millis, Resources, word};
 use crate::scheduler::{NodeState, NodeView, PartitionMetrics, QueueMetrics};
-use crate::words::{count, length, percent};
+use crate::words::{count, percent};
 
-pub(crate) const APPLICATIONS: usize = 100;
 /// In a larger cluster, only the nodes that are not active are drawn one by one.
 const NODES: usize = 1000;
 
-const QUEUE_COLUMNS: &[&str] = &["Queue", "Share of the nodes", "#Used", "#Pending", "#Guaranteed"];
-const APPLICATION_COLUMNS: &[&str] =
-    &["Application", "Queue", "State", "#Age", "#Holds", "Why it waits"];
+const QUEUE_COLUMNS: &[&str] =
+    &["Queue", "Share of the nodes", "#Allocated", "#Pending", "#Guaranteed"];
 
 pub(crate) fn page(
     Overview { queues, nodes, .. }: &Overview,
@@ -28,17 +27,17 @@ pub(crate) fn page(
     now: Millis,
 ) -> HtmlPage {
     let all = &queues[0].metrics;
-    let (capacity, applications) = (total(nodes, |node| &node.spec.capacity), all.applications);
+    let counts = all.applications;
     let active = nodes.iter().filter(|node| node.state == NodeState::Active).count();
-    let live_count = (applications.running + applications.pending) as usize;
-    let in_use = percent(all.allocated.resources.dominant_share(&capacity));
+    let live_count = (counts.running + counts.pending) as usize;
+    let (in_use, of_what) = allocated(nodes);
     let both = |name, running: u64, others: u64, state: &str| {
         (name, running.to_string(), format!("running, and {others} {state}"))
     };
     let headline = [
-        ("In use", in_use, format!("of {capacity}")),
+        ("Allocated", in_use, of_what),
         ("Nodes", active.to_string(), format!("active, of {}", nodes.len())),
-        both("Applications", applications.running, applications.pending, "pending"),
+        both("Applications", counts.running, counts.pending, "pending"),
         both("Containers", all.allocated.containers, all.pending.containers, "waiting"),
     ];
     let body = html! {
@@ -57,20 +56,13 @@ pub(crate) fn page(
                         }
                     }
                 }))
-                (legend([("c0", "Used"), ("pending", "Pending"), ("mark", "Guaranteed")]))
+                (legend([("c0", "Allocated"), ("pending", "Pending"), ("mark", "Guaranteed")]))
             }
             section.card {
-                h2 { "Applications" }
+                div.heading { h2 { "Applications" } (applications::search("")) }
                 @if live.is_empty() { p.empty { "None is running or waiting." } } @else {
-                    (table("Applications", APPLICATION_COLUMNS, html! {
-                        @for application in live { (application_row(application, zone, now)) }
-                    }))
-                    @if live_count > live.len() {
-                        p.muted {
-                            "These are " (live.len()) " of " (live_count)
-                            ", with those that have waited longest first."
-                        }
-                    }
+                    (applications::list(live, zone, now))
+                    (left_out(live.len(), live_count, "live application", "/applications"))
                 }
             }
             div.split {
@@ -80,6 +72,41 @@ pub(crate) fn page(
         }
     };
     HtmlPage::new("Cluster", "Cluster", body)
+}
+
+pub(crate) fn nodes(Page { items, next }: &Page<NodeView>) -> HtmlPage {
+    let body = html! {
+        h1 { "Nodes" }
+        section.card {
+            (table("Nodes", &["Node", "Rack", "State", "#Allocated", "#Capacity"], html! {
+                @for NodeView { spec, state, used, .. } in items {
+                    tr {
+                        td.name { (spec.name) @if let Some(label) = &spec.label { " " span.badge { (label) } } }
+                        td.name { (spec.rack) }
+                        td { span.badge.bad[*state != NodeState::Active] { (word(state)) } }
+                        td.number { (used) }
+                        td.number { (spec.capacity) }
+                    }
+                }
+            }))
+            (pager("/nodes", (), next))
+        }
+    };
+    HtmlPage::new("Cluster", "Nodes", body)
+}
+
+/// The share of the fullest resource of the active nodes, and what that is.
+fn allocated<'a>(nodes: impl IntoIterator<Item = &'a NodeView>) -> (String, String) {
+    let active: Vec<_> = nodes.into_iter().filter(|node| node.state == NodeState::Active).collect();
+    let used = total(active.iter().copied(), |node| &node.used);
+    let capacity = total(active, |node| &node.spec.capacity);
+    let shares = capacity
+        .iter()
+        .map(|(resource, all)| (used.get(&resource) as f64 / all as f64, resource.describe(all)));
+    match shares.reduce(|most, other| if other.0 > most.0 { other } else { most }) {
+        Some((share, whole)) => (percent(share), format!("of the {whole} of the active nodes")),
+        None => ("None".into(), "as no node is active".into()),
+    }
 }
 
 fn total<'a>(
@@ -99,7 +126,7 @@ fn queue_row(all: &[QueueMetrics], queue: &QueueMetrics, own: &PartitionMetrics)
     let (used, pending) = (&own.metrics.allocated.resources, &own.metrics.pending.resources);
     let shares = [used, pending, &own.guaranteed].map(|part| part.dominant_share(&whole));
     let [a, b, c] = shares.map(percent);
-    let label = format!("{a} used, {b} pending, {c} guaranteed");
+    let label = format!("{a} allocated, {b} pending, {c} guaranteed");
     let amount = |amount: &Resources| {
         html! {
             @if *amount == Resources::default() { span.muted { "–" } } @else { (amount) }
@@ -121,58 +148,27 @@ fn queue_row(all: &[QueueMetrics], queue: &QueueMetrics, own: &PartitionMetrics)
     }
 }
 
-fn application_row(
-    LiveApplication { application, held, waiting }: &LiveApplication,
-    zone: &Zone,
-    now: Millis,
-) -> Markup {
-    html! {
-        tr {
-            td {
-                span.name { (application.name) } " " span.muted { "#" (application.id) }
-                @if let Some(user) = &application.user { small { (user) } }
-            }
-            td {
-                (application.queue)
-                @if let Some(id) = application.reservation {
-                    small { a href={ "/reservations/" (id) } { "reservation " (id) } }
-                }
-            }
-            td { span.badge.warn[application.started.is_none()] { (word(application.state)) } }
-            td.number { (length((now - application.submitted.0).max(0) / 1000 * 1000)) }
-            td.number { (count(*held, "container")) }
-            td.prose {
-                @for one in waiting.iter().take(3) {
-                    div {
-                        (local_sentence(&one.detail, zone)) small {
-                            (one.containers) " × " (one.resources)
-                        }
-                    }
-                }
-            }
-        }
-    }
-}
-
 fn racks(nodes: &[NodeView]) -> Markup {
     let mut racks = BTreeMap::<_, Vec<_>>::new();
     nodes.iter().for_each(|node| racks.entry(&node.spec.rack).or_default().push(node));
     // So that worker-2 comes before worker-10.
     racks.values_mut().for_each(|own| own.sort_by_key(|node| node.spec.name.len()));
     let drawn = |node: &&&NodeView| nodes.len() <= NODES || node.state != NodeState::Active;
+    let racks: Vec<_> = (racks.iter().take(NODES))
+        .map(|(rack, own)| (rack, own, own.iter().filter(drawn).take(NODES).collect::<Vec<_>>()))
+        .collect();
     html! {
-        @for (rack, own) in racks.iter().take(NODES) {
-            @let share = total(own.iter().copied(), |node| &node.used)
-                .dominant_share(&total(own.iter().copied(), |node| &node.spec.capacity));
+        @for (rack, own, shown) in &racks {
+            @let (share, of_what) = allocated(own.iter().copied());
             h3 {
                 span.name { (rack) }
-                " " span.muted { (count(own.len(), "node")) ", " (percent(share)) " used" }
+                " " span.muted { (count(own.len(), "node")) " · " (share) " allocated " (of_what) }
             }
             ul.nodes {
-                @for node in own.iter().filter(drawn).take(NODES / racks.len() + 100) {
+                @for node in shown {
                     @let NodeView { spec, used, held, state, .. } = node;
                     @let share = |part: &Resources| part.dominant_share(&spec.capacity);
-                    @let label = format!("{}: {used} of {} used", spec.name, spec.capacity);
+                    @let label = format!("{}: {used} of {} allocated", spec.name, spec.capacity);
                     li {
                         span { (spec.name) }
                         @if *state != NodeState::Active { span.badge.bad { (word(state)) } }
@@ -181,18 +177,22 @@ fn racks(nodes: &[NodeView]) -> Markup {
                 }
             }
         }
-        (legend([("c0", "Used"), ("pending", "Held for a large container")]))
+        (left_out(racks.iter().map(|(.., shown)| shown.len()).sum(), nodes.len(), "node", "/nodes"))
+        (legend([("c0", "Allocated"), ("pending", "Held for a large container")]))
     }
 }
 
 fn locality(root: &QueueMetrics) -> Markup {
     let counts = root.metrics.totals.counts;
+    if counts.containers_allocated == 0 {
+        return html! { p.empty { "No container has started since the server did." } };
+    }
     let parts = [
         ("c0", "On a host that they asked for", counts.containers_node_local),
         ("c2", "In such a host's rack", counts.containers_rack_local),
         ("others", "Elsewhere, or with no preference", counts.containers_off_switch),
     ];
-    let share = |some: u64| some as f64 / counts.containers_allocated.max(1) as f64;
+    let share = |some: u64| some as f64 / counts.containers_allocated as f64;
     let labels =
         parts.map(|(class, label, some)| (class, format!("{label}: {}", percent(share(some)))));
     html! {

@@ -53,40 +53,86 @@ document.addEventListener("submit", (event) => {
   if (question && !confirm(question)) event.preventDefault();
 });
 
-for (const button of document.querySelectorAll("[data-copy]")) {
-  button.addEventListener("click", async () => {
-    const text = button.previousSibling;
-    getSelection().selectAllChildren(text);
-    // There is no clipboard without TLS, except on loopback. Then it is at least selected.
-    await navigator.clipboard?.writeText(text.textContent);
-    button.textContent = navigator.clipboard ? "Copied" : "Selected";
-    setTimeout(() => (button.textContent = "Copy"), 2000);
-  });
+document.addEventListener("click", async ({ target: button }) => {
+  if (!button.matches("[data-copy]")) return;
+  const text = button.previousSibling;
+  getSelection().selectAllChildren(text);
+  // There is no clipboard without TLS, except on loopback. Then it is at least selected.
+  await navigator.clipboard?.writeText(text.textContent);
+  button.textContent = navigator.clipboard ? "Copied" : "Selected";
+  setTimeout(() => (button.textContent = "Copy"), 2000);
+});
+
+// Parts that are slow to work out come after the page.
+for (const part of document.querySelectorAll("[data-load]")) {
+  fetch(part.dataset.load).then(async (reply) => {
+    const page = parse(await reply.text());
+    part.replaceWith(page.getElementById(part.id) ?? find("[role=alert]", page));
+  }, () => {});
 }
 
-// Replaces the part that asks for it, and keeps the focus and scrolling within it.
+// Changes only what differs, so that the focus, scrolling and selected text stay.
+function update(old, fresh) {
+  if (old.nodeName !== fresh.nodeName || old.id !== fresh.id) return old.replaceWith(fresh);
+  if (old.nodeType === Node.TEXT_NODE) {
+    const selection = getSelection();
+    const isSelected = !selection.isCollapsed && selection.containsNode(old, true);
+    if (old.data !== fresh.data && !isSelected) old.data = fresh.data;
+    return;
+  }
+  for (const { name } of [...old.attributes]) {
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  // Rows that have an id keep their elements when others come and go.
+  const children = [...fresh.childNodes];
+  const ids = new Set(children.map((child) => child.id));
+  for (const child of [...old.children]) if (child.id && !ids.has(child.id)) child.remove();
+  children.forEach((child, at) => {
+    const here = old.childNodes[at];
+    if (!here || (child.id && child.id !== here.id)) old.insertBefore(child, here ?? null);
+    else update(here, child);
+  });
+  while (old.childNodes.length > children.length) old.lastChild.remove();
+}
+
+let shownAt = Date.now();
 async function refresh() {
-  const old = find("[data-refresh]");
-  if (!old) return;
+  const parts = document.querySelectorAll("[data-refresh]");
+  if (!parts.length) return;
   if (!document.hidden && find("#follow")?.checked !== false) {
-    const html = await fetch(location.href).then((reply) => reply.text(), () => "");
-    const fresh = parse(html).getElementById(old.id);
-    find("#stale")?.remove();
-    if (fresh) {
-      const stops = (part) => [...part.querySelectorAll("a, [tabindex]")];
-      const states = stops(old).map((stop) => [stop === document.activeElement, stop.scrollLeft]);
-      old.replaceWith(fresh);
-      stops(fresh).slice(0, states.length).forEach((stop, at) => {
-        if (states[at][0]) stop.focus({ preventScroll: true });
-        stop.scrollLeft = states[at][1];
-      });
-    } else {
-      old.before(notice("The server does not answer, so this may be out of date.", "stale"));
+    let trouble = "The server does not answer.";
+    try {
+      // Without credentials in the address, which fetch refuses.
+      const address = location.origin + location.pathname + location.search;
+      const headers = { "X-Requested-With": "fetch" };
+      const reply = await fetch(address, { headers, signal: AbortSignal.timeout(3000) });
+      const page = parse(await reply.text());
+      if (reply.status === 401) return showTrouble("Your token is no longer accepted.", "Sign in");
+      trouble = reply.ok ? "" : (find("[role=alert]", page)?.textContent ?? trouble);
+      for (const old of reply.ok ? parts : []) update(old, page.getElementById(old.id));
+    } catch {
+      // It timed out, or the connection failed.
     }
+    if (!trouble) shownAt = Date.now();
+    showTrouble(trouble);
   }
   setTimeout(refresh, 2000);
 }
 setTimeout(refresh, 2000);
+
+function showTrouble(trouble, remedy) {
+  find("#stale")?.remove();
+  if (!trouble) return;
+  const age = Math.round((Date.now() - shownAt) / 1000);
+  const since = new Date(shownAt).toLocaleTimeString();
+  const line = notice(`${trouble} This page is from ${since}, ${age} seconds ago. `, "stale");
+  const link = { href: location.pathname + location.search, textContent: remedy };
+  if (remedy) line.append(Object.assign(document.createElement("a"), link));
+  find("main").prepend(line);
+}
 
 function notice(textContent, id = "") {
   const properties = { id, textContent, className: "notice bad", role: "alert" };
@@ -106,10 +152,18 @@ async function filesOf(entry) {
   return files.flat();
 }
 
+// Files that are chosen during an upload wait their turn, and each turn adds to the results.
+let uploads = Promise.resolve();
 function upload(form, files) {
+  if (!files.length) return;
+  if (find("#progress").hidden) find("#result").replaceChildren();
+  find("[type=file]", form).value = "";
+  uploads = uploads.then(() => new Promise((done) => send(form, files, done)));
+}
+
+function send(form, files, done) {
   const line = find("#progress");
   const [bar, status] = [find("progress", line), find("span", line)];
-  if (!files.length || !line.hidden) return;
   const [body, query, request] = [new FormData(), new URLSearchParams(), new XMLHttpRequest()];
   for (const [file, name] of files) body.append("log", file, name);
   for (const { dataset, value } of form.querySelectorAll("[data-name]")) {
@@ -127,12 +181,11 @@ function upload(form, files) {
   request.onloadend = () => {
     const reply = parse(request.responseText);
     const refusal = find("[role=alert]", reply) ?? notice("The upload broke off.");
-    find("#result").replaceChildren(...(find("#result", reply)?.children ?? [refusal]));
-    find("[type=file]", form).value = "";
+    find("#result").append(...(find("#result", reply)?.children ?? [refusal]));
     line.hidden = true;
+    done();
   };
   line.hidden = false;
-  find("#result").replaceChildren();
   request.open("POST", `/import?${query}`);
   request.setRequestHeader("accept", "text/html");
   request.send(body);

@@ -2,19 +2,26 @@
 //!
 //! Everything goes through `maud`, which escapes it. Only our own style and script do not.
 
+pub(crate) mod applications;
+pub(crate) mod attention;
 mod axes;
 mod chart;
 pub(crate) mod cluster;
+pub(crate) mod grouping;
 pub(crate) mod import;
 mod parts;
 pub(crate) mod pipeline;
 pub(crate) mod pipelines;
 pub(crate) mod plan;
+mod recommendation;
 pub(crate) mod reports;
 pub(crate) mod reservation;
 pub(crate) mod reserve;
+pub(crate) mod savings;
 #[cfg(test)]
 mod tests;
+mod viewer;
+pub(crate) mod workflow;
 
 use std::sync::LazyLock;
 
@@ -22,8 +29,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
-use crate::model::time::Zone;
+pub(crate) use self::viewer::Viewer;
+use crate::service::Rights;
 
+/// Every report says this.
+pub(crate) const MADE_BY: &str = "Made by Skyline ";
 const STYLE: &str = include_str!("console.css");
 const SCRIPT: &str = include_str!("console.js");
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' \
@@ -60,9 +70,21 @@ impl HtmlPage {
         Self::new("", title, body)
     }
 
-    pub fn served(self, zone: &Zone) -> String {
+    pub fn signed_out() -> Self {
+        let body = html! { h1 { "You are signed out" } p { a href="/" { "Sign in again" } } };
+        Self::new("", "Signed out", body)
+    }
+
+    pub fn served(self, viewer @ Viewer { zone, .. }: &Viewer) -> String {
+        let menu = [
+            ("Pipelines", "/"),
+            ("Savings", "/savings"),
+            ("Deadlines", "/deadlines"),
+            ("Plan", "/plan"),
+            ("Cluster", "/queues"),
+        ];
         let menu =
-            [("Pipelines", "/"), ("Plan", "/plan"), ("Cluster", "/queues"), ("Import", "/import")];
+            menu.into_iter().chain(viewer.may(Rights::WRITE).then_some(("Import", "/import")));
         let body = html! {
             a.skip href="#main" { "Skip to the content" }
             header {
@@ -74,6 +96,7 @@ impl HtmlPage {
                         }
                     }
                 }
+                (viewer.identity())
             }
             main #main { (self.body) }
             footer data-zone=(zone) {
@@ -83,11 +106,17 @@ impl HtmlPage {
         document(&self.title, body)
     }
 
-    /// As a file that needs nothing else.
-    pub fn report(self) -> String {
+    /// As a file that needs nothing else. It ends with what it is `about`.
+    pub fn report(self, about: &[(&str, String)]) -> String {
         let body = html! {
-            main { (self.body) }
-            footer { "Made by Skyline " (env!("CARGO_PKG_VERSION")) }
+            main {
+                (self.body)
+                section.card {
+                    h2 { "About this report" }
+                    dl.facts { @for (name, fact) in about { dt { (name) } dd.name { (fact) } } }
+                }
+            }
+            footer { (MADE_BY) (env!("CARGO_PKG_VERSION")) }
         };
         document(&self.title, body)
     }

@@ -6,10 +6,13 @@ use maud::{Markup, html};
 use regex::{Captures, Regex};
 use serde::Serialize;
 
-use crate::api::occurrences::{OccurrenceState, OccurrenceView, Verdict};
+use crate::api::occurrences::{OccurrenceState, OccurrenceView};
+use crate::api::reservations::ReservationView;
 use crate::export::Export;
-use crate::model::time::{Timestamp, Zone};
-use crate::model::{Millis, ReservationId};
+use crate::model::time::{DAY, Timestamp, Zone};
+use crate::model::{Millis, Recurrence, ReservationId, Schedule, Window};
+use crate::words::count;
+use crate::workflow::Verdict;
 
 pub(super) fn link(path: &str, query: impl Serialize) -> String {
     format!("{path}?{}", serde_urlencoded::to_string(query).expect("it is flat"))
@@ -25,7 +28,7 @@ pub(super) fn reservation_link(id: ReservationId, title: &str) -> Markup {
 }
 
 pub(super) fn time(at: Millis, zone: &Zone) -> Markup {
-    html! { time datetime=(Timestamp(at)) { (zone.format(at, "%-d %b %Y, %H:%M")) } }
+    html! { time datetime=(Timestamp(at)) title=(zone) { (zone.format(at, "%-d %b %Y, %H:%M")) } }
 }
 
 /// The end has no date if it is on the same day.
@@ -48,9 +51,26 @@ pub(super) fn local_sentence(message: &str, zone: &Zone) -> String {
     static TIME: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\d{4}-\d\d-\d\dT[\d:.]+Z").expect("it is valid"));
     sentence(&TIME.replace_all(message, |found: &Captures| match found[0].parse() {
-        Ok(Timestamp(at)) => zone.format(at, "%-d %b, %H:%M:%S"),
+        Ok(Timestamp(at)) => zone.format(at, "%-d %b %Y, %H:%M:%S"),
         Err(_) => found[0].into(),
     }))
+}
+
+/// A schedule keeps its own zone, so the viewer's time of its next run stands beside it.
+pub(super) fn schedule(schedule: &Schedule, zone: &Zone) -> Markup {
+    let (pattern, at) =
+        (if schedule.period_ms > DAY { "%A %H:%M" } else { "%H:%M" }, schedule.upcoming.0);
+    let local = zone.format(at, pattern);
+    let differs = schedule.period_ms >= DAY && local != schedule.timezone.format(at, pattern);
+    html! { (schedule.description) @if differs { " (" (local) " in " (zone) ")" } }
+}
+
+/// The same for the time of day at which the occurrence that arrives at `arrival` is due.
+pub(super) fn repeats(repeat: &Recurrence, arrival: Timestamp, zone: &Zone) -> Markup {
+    let due = |zone: &Zone| zone.format(repeat.deadline(arrival.0), "%H:%M");
+    let differs =
+        matches!(repeat.window, Some(Window::By(_))) && due(zone) != due(&repeat.timezone);
+    html! { (repeat) @if differs { " " (repeat.timezone) " (" (due(zone)) " in " (zone) ")" } }
 }
 
 /// A heading that begins with `#` is of a column of numbers.
@@ -67,6 +87,40 @@ pub(super) fn table(label: &str, headings: &[&str], rows: Markup) -> Markup {
                 } }
                 tbody { (rows) }
             }
+        }
+    }
+}
+
+/// Says what a list of `all` leaves out after so many, and where the rest is.
+pub(super) fn left_out(shown: usize, all: usize, noun: &str, href: &str) -> Markup {
+    html! {
+        @if all > shown { p.muted { "These are " (shown) " of " a href=(href) { (count(all, noun)) } "." } }
+    }
+}
+
+/// The link to a list's next page, if it has one.
+pub(super) fn pager(path: &str, query: impl Serialize, next: &Option<String>) -> Markup {
+    html! {
+        @if let Some(cursor) = next {
+            p { a.button href={ (link(path, query)) "&cursor=" (cursor) } { "Next page" } }
+        }
+    }
+}
+
+/// Text to be copied.
+pub(super) fn code(text: &str) -> Markup {
+    html! { div.code { pre tabindex="0" { (text) } button type="button" data-copy { "Copy" } } }
+}
+
+/// A repeating reservation goes on, whatever has become of its next occurrence.
+pub(super) fn reservation_state(reservation: &ReservationView, zone: &Zone) -> Markup {
+    let current = &reservation.current;
+    html! {
+        @if reservation.repeat.is_some() && current.state == OccurrenceState::Dropped {
+            span.badge { "repeats" } " " span.badge.bad { "no room" } " for the run of " (time(current.arrival.0, zone))
+        } @else {
+            (state_badge(current))
+            @if current.state.is_placed() { " " (times(current.start, current.end, zone)) }
         }
     }
 }
@@ -111,22 +165,32 @@ pub(super) fn legend<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>) 
 pub(super) fn state_badge(booking: &OccurrenceView) -> Markup {
     let bad = booking.state == OccurrenceState::Dropped
         || booking.at_risk
-        || matches!(booking.result, Some(Verdict::Late | Verdict::Failed));
+        || matches!(booking.result, Some(Verdict::Late | Verdict::Failed | Verdict::Missing));
     html! { span.badge.bad[bad].warn[booking.undersized && !bad] { (booking.summary()) } }
 }
 
 pub(super) fn exports(all: &[Export]) -> Markup {
     html! {
-        @for Export { target, translation: export } in all {
+        @for Export { target, translation: export, warnings } in all {
             details name="export" {
                 summary {
                     (target.title())
                     " " span.badge { @if export.enforced { "enforced" } @else { "advice only" } }
                 }
-                div.code {
-                    pre tabindex="0" { (export.text) } button type="button" data-copy { "Copy" }
+                @if !export.text.is_empty() { (code(&export.text)) }
+                @if !export.settings.is_empty() {
+                    (table(
+                        &format!("{} settings", target.title()),
+                        &["Setting", "Present", "Ours", "If exceeded"],
+                        html! {
+                            @for setting in &export.settings {
+                                tr { @for cell in setting.cells() { td { (cell) } } }
+                            }
+                        },
+                    ))
                 }
                 p { (export.enforcement) }
+                @for warning in warnings { p { (sentence(warning)) } }
                 @if !export.losses.is_empty() {
                     p.muted { "Lost in translation: " (export.losses.join("; ")) "." }
                 }

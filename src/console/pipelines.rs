@@ -4,15 +4,17 @@ use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
 use super::HtmlPage;
+use super::attention::{self, Attention};
 use super::chart::thumbnail;
-use super::parts::{link, pipeline_link, time};
+use super::parts::{self, link, pipeline_link, time};
+use crate::model::Millis;
 use crate::model::time::Zone;
-use crate::service::summaries::{Summaries, Summary};
+use crate::service::summaries::{Outline, Summaries, Summary};
 use crate::words::{count, length, percent};
 
 const PER_PAGE: usize = 50;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct PipelineListQuery {
     search: String,
@@ -29,15 +31,22 @@ enum Sort {
     Schedule,
     Runs,
     Last,
+    Kills,
     #[default]
     Saving,
 }
 
+/// Until the list is searched, sorted or turned, what needs attention comes before it.
 pub(crate) fn page(
-    Summaries { mut all, pending }: Summaries,
+    found: Summaries,
+    attention: &Attention,
     query: &PipelineListQuery,
     zone: &Zone,
+    now: Millis,
 ) -> HtmlPage {
+    let is_home = *query == PipelineListQuery::default();
+    let attention = is_home.then(|| attention::cards(attention, &found, zone));
+    let Summaries { mut all, pending } = found;
     let (total, wanted) = (all.len(), query.search.trim().to_lowercase());
     all.retain(|one| one.pipeline.to_lowercase().contains(&wanted));
     // They come by name, which then breaks ties.
@@ -46,6 +55,7 @@ pub(crate) fn page(
         Sort::Schedule => period(a).cmp(&period(b)),
         Sort::Runs => b.runs.cmp(&a.runs),
         Sort::Last => b.last_submit_ms.cmp(&a.last_submit_ms),
+        Sort::Kills => b.memory_kills.cmp(&a.memory_kills),
         Sort::Saving => saved(b).total_cmp(&saved(a)).then(b.runs.cmp(&a.runs)),
     });
     if query.reversed {
@@ -59,8 +69,9 @@ pub(crate) fn page(
         }
     };
     let body = html! {
+        (attention.unwrap_or_default())
         div.heading {
-            h1 { "Pipelines" }
+            @if is_home { h2 { "Pipelines" } } @else { h1 { "Pipelines" } }
             form role="search" action="/" {
                 input type="search" name="search" value=(query.search) aria-label="Search by name"
                     placeholder="Search by name";
@@ -83,11 +94,11 @@ pub(crate) fn page(
                         (heading("Runs", Sort::Runs, "number wide", query))
                         (heading("Last run", Sort::Last, "wide", query))
                         th scope="col" { "Estimate" }
-                        (heading("Saves a day", Sort::Saving, "number", query))
+                        (heading("Its shape saves", Sort::Saving, "number", query))
                     } }
                     tbody {
                         @for one in all.iter().skip(page * PER_PAGE).take(PER_PAGE) {
-                            (row(one, zone))
+                            (row(one, zone, now))
                         }
                     }
                 }
@@ -98,8 +109,8 @@ pub(crate) fn page(
             div.heading {
                 p.muted {
                     (count(all.len(), "pipeline"))
-                    ". The saving is against booking a peak rectangle "
-                    "with the same confidence."
+                    ". The saving is what its next estimate leaves free, against a peak rectangle "
+                    "with the same confidence. " a href="/grouping" { "Change how jobs are grouped" } "."
                 }
                 @if last_page > 0 {
                     nav.buttons aria-label="Pages" {
@@ -120,7 +131,9 @@ fn period(summary: &Summary) -> i64 {
 
 /// Those with no estimate come last.
 fn saved(summary: &Summary) -> f64 {
-    summary.outline.as_ref().map_or(-1.0, |outline| outline.vcore_hours + outline.gib_hours / 1e6)
+    let daily =
+        |outline: &Outline| outline.daily_hours.map_or(0.0, |(vcores, gib)| vcores + gib / 1e6);
+    summary.outline.as_ref().map_or(-1.0, |outline| daily(outline) + outline.share / 1e9)
 }
 
 fn heading(name: &str, sort: Sort, class: &str, query: &PipelineListQuery) -> Markup {
@@ -132,16 +145,20 @@ fn heading(name: &str, sort: Sort, class: &str, query: &PipelineListQuery) -> Ma
     html! { th class=(class) scope="col" aria-sort=[order] { a href=(link("/", next)) { (name) } } }
 }
 
-fn row(summary: &Summary, zone: &Zone) -> Markup {
+fn row(summary: &Summary, zone: &Zone, now: Millis) -> Markup {
     let hours = |hours: f64| format!("{hours:.*}", usize::from(hours < 10.0));
     html! {
         tr {
-            td { (pipeline_link(&summary.pipeline)) }
+            td {
+                (pipeline_link(&summary.pipeline))
+                @if summary.memory_kills > 0 { " " span.badge.bad { (count(summary.memory_kills, "kill")) } }
+            }
             td.wide {
                 @if let Some(schedule) = &summary.schedule {
-                    (schedule.description)
-                    @if schedule.not_seen_since.is_some() { small { "not seen since its last run" } }
+                    (parts::schedule(schedule, zone))
+                    @if schedule.not_seen_since.is_some() { small { "has stopped running" } }
                     @else if let Some(doubt) = &schedule.doubt { small title=(doubt) { "unsure" } }
+                    @else if schedule.upcoming.0 >= now { small { "next " (time(schedule.upcoming.0, zone)) } }
                 } @else {
                     span.muted { "–" }
                 }
@@ -151,17 +168,25 @@ fn row(summary: &Summary, zone: &Zone) -> Markup {
             @if let Some(outline) = &summary.outline {
                 td { div.beside {
                     (thumbnail(&outline.skyline))
-                    span.wide { (length(outline.length)) small { (outline.skyline.peak()) } }
+                    span.wide {
+                        (length(outline.length))
+                        @if let Some(schedule) = &summary.schedule { " on " (zone.format(schedule.upcoming.0, "%A")) }
+                        small { (outline.skyline.peak()) }
+                    }
                 } }
                 td.number {
-                    @if outline.share > 0.0 {
-                        (hours(outline.vcore_hours)) " vcore-h"
-                        small { (hours(outline.gib_hours)) " GiB-h · " (percent(outline.share)) }
-                    } @else { span.muted title="A rectangle serves it best" { "–" } }
+                    @match outline.daily_hours {
+                        _ if outline.share == 0.0 => span.muted title="A rectangle serves it best" { "–" },
+                        Some((vcores, gib)) => {
+                            (hours(vcores)) " vcore-h a day"
+                            small { (hours(gib)) " GiB-h · " (percent(outline.share)) }
+                        },
+                        None => { (percent(outline.share)) small { "under a day of history" } },
+                    }
                 }
             } @else {
                 td.muted colspan="2" {
-                    @if summary.runs > 0 { "Too few runs" } @else { "Estimating…" }
+                    @if summary.is_current { "Too few runs" } @else { "Estimating…" }
                 }
             }
         }

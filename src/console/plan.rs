@@ -7,23 +7,26 @@ use std::ops::Range;
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
-use super::HtmlPage;
 use super::axes::TimeAxis;
 use super::chart::{Chart, Layer};
-use super::parts::{link, reservation_link, state_badge, table, times};
+use super::parts::{link, local_sentence, reservation_link, state_badge, table, time, times};
+use super::{HtmlPage, Viewer};
 use crate::api::calendar::{PlanEntry, PlanView};
-use crate::api::occurrences::OccurrenceView;
+use crate::api::occurrences::{OccurrenceState, OccurrenceView};
 use crate::api::reservations::ReservationView;
 use crate::estimate::area;
 use crate::model::time::{DAY, Timestamp, Zone};
-use crate::model::{InvalidInput, Millis, ReservationId, Skyline, invalid};
+use crate::model::{Amount, InvalidInput, Millis, ReservationId, Skyline, invalid};
+use crate::plan::Maintenance;
 use crate::words::count;
 
 /// How many reservations get a colour of their own.
 const COLOURS: usize = 7;
+/// How many bookings at risk a page lists.
+pub(crate) const RISKS: usize = 20;
 
 const RESERVATION_COLUMNS: &[&str] =
-    &["Reservation", "State", "First booking", "#Bookings", "#Peak", "#Action"];
+    &["Reservation", "Occurrences", "First booking", "#Peak", "#Action"];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -35,6 +38,7 @@ pub(crate) struct PlanQuery {
     pub week: bool,
     /// One that has just been booked.
     pub booked: Option<ReservationId>,
+    pub risks_skipped: u32,
 }
 
 impl PlanQuery {
@@ -67,15 +71,17 @@ pub(crate) struct PlanPage {
     /// Each queue that has a plan, in each partition.
     pub plans: Vec<(String, Option<String>)>,
     pub plan: PlanView,
-    /// In any queue, and at any time to come.
-    pub at_risk: Vec<PlanEntry>,
+    /// The reservation that the query says was booked, if there is one.
+    pub booked: Option<ReservationView>,
+    /// In any queue, and at any time to come, each with its cause.
+    pub at_risk: Vec<(PlanEntry, Option<String>)>,
+    pub at_risk_count: usize,
+    pub maintenance: Vec<Maintenance>,
 }
 
-pub(crate) fn page(
-    PlanPage { query, plans, plan, at_risk }: &PlanPage,
-    zone: &Zone,
-    now: Millis,
-) -> HtmlPage {
+pub(crate) fn page(view: &PlanPage, viewer: &Viewer, now: Millis) -> HtmlPage {
+    let (PlanPage { query, plans, plan, .. }, zone) = (view, &viewer.zone);
+    let booked = view.booked.as_ref().filter(|one| one.current.state != OccurrenceState::Cancelled);
     let here = PlanQuery { booked: None, ..query.clone() };
     let day_of = |at: Millis| PlanQuery { day: Some(zone.format(at, "%F")), ..here.clone() }.link();
     let dates = match query.week {
@@ -102,8 +108,11 @@ pub(crate) fn page(
                 }
             }
         }
-        @if let Some(id) = query.booked {
-            p.notice.good role="status" { "Booked as " (reservation_link(id, "reservation")) "." }
+        @if let Some(booked) = booked {
+            p.notice.good role="status" {
+                "Booked on " (time(booked.accepted.0, zone)) ": "
+                (reservation_link(booked.id.unwrap_or_default(), booked.title())) "."
+            }
         }
         section.card {
             div.heading {
@@ -124,8 +133,12 @@ pub(crate) fn page(
             }
             div.stacked { (chart(plan, None, zone, now)) }
         }
-        @if !at_risk.is_empty() { (risks(at_risk, zone)) }
-        section.card { h2 { "Reservations" } (reservations(plan, zone)) }
+        @if !view.maintenance.is_empty() { (maintenance(&view.maintenance, zone)) }
+        @if view.at_risk_count > 0 { (risks(view, &here, zone)) }
+        section.card {
+            div.heading { h2 { "Still to come in this time" } a href="/reservations" { "All reservations" } }
+            (reservations(plan, viewer))
+        }
     };
     HtmlPage::new("Plan", "Plan", body)
 }
@@ -174,7 +187,7 @@ fn by_reservation(plan: &PlanView) -> BTreeMap<ReservationId, Vec<&PlanEntry>> {
     all
 }
 
-fn reservations(plan: &PlanView, zone: &Zone) -> Markup {
+fn reservations(plan: &PlanView, viewer: &Viewer) -> Markup {
     let mut all: Vec<_> = by_reservation(plan).into_values().collect();
     all.sort_by_key(|entries| entries[0].booking.start);
     if all.is_empty() {
@@ -190,40 +203,77 @@ fn reservations(plan: &PlanView, zone: &Zone) -> Markup {
     html! {
         (table("Reservations", RESERVATION_COLUMNS, html! {
             @for entries in all {
-                @let PlanEntry { reservation, name, booking } = entries[0];
-                tr {
-                    td { (reservation_link(*reservation, name)) }
-                    td { (state_badge(booking)) }
-                    td { @if booking.state.is_placed() { (times(booking.start, booking.end, zone)) } }
-                    td.number { (entries.len()) }
-                    td.number { (booking.skyline.peak()) }
-                    td.number { (super::reservation::cancel(*reservation, name, true)) }
-                }
+                (reservation_row(&entries, viewer))
             }
         }))
         @if plan.booking_count > plan.bookings.len() {
             p.muted {
                 "This covers the first " (plan.bookings.len()) " of "
-                (count(plan.booking_count, "booking")) "."
+                (count(plan.booking_count, "booking")) ". A single day, or a reservation's own page, has the rest."
             }
         }
     }
 }
 
-fn risks(at_risk: &[PlanEntry], zone: &Zone) -> Markup {
+fn reservation_row(entries: &[&PlanEntry], viewer: &Viewer) -> Markup {
+    let PlanEntry { reservation, name, user, .. } = entries[0];
+    let bookings = || entries.iter().map(|entry| &entry.booking);
+    let placed = || bookings().filter(|booking| booking.state.is_placed());
+    let peak = placed().map(|booking| booking.skyline.peak()).reduce(|a, b| a.upper(&b));
+    let mut states = BTreeMap::new();
+    bookings().for_each(|one| states.entry(one.summary()).or_insert((one, 0)).1 += 1);
+    html! {
+        tr {
+            td { (reservation_link(*reservation, name)) }
+            td { @for (one, count) in states.into_values() { div { (count) " " (state_badge(one)) } } }
+            td { @if let Some(first) = placed().next() { (times(first.start, first.end, &viewer.zone)) } }
+            td.number { @if let Some(peak) = peak { (peak) } }
+            td.number { @if viewer.may_change(user) { (super::reservation::cancel(*reservation, name, true)) } }
+        }
+    }
+}
+
+fn maintenance(all: &[Maintenance], zone: &Zone) -> Markup {
     html! {
         section.card {
+            h2 { "Maintenance" }
+            (table("Maintenance", &["When", "Takes out", "Why"], html! {
+                @for Maintenance { start, end, nodes, racks, reason } in all {
+                    @let places: Vec<_> = racks.iter().chain(nodes).map(String::as_str).collect();
+                    tr {
+                        td { (times(*start, *end, zone)) }
+                        td.prose { @if places.is_empty() { "All nodes" } @else { (places.join(", ")) } }
+                        td.prose { (reason.as_deref().unwrap_or_default()) }
+                    }
+                }
+            }))
+        }
+    }
+}
+
+fn risks(
+    PlanPage { at_risk, at_risk_count, .. }: &PlanPage,
+    here: &PlanQuery,
+    zone: &Zone,
+) -> Markup {
+    let listed = here.risks_skipped.saturating_add(at_risk.len() as u32);
+    html! {
+        section #at-risk.card {
             h2 { "At risk" }
             (table("At risk", &["Reservation", "State", "Window", "Why"], html! {
-                @for PlanEntry { reservation, name, booking } in at_risk {
+                @for (PlanEntry { reservation, name, booking, .. }, cause) in at_risk {
                     tr {
                         td { (reservation_link(*reservation, name)) }
                         td { (state_badge(booking)) }
                         td { (times(booking.arrival, booking.deadline, zone)) }
-                        td.prose { (trouble(booking)) }
+                        td.prose { (trouble(booking)) @if let Some(cause) = cause { small { (local_sentence(cause, zone)) } } }
                     }
                 }
             }))
+            @if (listed as usize) < *at_risk_count {
+                @let next = PlanQuery { risks_skipped: listed, ..here.clone() };
+                p { a.button href={ (next.link()) "#at-risk" } { (at_risk_count - listed as usize) " more" } }
+            }
         }
     }
 }
@@ -232,7 +282,7 @@ fn trouble(booking: &OccurrenceView) -> &'static str {
     if !booking.state.is_placed() {
         "It has no room, and is booked again if some comes free."
     } else if booking.at_risk {
-        "Its run is behind, and there is no room to extend it."
+        "Its run may not end in time."
     } else {
         "It is smaller than its estimate, which does not fit."
     }

@@ -17,13 +17,9 @@ use crate::words::{count, percent};
 pub(crate) type Example = (String, Vec<Skyline>, Skyline);
 
 pub(crate) fn simulation(found: &Simulation, zone: &Zone) -> HtmlPage {
-    let share = |one: &Results| one.missed as f64 / one.runs.max(1) as f64;
-    let missed = found.policies.iter().map(|one| {
-        (
-            title(one.policy),
-            percent(share(one)),
-            format!("of deadlines missed: {} of {}", one.missed, one.runs),
-        )
+    let missed = found.policies.iter().filter(|one| one.runs > 0).map(|one| {
+        let remark = format!("of deadlines missed: {} of {}", one.missed, one.runs);
+        (title(one.policy), percent(one.missed as f64 / one.runs as f64), remark)
     });
     let span = |one: &Results| one.usage[0].span();
     let start = found.policies.iter().map(|one| span(one).start).min().unwrap_or(0);
@@ -86,6 +82,7 @@ fn title(policy: Policy) -> &'static str {
         Policy::None => "No reservations",
         Policy::Peak => "Peak rectangles",
         Policy::Skyline => "Skylines",
+        Policy::Priority => "A priority queue",
     }
 }
 
@@ -97,7 +94,7 @@ pub(crate) fn backtest(
         let most = rows.iter().map(|(_, score)| score.reserved_over_used).fold(0.0, f64::max);
         table(
             label,
-            &[label, "On time", "Reserved over used", "#Saving"],
+            &[label, "Within the estimate", "Reserved over allocated", "#Saving"],
             html! {
                 @for (name, score) in rows { (score_row(name, score, *confidence, most)) }
             },

@@ -2,12 +2,16 @@
 
 use maud::{Markup, html};
 
-use super::HtmlPage;
 use super::axes::TimeAxis;
 use super::chart::{Chart, Layer};
-use super::parts::{self, figures, pipeline_link, state_badge, table, time, times};
+use super::parts::{
+    self, figures, link, local_sentence, pager, pipeline_link, repeats, reservation_link,
+    reservation_state, state_badge, table, time, times,
+};
+use super::{HtmlPage, Viewer};
+use crate::api::Page;
 use crate::api::occurrences::{OccurrenceState, OccurrenceView};
-use crate::api::reservations::ReservationView;
+use crate::api::reservations::{ReservationView, WhichReservations};
 use crate::export::Export;
 use crate::model::time::Zone;
 use crate::model::{Millis, ReservationId, word};
@@ -15,18 +19,23 @@ use crate::words::length;
 
 pub(crate) struct ReservationPage {
     pub reservation: ReservationView,
-    /// The next few.
-    pub occurrences: Vec<OccurrenceView>,
+    pub occurrences: Page<OccurrenceView>,
     pub exports: Vec<Export>,
+    /// Why the change that was just tried was not made.
+    pub refusal: Option<String>,
 }
 
-pub(crate) fn page(
-    ReservationPage { reservation, occurrences, exports }: &ReservationPage,
-    zone: &Zone,
-    now: Millis,
-) -> HtmlPage {
-    let (id, title, current) =
-        (reservation.id.unwrap_or_default(), reservation.title(), &reservation.current);
+pub(crate) fn page(view: &ReservationPage, viewer: &Viewer, now: Millis) -> HtmlPage {
+    let ReservationPage {
+        reservation,
+        occurrences: Page { items: occurrences, next },
+        exports,
+        refusal,
+    } = view;
+    let (id, title, zone) = (reservation.id.unwrap_or_default(), reservation.title(), &viewer.zone);
+    let may_change = viewer.may_change(&reservation.user);
+    let mut to_come = [&reservation.current].into_iter().chain(occurrences);
+    let current = to_come.find(|one| one.state.is_placed()).unwrap_or(&reservation.current);
     let chart = Chart {
         axis: TimeAxis::Clock(current.arrival.0..current.deadline.0, zone),
         layers: vec![Layer::new(
@@ -42,13 +51,14 @@ pub(crate) fn page(
     let body = html! {
         div.heading {
             h1.name { (title) " " span.muted { "#" (id) } }
-            @if !occurrences.is_empty() { (cancel(id, title, false)) }
+            @if may_change && !occurrences.is_empty() { (cancel(id, title, false)) }
         }
         p.lead {
-            (state_badge(current)) " in queue " (reservation.queue)
-            @if let Some(repeat) = &reservation.repeat { ", " (repeat) }
+            (reservation_state(reservation, zone)) " in queue " (reservation.queue)
+            @if let Some(repeat) = &reservation.repeat { ", " (repeats(repeat, reservation.current.arrival, zone)) }
             @if let Some(user) = &reservation.user { ", for " (user) }
         }
+        @if let Some(why) = refusal { p.notice.bad role="alert" { (local_sentence(why, zone)) } }
         @if let Some(record) = record {
             (figures(&[
                 figure("Deadlines met", record.deadlines_met, "runs"),
@@ -88,15 +98,46 @@ pub(crate) fn page(
             section #occurrences.card {
                 h2 { "To come" }
                 (table("Occurrences", &["Window", "State", "Booked", "#Action"], html! {
-                    @for occurrence in occurrences { (row(id, occurrence, zone)) }
+                    @for occurrence in occurrences { (row(id, occurrence, may_change, zone)) }
                 }))
+                (pager(&format!("/reservations/{id}"), (), next))
             }
         }
     };
     HtmlPage::new("Plan", format!("Reservation {id}"), body)
 }
 
-fn row(id: ReservationId, one: &OccurrenceView, zone: &Zone) -> Markup {
+pub(crate) fn list(
+    Page { items, next }: &Page<ReservationView>,
+    which: &WhichReservations,
+    zone: &Zone,
+) -> HtmlPage {
+    let other = link("/reservations", WhichReservations { all: !which.all, ..which.clone() });
+    let body = html! {
+        div.heading {
+            h1.name { "Reservations" @if let Some(pipeline) = &which.pipeline { " of " (pipeline) } }
+            a href=(other) { @if which.all { "Leave out" } @else { "Include" } " those that are over" }
+        }
+        section.card {
+            @if items.is_empty() { p.empty { "There are none." } } @else {
+                (table("Reservations", &["Reservation", "Queue", "Next or last booking", "Repeats"], html! {
+                    @for one in items {
+                        tr {
+                            td { (reservation_link(one.id.unwrap_or_default(), one.title())) }
+                            td { (one.queue) }
+                            td { (reservation_state(one, zone)) }
+                            td.prose { @if let Some(repeat) = &one.repeat { (repeats(repeat, one.current.arrival, zone)) } }
+                        }
+                    }
+                }))
+            }
+            (pager("/reservations", which, next))
+        }
+    };
+    HtmlPage::new("Plan", "Reservations", body)
+}
+
+fn row(id: ReservationId, one: &OccurrenceView, may_change: bool, zone: &Zone) -> Markup {
     let skipped = one.state == OccurrenceState::Skipped;
     let action = format!("/reservations/{id}/occurrences/{}", one.occurrence);
     html! {
@@ -109,9 +150,9 @@ fn row(id: ReservationId, one: &OccurrenceView, zone: &Zone) -> Markup {
                 }
             }
             td.number {
-                form method="post" action=(action) {
-                    button.small name="skipped" value=(!skipped) {
-                        @if skipped { "Book again" } @else { "Skip" }
+                @if may_change && !one.joined && one.state != OccurrenceState::Ended {
+                    form method="post" action=(action) {
+                        button.small name="skipped" value=(!skipped) { @if skipped { "Book again" } @else { "Skip" } }
                     }
                 }
             }

@@ -2,22 +2,20 @@
 
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use super::parts::{local_sentence, reservation_link, sentence, time, times};
+use super::parts::{local_sentence, repeats, reservation_link, sentence, time, times};
 use super::pipeline::{PipelinePage, PipelineQuery};
 use super::plan;
 use crate::api::booking::{Repeat, ReservationRequest};
 use crate::api::calendar::PlanView;
 use crate::api::reservations::ReservationView;
-use crate::estimate::Options;
-use crate::model::time::{HOUR, MINUTE, Timestamp, Zone};
-use crate::model::{InvalidInput, Millis, invalid, word};
+use crate::model::time::{HOUR, MINUTE, SECOND, Timestamp, Zone};
+use crate::model::{InvalidInput, Millis, Schedule, Window, invalid, word};
 use crate::plan::{NoPlace, NoRoom, Placement};
 use crate::words::length;
 
 /// As a `datetime-local` field has it.
-const LOCAL: &str = "%Y-%m-%dT%H:%M";
+const LOCAL: &str = "%Y-%m-%dT%H:%M:%S";
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -39,8 +37,6 @@ pub(crate) struct Form {
     queue: String,
     placement: Placement,
     or_less: bool,
-    /// Drawn when the form is first shown, so that sending it twice books once.
-    nonce: String,
     /// Without it, this is a preview.
     pub book: bool,
 }
@@ -48,19 +44,37 @@ pub(crate) struct Form {
 pub(crate) enum Preview {
     /// With the plan around it.
     Fits(Box<ReservationView>, Box<PlanView>),
+    AlreadyBooked(Box<ReservationView>),
     NoRoom(Box<NoRoom>),
     Invalid(String),
 }
 
 impl Form {
-    /// For the next run that is due, with time to spare.
+    /// For the next run that is due, by its deadline or else with time to spare, in the queue of the last.
     pub fn new(view: &PipelinePage, now: Millis, zone: &Zone) -> Self {
-        let due = view.pipeline.schedule.as_ref().map_or(now, |schedule| schedule.upcoming.0);
+        let due = view
+            .pipeline
+            .schedule
+            .as_ref()
+            .map_or(now - now % MINUTE, |schedule| schedule.upcoming.0);
+        // YARN's logs give a queue's path from the root.
+        let queue = view
+            .newest
+            .first()
+            .and_then(|run| run.jobs[0].job.queue.as_deref()?.rsplit('.').next());
         let lasts = view.estimate.as_ref().map_or(0, |estimate| estimate.skyline.span().end);
+        let own = view.deadline.as_ref().and_then(|deadline| deadline.repeat.as_ref());
+        let ends = own.and_then(|own| Some(own.deadline(own.feeding(due..due + HOUR)?)));
+        let ends = ends.filter(|ends| *ends > due);
         Self {
             arrival: zone.format(due, LOCAL),
-            deadline: zone.format(due + HOUR.max(2 * lasts + MINUTE), LOCAL),
-            nonce: format!("{:016x}", fastrand::u64(..)),
+            deadline: zone.format(ends.unwrap_or(due + HOUR.max(2 * lasts + MINUTE)), LOCAL),
+            due: match own.and_then(|own| own.window).zip(ends) {
+                Some((Window::Within(length), _)) => length.to_string(),
+                Some((Window::By(_), ends)) => zone.format(ends, "%H:%M"),
+                None => String::new(),
+            },
+            queue: queue.unwrap_or_default().into(),
             ..Self::default()
         }
     }
@@ -68,26 +82,26 @@ impl Form {
     pub fn request(
         &self,
         query: &PipelineQuery,
+        schedule: Option<&Schedule>,
         zone: &Zone,
     ) -> Result<ReservationRequest, InvalidInput> {
         let instant = |what, text: &str| {
-            let wall = format!("{text}:00Z").parse::<Timestamp>();
-            let wall = wall.map_err(|_| invalid!("the {what} needs a date and a time"))?;
+            // A browser leaves out seconds that are zero.
+            let wall = format!("{text}Z").parse::<Timestamp>().or(format!("{text}:00Z").parse());
+            let wall = wall.map_err(|_| invalid!("“{what}” needs a date and a time"))?;
             Ok::<_, InvalidInput>(Some(Timestamp(zone.instant(wall.0, 0))))
         };
-        let fields = serde_json::to_vec(&(self, query)).unwrap_or_default();
         let request = ReservationRequest {
             pipeline: Some(query.name.clone()),
             queue: Some(self.queue.clone()).filter(|queue| !queue.is_empty()),
             placement: Some(self.placement),
             or_less: Some(self.or_less),
-            estimate: Options { confidence: query.confidence, ..Options::default() },
-            key: Some(format!("console-{}", hex::encode(&Sha256::digest(fields)[..12]))),
+            estimate: query.options(),
             ..ReservationRequest::default()
         };
         if self.when == When::Once {
             let (arrival, deadline) =
-                (instant("arrival", &self.arrival)?, instant("deadline", &self.deadline)?);
+                (instant("Arrives", &self.arrival)?, instant("Must end by", &self.deadline)?);
             return Ok(ReservationRequest { arrival, deadline, ..request });
         }
         let due = Some(self.due.trim()).filter(|due| !due.is_empty());
@@ -96,7 +110,18 @@ impl Form {
             length => (None, length.map(str::parse).transpose()?),
         };
         let cron = (self.when == When::Cron).then(|| self.cron.trim().parse()).transpose()?;
-        let repeat = Repeat { cron, by, within, timezone: Some(zone.clone()), ..Repeat::default() };
+        let repeat = match (self.when, schedule) {
+            (When::Schedule, None) => return Err("it has no schedule, so give a cron line".into()),
+            // It keeps its own zone, or it would be an hour off whenever either clock changes.
+            (When::Schedule, Some(schedule)) => {
+                let by = by.map(|by| {
+                    let due = Window::By(by).end(schedule.upcoming.0, zone);
+                    schedule.timezone.format(due, "%H:%M").parse()
+                });
+                Repeat { by: by.transpose()?, within, ..Repeat::default() }
+            }
+            _ => Repeat { cron, by, within, timezone: Some(zone.clone()), ..Repeat::default() },
+        };
         Ok(ReservationRequest { repeat: Some(repeat), ..request })
     }
 
@@ -120,9 +145,11 @@ impl Form {
             (Placement::LowestCost, "Where the plan stays lowest"),
             (Placement::Earliest, "As early as possible"),
             (Placement::Latest, "As late as possible"),
+            (Placement::OnArrival, "On arrival, or not at all"),
         ];
         html! {
-            form.reserve method="post" action=(view.query.to("/pipeline", "reserve")) {
+            // A field that is hidden must not block it, so only the server checks them.
+            form.reserve novalidate method="post" action=(view.query.to("/pipeline", "reserve")) {
                 fieldset {
                     legend.unseen { "When" }
                     (choice(When::Once, "Once"))
@@ -133,10 +160,10 @@ impl Form {
                 }
                 div.fields {
                     label.once {
-                        "Arrives" input type="datetime-local" name="arrival" value=(self.arrival);
+                        "Arrives" input type="datetime-local" step="1" name="arrival" value=(self.arrival);
                     }
                     label.once {
-                        "Must end by" input type="datetime-local" name="deadline"
+                        "Must end by" input type="datetime-local" step="1" name="deadline"
                         value=(self.deadline);
                     }
                     label.cron {
@@ -144,7 +171,7 @@ impl Form {
                     }
                     label.repeats {
                         "Each is due by, or within"
-                        input name="due" value=(self.due) placeholder="06:00, 4h, or the next run";
+                        input name="due" value=(self.due) placeholder="06:00, or 4h";
                     }
                     label {
                         "Queue"
@@ -170,7 +197,7 @@ impl Form {
                     input type="checkbox" name="or_less" value="true" checked[self.or_less];
                     "If it does not all fit, book the beginning"
                 }
-                input type="hidden" name="nonce" value=(self.nonce);
+                p.muted { "Times are in " (zone) "." }
                 div.buttons {
                     button { "Preview" } button.primary name="book" value="true" { "Reserve" }
                 }
@@ -184,13 +211,21 @@ impl Preview {
     fn draw(self, zone: &Zone, now: Millis) -> Markup {
         match self {
             Self::Fits(booked, around) => html! {
-                p.notice.good role="status" {
-                    @if booked.current.undersized { "Its beginning fits" } @else { "It fits" }
-                    @if let Some(repeat) = &booked.repeat { ", " (repeat) ". First" }
+                @let all_fit = booked.shortfalls.is_empty();
+                div.notice.good[all_fit].warn[!all_fit] role="status" {
+                    @if !all_fit { "It would be booked, but not every run fits" }
+                    @else if booked.current.undersized { "Its beginning fits" } @else { "It fits" }
+                    @if let Some(repeat) = &booked.repeat { ". It repeats " (repeats(repeat, booked.current.arrival, zone)) ". First" }
                     ": " (times(booked.current.start, booked.current.end, zone))
                     ". Nothing is booked yet."
+                    ul { @for doubt in booked.shortfalls.iter().chain(&booked.warnings) { li { (local_sentence(doubt, zone)) } } }
                 }
                 (plan::chart(&around, Some(&booked.current), zone, now))
+            },
+            Self::AlreadyBooked(earlier) => html! {
+                p.notice role="status" {
+                    "This is already booked, as " (reservation_link(earlier.id.unwrap_or_default(), earlier.title())) "."
+                }
             },
             Self::NoRoom(why) => refusal(&why, zone),
             Self::Invalid(why) => {
@@ -200,7 +235,8 @@ impl Preview {
     }
 }
 
-fn refusal(NoRoom { queue, arrival, miss, competing, earliest }: &NoRoom, zone: &Zone) -> Markup {
+fn refusal(why: &NoRoom, zone: &Zone) -> Markup {
+    let NoRoom { queue, arrival, miss, competing, overlaps_itself, earliest } = why;
     html! {
         div.notice.bad role="alert" {
             strong {
@@ -220,6 +256,7 @@ fn refusal(NoRoom { queue, arrival, miss, competing, earliest }: &NoRoom, zone: 
                     },
                     other => (sentence(&other.to_string())),
                 } }
+                @if *overlaps_itself { li { "Its own occurrences overlap, and hold some of that room." } }
                 @for other in competing {
                     li {
                         (reservation_link(other.reservation, &other.name)) " has that room from "
@@ -227,9 +264,9 @@ fn refusal(NoRoom { queue, arrival, miss, competing, earliest }: &NoRoom, zone: 
                     }
                 }
                 @if let Some(when) = earliest {
-                    li {
-                        "The earliest that it could run is " (times(when.start, when.end, zone)) "."
-                    }
+                    // Rounded outwards, so that these times are accepted.
+                    @let [start, end] = [when.start.0, when.end.0 + SECOND - 1].map(|at| zone.format(at, "%-d %b %Y, %H:%M:%S"));
+                    li { "The earliest that it could run is " time { (start) } " to " time { (end) } "." }
                 }
             }
         }

@@ -41,3 +41,25 @@ fn an_applications_age_is_counted_up_to_now() {
     let page = cluster::page(&overview(&test.service).unwrap(), &live, &Zone::UTC, test.now());
     assert!(page.body.0.contains(">1h 30m<"));
 }
+
+#[test]
+fn the_list_follows_the_calibration_and_agrees_with_each_pipelines_own_estimate() {
+    let test = TestService::new("");
+    let steps = |day: i64| vec![("main", 120, 150 + day.rem_euclid(7) * 3, 1, "ok")];
+    test.import_days("etl", -25..0, steps);
+    let listed = || loop {
+        let found = test.service.summariser.summaries().unwrap();
+        if found.pending == 0 {
+            let etl = found.all.iter().find(|one| one.pipeline == "etl").unwrap();
+            return etl.outline.as_ref().unwrap().length;
+        }
+    };
+    let before = listed();
+    for other in ["a", "b", "c", "d", "e", "f"] {
+        test.import_days(other, -30..0, |day| {
+            vec![("main", 0, 9 + (day + 30).pow(2) % 17 * (day + 31), 1, "ok")]
+        });
+    }
+    let own = test.get("/pipelines/etl/estimate")["skyline"][1]["at_ms"].take();
+    assert!(listed() != before && own == listed(), "{before} {own}");
+}

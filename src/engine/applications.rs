@@ -2,6 +2,7 @@
 
 use super::{Engine, EngineError};
 use crate::model::{ApplicationId, BookingId, ContainerId};
+use crate::plan::Booking;
 use crate::scheduler::{Application, Outcome, Request, Submission, Waiting};
 
 impl Engine {
@@ -9,14 +10,31 @@ impl Engine {
         submission.check()?;
         Request::check_all(&submission.requests, &[])?;
         let booking = self.booking_for(&submission)?;
-        let Submission { name, mut queue, user, mut pipeline, priority, mut requests, .. } =
-            submission;
-        if let Some((booked, _)) = booking.and_then(|id| self.calendar.booking(id)) {
+        let Submission {
+            name,
+            mut queue,
+            user,
+            mut pipeline,
+            priority,
+            mut requests,
+            together,
+            deadline,
+            profile,
+            ..
+        } = submission;
+        let mut deadline_ms = deadline.map(|at| at.0);
+        if let Some((booked, Booking { window, .. })) =
+            booking.and_then(|id| self.calendar.booking(id))
+        {
+            deadline_ms = Some(deadline_ms.map_or(window.end, |own| own.min(window.end)));
             queue = Some(booked.queue.clone());
             pipeline = pipeline.or(booked.pipeline.clone());
         }
         let queue = queue.unwrap_or_else(|| self.scheduler.default_queue().into());
         self.fit(&queue, booking, &mut requests)?;
+        if together {
+            self.scheduler.check_together(&queue, &requests)?;
+        }
 
         self.last_application.0 += 1;
         let id = self.last_application;
@@ -28,6 +46,9 @@ impl Engine {
             pipeline,
             booking,
             priority,
+            together: if together { requests.len() } else { 0 },
+            deadline_ms,
+            profile,
             submit_ms: self.now,
             start_ms: None,
             finish: None,

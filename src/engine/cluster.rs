@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Engine, EngineError};
-use crate::model::{ContainerId, MaintenanceId, Millis, StepFunction, check_name, invalid};
-use crate::plan::{Maintenance, Supply};
-use crate::scheduler::{Cluster, Ending, NodeSpec, NodeState};
+use super::{Engine, EngineError, NodeWork};
+use crate::model::{
+    ContainerId, InvalidInput, MaintenanceId, Millis, StepFunction, check_name, invalid,
+};
+use crate::plan::{Maintenance, MaintenanceIndex, Supply};
+use crate::scheduler::{Cluster, Ending, NodeRecord, NodeSpec, NodeState};
 
 const MAX_WINDOWS: usize = 1000;
 
@@ -27,7 +29,7 @@ impl Engine {
         agent: String,
         ended: impl IntoIterator<Item = (ContainerId, Millis, Ending)>,
     ) -> Result<(), EngineError> {
-        node.check().and(check_name("agent", &agent))?;
+        check_sender(&node, &agent)?;
         let name = node.name.clone();
         self.scheduler.heartbeat(node, agent)?;
         for (id, start_ms, ending) in ended {
@@ -36,7 +38,6 @@ impl Engine {
                 self.scheduler.report_ending(id, ending);
             }
         }
-        self.update_supply();
         Ok(())
     }
 
@@ -46,9 +47,26 @@ impl Engine {
         self.update_supply();
     }
 
-    /// For a driver that was held up, and so cannot have heard any agent.
-    pub fn reset_heartbeats(&mut self) {
-        self.scheduler.reset_heartbeats();
+    /// Notes a heartbeat at `now` that changes nothing that is stored, and so needs no commit.
+    /// `None` if it would change something.
+    pub fn hear(&mut self, node: &NodeSpec, agent: &str, now: Millis) -> Option<NodeWork> {
+        self.scheduler.hear(node, agent, now).then(|| self.work_of(node.name.clone(), now))
+    }
+
+    /// Says how far the time is ahead of the clock by which agents' silence is measured. That one
+    /// takes no notice of steps, and stands still while no agent could be heard.
+    pub fn set_unheard(&mut self, unheard_ms: Millis) {
+        self.scheduler.set_unheard(unheard_ms);
+    }
+
+    pub(super) fn work_of(&self, node: String, now: Millis) -> NodeWork {
+        NodeWork {
+            assignments: self.scheduler.assignments(&node).collect(),
+            node,
+            now,
+            node_timeout_ms: self.scheduler.cluster().timing.node_timeout.0,
+            agents: self.scheduler.agents(),
+        }
     }
 
     pub fn drain(&mut self, name: &str, draining: bool) -> Result<(), EngineError> {
@@ -79,10 +97,10 @@ impl Engine {
 
     pub fn add_maintenance(&mut self, window: Maintenance) -> Result<MaintenanceId, EngineError> {
         window.check(self.now)?;
-        let racks: BTreeSet<_> = self.scheduler.nodes("").map(|node| node.spec.rack).collect();
+        let racks: BTreeSet<_> = self.scheduler.records().map(|node| &node.spec.rack).collect();
         if let Some(name) = window.nodes.iter().find(|name| self.scheduler.node(name).is_none()) {
             return Err(EngineError::UnknownNode(name.clone()));
-        } else if let Some(rack) = window.racks.difference(&racks).next() {
+        } else if let Some(rack) = window.racks.iter().find(|rack| !racks.contains(rack)) {
             return Err(EngineError::Invalid(invalid!("no node is in rack {rack:?}")));
         } else if self.maintenance.len() >= MAX_WINDOWS {
             return Err(EngineError::Invalid(invalid!(
@@ -128,13 +146,10 @@ impl Engine {
         self.maintenance.retain(|_, window| window.end.0 > now);
         let edges = self.maintenance.values().flat_map(|window| [window.start.0, window.end.0]);
         self.supply_changes_ms = edges.filter(|at| *at > now).min();
-        let away = |NodeSpec { name, rack, .. }: &NodeSpec| {
-            let own = self.maintenance.values().filter(|window| window.covers(name, rack));
-            let windows =
-                StepFunction::from_intervals(own.map(|window| (window.start.0..window.end.0, 1)));
-            windows.unwrap_or_default().map(|windows: &u64| (*windows).min(1))
-        };
-        self.scheduler.set_maintenance(|node| away(node).at(now) > 0);
+        let windows = MaintenanceIndex::new(self.maintenance.values());
+        let under_way = self.maintenance.values().filter(|window| window.start.0 <= now);
+        let under_way = MaintenanceIndex::new(under_way);
+        self.scheduler.set_maintenance(|node| under_way.covers(&node.name, &node.rack));
         self.scheduler.take_topology_changed();
 
         let mut supplies = BTreeMap::<_, Supply>::new();
@@ -142,18 +157,29 @@ impl Engine {
             let supply = supplies.entry(label.clone()).or_default();
             supply.queues.insert(queue.into(), (fraction, settings.booking_limits));
         }
-        for node in self.scheduler.nodes("") {
-            let away = away(&node.spec);
-            let counts = node.state == NodeState::Active || away.at(now) > 0;
-            let Some(supply) = supplies.get_mut(&node.spec.label).filter(|_| counts) else {
-                continue;
-            };
-            *supply.nodes.entry(node.spec.capacity.clone()).or_default() += 1;
-            if !away.is_empty() {
-                let all = supply.away.entry(node.spec.capacity).or_default();
-                all.add_steps(&away).expect("there are few nodes");
+        // Nodes of one size that have the same windows are worked out together.
+        let mut groups = BTreeMap::<_, u64>::new();
+        for NodeRecord { spec, draining, lost, .. } in self.scheduler.records() {
+            if !(*draining || *lost) || under_way.covers(&spec.name, &spec.rack) {
+                let group = windows.group_of(&spec.name, &spec.rack);
+                *groups.entry((&spec.label, &spec.capacity, group)).or_default() += 1;
             }
+        }
+        let mut away = BTreeMap::<_, Vec<_>>::new();
+        for ((label, capacity, group), count) in groups {
+            let Some(supply) = supplies.get_mut(label) else { continue };
+            *supply.nodes.entry(capacity.clone()).or_default() += count;
+            let own = Some(windows.away(group, count)).filter(|own| !own.is_empty());
+            own.into_iter().for_each(|own| away.entry((label, capacity)).or_default().push(own));
+        }
+        for ((label, capacity), parts) in away {
+            let all = StepFunction::sum(parts).expect("there are few nodes");
+            supplies.entry(label.clone()).or_default().away.insert(capacity.clone(), all);
         }
         self.calendar.set_supply(supplies);
     }
+}
+
+pub(super) fn check_sender(node: &NodeSpec, agent: &str) -> Result<(), InvalidInput> {
+    node.check().and(check_name("agent", agent))
 }

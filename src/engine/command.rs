@@ -1,11 +1,13 @@
 //! What the engine can be told to do, as data, and what it answers.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::cluster::check_sender;
 use super::{Changes, Engine, EngineError};
 use crate::model::{ApplicationId, BookingId, ContainerId, MaintenanceId, Millis, ReservationId};
-use crate::plan::{Accepted, Definition, Maintenance, Need};
+use crate::plan::{Accepted, Definition, Links, Maintenance, Need, StepProgress};
 use crate::scheduler::{
     Application, Assignment, Cluster, Container, Ending, NodeSpec, Outcome, Request, Submission,
 };
@@ -32,6 +34,14 @@ pub(crate) enum Command {
         was: Arc<Definition>,
         need: Need,
     },
+    /// Says how far the steps of a booking's run have got.
+    Progress(BookingId, BTreeMap<String, StepProgress>),
+    /// Says that a booking's run has succeeded on another cluster.
+    EndEarly(BookingId),
+    /// Replaces what each pipeline depends on.
+    Link(Links),
+    /// Replaces the bookings that other clusters have been given.
+    Applied(BTreeSet<BookingId>),
     /// `ended` names each container by its id and its start.
     Heartbeat {
         node: NodeSpec,
@@ -68,9 +78,15 @@ pub(crate) struct NodeWork {
 }
 
 impl Engine {
-    /// Applies commands in order, and then starts what they allow. Each reply shows the engine as
-    /// it is after that.
+    /// Applies commands in order, new nodes first, and then starts what they allow. Each reply shows
+    /// the engine as it is after that.
     pub fn run(&mut self, commands: Vec<Command>) -> (Vec<Result<Reply, EngineError>>, Changes) {
+        self.scheduler.join_together(commands.iter().filter_map(|command| match command {
+            Command::Heartbeat { node, agent, .. } if check_sender(node, agent).is_ok() => {
+                Some((node, agent.as_str()))
+            }
+            _ => None,
+        }));
         let mut replies: Vec<_> = commands.into_iter().map(|command| self.apply(command)).collect();
         let changes = self.settle();
         replies.iter_mut().flatten().for_each(|reply| self.complete(reply));
@@ -78,6 +94,10 @@ impl Engine {
     }
 
     fn apply(&mut self, command: Command) -> Result<Reply, EngineError> {
+        // The calendar hears once of all the nodes that have joined in a row.
+        if !matches!(command, Command::Heartbeat { .. }) {
+            self.update_supply();
+        }
         let done = |()| Reply::Done;
         match command {
             Command::Submit(submission) => Ok(Reply::Application(self.submit(submission)?, None)),
@@ -98,6 +118,22 @@ impl Engine {
                 Ok(Reply::Done)
             }
             Command::Follow { id, need, .. } => self.follow(id, need).map(done),
+            Command::Progress(id, steps) => {
+                self.calendar.follow_progress(id, &steps);
+                Ok(Reply::Done)
+            }
+            Command::EndEarly(id) => {
+                self.calendar.end_early(id);
+                Ok(Reply::Done)
+            }
+            Command::Link(links) => {
+                self.calendar.set_links(links);
+                Ok(Reply::Done)
+            }
+            Command::Applied(bookings) => {
+                self.calendar.set_applied(bookings);
+                Ok(Reply::Done)
+            }
             Command::Heartbeat { node, agent, ended } => {
                 let work = NodeWork { node: node.name.clone(), ..NodeWork::default() };
                 self.heartbeat(node, agent, ended).map(|()| Reply::Node(work))
@@ -119,12 +155,7 @@ impl Engine {
                     Box::new((application.clone(), scheduler.containers_of(*id).cloned().collect()))
                 });
             }
-            Reply::Node(work) => {
-                work.assignments = scheduler.assignments(&work.node).collect();
-                work.now = self.now;
-                work.node_timeout_ms = scheduler.cluster().timing.node_timeout.0;
-                work.agents = scheduler.agents();
-            }
+            Reply::Node(work) => *work = self.work_of(std::mem::take(&mut work.node), self.now),
             Reply::Done | Reply::Reservation(_) | Reply::Maintenance(_) => {}
         }
     }

@@ -10,13 +10,13 @@ mod command;
 mod error;
 mod reservations;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use command::{Command, NodeWork, Reply};
 pub(crate) use error::EngineError;
 
 use crate::model::{ApplicationId, BookingId, ContainerId, MaintenanceId, Millis, ReservationId};
-use crate::plan::{Calendar, CalendarRecords, Maintenance};
+use crate::plan::{Calendar, CalendarRecords, Links, Maintenance, Slice};
 use crate::scheduler::{Application, Cluster, Container, Event, NodeRecord, Outcome, Scheduler};
 
 /// What the engine needs to go on after a restart.
@@ -26,6 +26,11 @@ pub(crate) struct Snapshot {
     pub maintenance: BTreeMap<MaintenanceId, Maintenance>,
     /// The reservations that are not over, and those whose past bookings count towards averages.
     pub calendar: CalendarRecords,
+    pub links: Links,
+    /// The bookings that another cluster has been given.
+    pub applied: BTreeSet<BookingId>,
+    /// How much work on the plan to do at a time. By default, all of it.
+    pub slice: Slice,
     /// Those that have not ended, each with its live containers.
     pub applications: Vec<(Application, Vec<Container>)>,
     pub last_reservation: ReservationId,
@@ -77,10 +82,13 @@ impl Engine {
             last_application: snapshot.last_application,
             changes: Changes::default(),
         };
+        engine.calendar.set_slice(snapshot.slice);
+        engine.calendar.set_applied(snapshot.applied);
         engine.check_reservable(engine.scheduler.cluster())?;
         engine.update_supply();
         joined.into_iter().for_each(|booking| engine.join(booking));
         engine.advance(now);
+        engine.calendar.set_links(snapshot.links);
         Ok(engine)
     }
 
@@ -101,8 +109,9 @@ impl Engine {
         self.update_supply();
         self.collect_events();
         self.calendar.close_and_roll();
-        self.calendar.use_freed_room();
+        self.calendar.replan();
         self.review_bookings();
+        self.calendar.keep_order();
         for id in self.calendar.changed().collect::<Vec<_>>() {
             self.guarantee(id);
         }
@@ -119,6 +128,11 @@ impl Engine {
 
     pub fn now(&self) -> Millis {
         self.now
+    }
+
+    /// Recounts what is in use from the containers and bookings, and says where the sums differ.
+    pub fn mismatches(&self) -> Vec<String> {
+        [self.scheduler.mismatches(), self.calendar.mismatches()].concat()
     }
 
     /// For questions. Commands go through the engine.

@@ -64,13 +64,13 @@ pub(super) fn why_no_confidence(
         ))
     } else if f64::from(pooled.runs - pooled.on_time) > allowed * f64::from(pooled.runs) + 1.0 {
         Some(format!(
-            "no margin reaches a confidence of {confidence}: {} of {} runs were on time",
+            "no margin reaches a confidence of {confidence}: {} of {} runs ended within their estimate",
             pooled.on_time, pooled.runs
         ))
     } else {
         misses_too_often.then(|| {
             format!(
-                "this pipeline is hard to predict: only {} of {} runs were on time",
+                "this pipeline is hard to predict: only {} of {} runs ended within their estimate",
                 own.on_time, own.runs
             )
         })

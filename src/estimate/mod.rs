@@ -20,7 +20,9 @@ mod curve;
 mod evidence;
 mod forecast;
 mod grid;
+mod kills;
 mod lp;
+mod profile;
 mod replay;
 mod risk;
 mod selection;
@@ -37,11 +39,15 @@ use utoipa::ToSchema;
 pub(crate) use calibration::{Calibration, CalibrationTrial};
 pub(crate) use evidence::{Evidence, OnTimeRecord, area, peak_rectangle};
 pub(crate) use lp::Solver;
+pub(crate) use profile::{RunProfile, bulk};
 pub(crate) use settings::{Model, Options, Settings};
+pub(crate) use statistics::{Regression, quantile};
+pub(crate) use tuning::MIN_EFFECT;
 
 use self::candidates::Candidates;
 use self::evidence::why_no_confidence;
 use self::forecast::Forecast;
+use self::kills::Kills;
 use self::selection::SelectedRuns;
 use self::units::usual_sizes;
 use crate::model::time::{Duration, Zone, weekday};
@@ -136,17 +142,21 @@ fn calibrated_estimate(
     }
     let shape = &candidates.shapes[choice.shape];
     let unseen: OnTimeRecord = candidates.trials().map(|trial| !trial.is_late(safety)).collect();
-    let warnings: Vec<_> = warning
-        .into_iter()
+    let kills = Kills::of(&succeeded, &unsuccessful);
+    let doubts: Vec<_> = (warning.into_iter())
         .chain(why_no_confidence(settings.confidence, succeeded.len(), pooled.record, unseen))
+        .chain(kills.why_no_confidence(settings.confidence))
         .collect();
+    if settings.right_size {
+        notes.push("it holds only once the job asks for the sizes that `recommend` gives".into());
+    }
     let rectangle = match shape.model {
         Model::Rectangle => skyline.clone(),
         _ => candidates.skyline(candidates.choose_rectangle(safety))?,
     };
     Ok(Estimate {
         evidence: Evidence {
-            unseen,
+            unseen: OnTimeRecord { runs: unseen.runs + kills.lost_runs, ..unseen },
             pooled: pooled.record,
             ..Evidence::of(&skyline, &rectangle, &succeeded)?
         },
@@ -155,10 +165,10 @@ fn calibrated_estimate(
         model: shape.model,
         solver: settings.shape_solver(),
         interval: shape.interval().map(|millis| Duration(millis.ceil() as i64)),
-        confidence: warnings.is_empty().then_some(settings.confidence),
+        confidence: doubts.is_empty().then_some(settings.confidence),
         max_slowdown: settings.max_slowdown,
         notes,
-        warnings,
+        warnings: kills.warnings().chain(doubts).collect(),
         pinned: false,
     })
 }

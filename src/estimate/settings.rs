@@ -7,6 +7,7 @@ use super::Solver;
 use super::tuning::TUNED_ALPHA;
 use crate::model::time::{Duration, Timestamp, weekday};
 use crate::model::{InvalidInput, invalid};
+use crate::sizing::{DEFAULT_KILL_RISK, SizingSettings};
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum,
@@ -80,6 +81,14 @@ pub(crate) struct Options {
     #[arg(long)]
     #[param(inline)]
     pub solver: Option<Solver>,
+    /// Lower containers to what was measured to be enough. Without it, they only grow, after a kill
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub right_size: Option<bool>,
+    /// The highest chance of a kill that recommended memory may have (default: 0.05)
+    #[arg(long, value_name = "P")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kill_risk: Option<f64>,
 }
 
 /// Options with their defaults filled in. Equal settings and equal history give equal estimates.
@@ -99,6 +108,9 @@ pub(crate) struct Settings {
     pub solver: Solver,
     /// Count time from each run's submission, as Hadoop does, and not from its first container.
     pub from_submission: bool,
+    pub right_size: bool,
+    /// Null for the default.
+    pub kill_risk: Option<f64>,
 }
 
 impl Settings {
@@ -108,7 +120,22 @@ impl Settings {
     /// The settings that a calibration depends on. The rest are blanked, so that requests which
     /// differ only in those share one calibration.
     pub fn for_calibration(&self) -> Self {
-        Self { confidence: 0.0, input_bytes: None, weekday: None, min_runs: 2, ..self.clone() }
+        let (input_bytes, weekday, right_size, kill_risk) = Default::default();
+        Self {
+            confidence: 0.0,
+            min_runs: 2,
+            input_bytes,
+            weekday,
+            right_size,
+            kill_risk,
+            ..self.clone()
+        }
+    }
+
+    /// The part of them that containers are sized by.
+    pub fn sizing(&self) -> SizingSettings {
+        let kill_risk = self.kill_risk.unwrap_or(DEFAULT_KILL_RISK);
+        SizingSettings { input_bytes: self.input_bytes, kill_risk, may_lower: self.right_size }
     }
 
     /// Calibrated models solve many LPs, so they use the faster solver unless told otherwise.
@@ -136,6 +163,8 @@ impl Options {
             alpha: self.alpha.or(other.alpha),
             beta: self.beta.or(other.beta),
             solver: self.solver.or(other.solver),
+            right_size: self.right_size.or(other.right_size),
+            kill_risk: self.kill_risk.or(other.kill_risk),
         }
     }
 
@@ -169,6 +198,11 @@ impl Options {
             beta: within("beta", self.beta.unwrap_or(0.1), 0.0, 1000.0)?,
             solver: self.solver.unwrap_or_default(),
             from_submission: false,
+            right_size: self.right_size.unwrap_or_default(),
+            kill_risk: self
+                .kill_risk
+                .map(|risk| within("kill_risk", risk, 0.001, 0.1))
+                .transpose()?,
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The few statistics that estimates need.
 
 /// The least of `values` that `share` of them do not exceed; zero if there are none.
-pub(super) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+pub(crate) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
     let mut values: Vec<_> = values.into_iter().collect();
     let rank = (share * values.len() as f64 - 1e-9).ceil().max(1.0) as usize;
     if values.is_empty() { 0.0 } else { *values.select_nth_unstable_by(rank - 1, f64::total_cmp).1 }
@@ -12,7 +12,7 @@ pub(super) fn mean(values: &[f64]) -> f64 {
 }
 
 /// A least-squares line.
-pub(super) struct Regression {
+pub(crate) struct Regression {
     pub slope: f64,
     /// The slope's size in standard errors.
     pub t_statistic: f64,

@@ -92,7 +92,7 @@ pub(super) const LEAST_MISS_BUDGET: f64 = 0.25;
 // the rest makes no difference on them.
 
 /// A difference of less than this, in logs, is not acted on.
-pub(super) const MIN_EFFECT: f64 = 0.15;
+pub(crate) const MIN_EFFECT: f64 = 0.15;
 
 /// The t statistic above which a weekend's difference, or growth, is taken to be real.
 pub(super) const MIN_T_STATISTIC: f64 = 4.0;

@@ -1,6 +1,9 @@
 //! Puts an estimate or a booking in another system's terms, and says what that loses.
 
+mod change;
 mod exporter;
+mod mapreduce;
+mod nextflow;
 pub(crate) mod slurm;
 mod spark;
 mod subject;
@@ -9,6 +12,7 @@ mod target;
 mod tests;
 pub(crate) mod yarn;
 
-pub(crate) use exporter::Circumstances;
-pub(crate) use subject::{Slot, Subject, plain, vcores};
+pub(crate) use change::{line_to_change, lines_to_change};
+pub(crate) use exporter::{Booked, Circumstances, Setting};
+pub(crate) use subject::{Slot, Subject, plain, quoted, vcores};
 pub(crate) use target::{Export, Target};

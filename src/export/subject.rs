@@ -1,13 +1,16 @@
 //! What is exported, and the arithmetic that targets share.
 
+use std::cmp::Reverse;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::model::slurm::{node_count, ran_in_slurm};
 use crate::model::time::Timestamp;
-use crate::model::{Amount, Resource, Resources, Skyline};
+use crate::model::{Amount, Millis, Resource, Resources, Run, Skyline};
 
 /// What is to be exported.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = ExportSubject)]
 pub(crate) struct Subject {
     pub title: String,
@@ -18,6 +21,12 @@ pub(crate) struct Subject {
     pub container_sizes: Vec<Resources>,
     /// The skyline is less than a run is expected to need.
     pub undersized: bool,
+    /// The most nodes that one of its jobs had, if they ran in Slurm.
+    #[serde(default)]
+    pub job_nodes: Option<u64>,
+    /// The Slurm partition that its jobs last ran in, if there was just one.
+    #[serde(default)]
+    pub partition: Option<String>,
     /// Null for an estimate that is not for any particular time.
     pub slot: Option<Slot>,
 }
@@ -32,6 +41,30 @@ pub(crate) struct Slot {
 }
 
 impl Subject {
+    /// With what its pipeline's newest run shows: whose it is, where it runs, and which size does
+    /// most of the work.
+    pub fn like(mut self, newest: Option<&Run>) -> Self {
+        let Some(newest) = newest else { return self };
+        self.container_sizes.sort_by_cached_key(|size| {
+            let own = newest.spans().filter(|span| span.size == *size);
+            let held =
+                own.map(|span| (span.when.end - span.when.start).saturating_mul(span.count as i64));
+            Reverse((held.fold(0, Millis::saturating_add), size.clone()))
+        });
+        let in_slurm = || newest.jobs.iter().filter(|job| ran_in_slurm(job));
+        // A job that has not started lists every partition that it may go to.
+        let mut partitions = in_slurm()
+            .filter(|job| !job.containers.is_empty())
+            .filter_map(|job| job.queue.as_ref());
+        let partition = partitions.next().filter(|first| partitions.all(|other| other == *first));
+        Self {
+            user: self.user.or_else(|| newest.jobs.iter().find_map(|job| job.user.clone())),
+            job_nodes: in_slurm().map(node_count).max(),
+            partition: partition.cloned(),
+            ..self
+        }
+    }
+
     /// The losses that come of [`tiled`], and of named resources other than those `kept`.
     pub(super) fn tiling_losses(&self, kept: &[&str]) -> Vec<String> {
         let sizes = &self.container_sizes;
@@ -80,4 +113,17 @@ pub(crate) fn plain(text: &str) -> String {
         .take(64)
         .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' })
         .collect()
+}
+
+/// Arguments as a shell reads them. Each is `KEY=VALUE` or a word of ours, so only values can need
+/// quotes.
+pub(crate) fn quoted(arguments: &[String]) -> String {
+    let quoted = arguments.iter().map(|argument| match argument.split_once('=') {
+        Some((key, value)) => {
+            let value = value.replace('\0', " ");
+            format!("{key}={}", shlex::try_quote(&value).expect("it has no NUL"))
+        }
+        None => argument.clone(),
+    });
+    quoted.collect::<Vec<_>>().join(" ")
 }

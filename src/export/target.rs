@@ -10,8 +10,9 @@ use utoipa::{PartialSchema, ToSchema};
 
 use super::exporter::{Circumstances, Exporter, Translation};
 use super::subject::Subject;
-use super::{slurm, spark, yarn};
+use super::{mapreduce, nextflow, slurm, spark, yarn};
 use crate::model::InvalidInput;
+use crate::sizing::StepAdvice;
 
 /// A system that can be exported to.
 #[derive(Clone, Copy)]
@@ -22,11 +23,19 @@ pub(crate) struct Export {
     pub target: Target,
     #[serde(flatten)]
     pub translation: Translation,
+    /// What the user should know about the pipeline's recent runs, such as that some were killed.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 impl Target {
-    pub const ALL: &[Self] =
-        &[Self(&spark::EXPORTER), Self(&slurm::EXPORTER), Self(&yarn::EXPORTER)];
+    pub const ALL: &[Self] = &[
+        Self(&spark::EXPORTER),
+        Self(&slurm::EXPORTER),
+        Self(&yarn::EXPORTER),
+        Self(&nextflow::EXPORTER),
+        Self(&mapreduce::EXPORTER),
+    ];
 
     pub fn title(self) -> &'static str {
         self.0.title
@@ -47,7 +56,23 @@ impl Target {
         let mut translation = (self.0.export)(subject, circumstances)?;
         let short = "the booking is undersized, so the run is likely to need more".to_owned();
         translation.losses.extend(subject.undersized.then_some(short));
-        Ok(Export { target: self, translation })
+        Ok(Export { target: self, translation, warnings: Vec::new() })
+    }
+
+    /// Only the settings of one step's jobs, which take no estimate to work out.
+    pub(super) fn advise(
+        self,
+        step: StepAdvice,
+        right_size: bool,
+    ) -> Result<Translation, InvalidInput> {
+        let subject = Subject { title: step.name.clone(), ..Subject::default() };
+        let circumstances =
+            Circumstances { steps: vec![step], right_size, ..Circumstances::default() };
+        (self.0.export)(&subject, circumstances)
+    }
+
+    pub(super) fn is_slurm(self) -> bool {
+        self.0.name == slurm::EXPORTER.name
     }
 
     fn names() -> impl Iterator<Item = &'static str> {

@@ -8,9 +8,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
 use super::exporter::{Circumstances, Exporter, Translation};
+use super::mapreduce::JobOptions;
 use super::subject::{Slot, Subject, tiled, vcores};
 use crate::model::time::{SECOND, Timestamp};
-use crate::model::{Millis, Resource, Resources, Skyline};
+use crate::model::{InvalidInput, Millis, Resource, Resources, Skyline};
 use crate::plan::{Interpreter, Stage};
 
 pub(super) const EXPORTER: Exporter = Exporter {
@@ -18,7 +19,7 @@ pub(super) const EXPORTER: Exporter = Exporter {
     title: "YARN",
     about: "The body for the ResourceManager's reservation/submit",
     books_for_a_user: false,
-    export: |subject, circumstances| Ok(export(subject, circumstances)),
+    export,
 };
 
 pub(crate) const INTERPRETERS: [Interpreter; 4] =
@@ -155,6 +156,11 @@ impl YarnDefinition {
             ..Self::default()
         }
     }
+
+    /// YARN accepts an arrival in the past, and may then place the reservation there.
+    pub fn not_before(&self, now: Timestamp) -> Self {
+        Self { arrival: Number(self.arrival.0.max(now.0 - now.0 % SECOND)), ..self.clone() }
+    }
 }
 
 /// The least skyline that covers this one and changes only at multiples of `unit`.
@@ -169,20 +175,26 @@ fn coarser(skyline: &Skyline, unit: Millis) -> Skyline {
     Skyline::from_intervals(steps).expect("the steps do not overlap")
 }
 
-fn export(subject: &Subject, Circumstances { now, booked_as }: Circumstances) -> Translation {
-    let deadline = Timestamp(now.0 + 2 * subject.skyline.span().end);
-    let from_now = Slot { name: "skyline".into(), arrival: now, start: now, deadline };
+fn export(subject: &Subject, circumstances: Circumstances) -> Result<Translation, InvalidInput> {
+    let (now, length) = (circumstances.now, subject.skyline.span().end);
+    let slot = match subject.slot.clone() {
+        Some(slot) if slot.deadline <= now => return Err("its deadline has passed".into()),
+        Some(slot) => Slot { arrival: slot.arrival.max(now), ..slot },
+        None => {
+            let deadline = Timestamp(now.0 + 2 * length);
+            Slot { name: "skyline".into(), arrival: now, start: now, deadline }
+        }
+    };
     let body = Body {
         queue: Some(subject.queue.clone()),
         reservation_id: "FROM_NEW_RESERVATION".into(),
-        reservation_definition: YarnDefinition::new(
-            subject,
-            subject.slot.as_ref().unwrap_or(&from_now),
-        ),
+        reservation_definition: YarnDefinition::new(subject, &slot),
     };
     let steps = || subject.skyline.steps();
     let losses = [
         Some("YARN chooses the start within the window, and does not move it with the job"),
+        (slot.deadline.0 - slot.arrival.0 < length)
+            .then_some("its end is cut off, since too little time is left before the deadline"),
         steps()
             .any(|(when, _)| when.end % SECOND > 0)
             .then_some("steps are widened to whole seconds"),
@@ -190,21 +202,18 @@ fn export(subject: &Subject, Circumstances { now, booked_as }: Circumstances) ->
         (steps().any(|(_, level)| *level == Resources::default()))
             .then_some("each gap holds one small container"),
     ];
-    Translation {
+    let job = JobOptions::new(subject, &circumstances);
+    let guarantee = "YARN guarantees it to MapReduce jobs that name it, if its reservation system and \
+                     preemption are on. Spark's client cannot name one.";
+    let losses = losses.into_iter().flatten().map(String::from).chain(subject.tiling_losses(&[]));
+    Ok(Translation {
         text: serde_json::to_string_pretty(&body).expect("it is plain data"),
-        arguments: booked_as
-            .iter()
-            .map(|id| format!("-Dmapreduce.job.reservation.id={id}"))
-            .collect(),
-        enforced: true,
-        enforcement: "YARN guarantees it to jobs that name it, if its reservation system and \
-                      preemption are on. Spark's client cannot name one."
-            .into(),
-        losses: losses
-            .into_iter()
-            .flatten()
-            .map(String::from)
-            .chain(subject.tiling_losses(&[]))
-            .collect(),
-    }
+        arguments: job.arguments(),
+        enforced: circumstances.booked_as.is_none() || job.admission().is_some(),
+        enforcement: job
+            .admission()
+            .map_or(guarantee.into(), |rules| format!("{guarantee} {rules}")),
+        losses: losses.chain(job.losses).collect(),
+        settings: job.settings,
+    })
 }

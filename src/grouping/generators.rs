@@ -45,7 +45,7 @@ pub(super) fn read<'a>(rules: &[Regex], job: &'a JobTraits) -> (Naming, Option<&
     }
     let (name, run) = captured(&OOZIE, name).unwrap_or((name, execution));
     let naming = match execution.and(job.detail("workflow")) {
-        Some(workflow) if workflow.starts_with("databricks-") => {
+        Some(workflow) if job.is_traced || workflow.starts_with("databricks-") => {
             Naming::Settled(workflow.into(), GroupingReason::Workflow)
         }
         Some(workflow) => by_form(workflow),

@@ -39,12 +39,13 @@ use regex::Regex;
 use rustc_hash::FxHashMap;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::model::{Job, RunId};
+use crate::model::{Job, Run, RunId};
 use generators::Naming;
 pub(crate) use reason::GroupingReason;
 pub(crate) use traits::JobTraits;
 use traits::RunTraits;
 use words::ParsedName;
+pub(crate) use words::without_tries;
 
 const MAX_RULES: usize = 200;
 const MAX_NAME_BYTES: usize = 400;
@@ -154,6 +155,21 @@ impl<'a> OpenRuns<'a> {
         });
         self.runs[run].add(job);
         self.run_of_job.push((index, run));
+    }
+}
+
+/// Names the steps of a run whose jobs were put together by their names. Each is its job's name
+/// without what differs from run to run: the run's own name, dates, and counts of tries.
+pub(crate) fn name_steps(run: &mut Run) {
+    for job in &mut run.jobs {
+        let is_grouped = job.identity.is_some() && job.ids().all(|id| id != run.id.run);
+        let Some(name) = job.name.as_ref().filter(|_| is_grouped && job.step.is_none()) else {
+            continue;
+        };
+        let Some((before, after)) = name.rsplit_once(&run.id.run) else { continue };
+        let name = format!("{before}{}{after}", dates::GAP);
+        let step = ParsedName::new(&without_tries(&name)).render();
+        job.step = Some(step).filter(|step| !step.is_empty());
     }
 }
 

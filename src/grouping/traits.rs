@@ -20,6 +20,8 @@ pub(crate) struct JobTraits {
     pub(super) footprint: Footprint,
     /// It comes from a log made for Hadoop's estimator, which wants jobs named `pipeline-run`.
     pub(super) hadoop_naming: bool,
+    /// It comes from a Nextflow trace, whose reader has already settled the workflow's name.
+    pub(super) is_traced: bool,
     /// Those of its `details` that matter here. Most jobs have none.
     details: Box<[(&'static str, Box<str>)]>,
 }
@@ -38,6 +40,7 @@ impl From<&Job> for JobTraits {
             user: job.user.as_deref().map(Into::into),
             footprint: Footprint::of(job),
             hadoop_naming: job.source.as_str() == "wrapped-rm",
+            is_traced: job.source.as_str() == crate::model::nextflow::SOURCE,
             details: details.collect(),
         }
     }

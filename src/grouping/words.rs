@@ -3,6 +3,7 @@
 //! A word is a *stem* and a *tail*, either of which may be empty: `shard` and `17` in `shard17`.
 //! The tail is what may identify a run, and its [`Hint`] says how likely that is.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -26,6 +27,8 @@ static UNIT: LazyLock<Regex> = lazy_regex!(
 );
 /// Such as `100gb`, `1080p` and `64x64`.
 static MEASUREMENT: LazyLock<Regex> = lazy_regex!(r"(?i-u)^\d+([a-z]{1,3}|(x\d+)+)$");
+/// Such as `_attempt_2` and `-try3`.
+static TRIES: LazyLock<Regex> = lazy_regex!(r"(?i-u)[-_. ](attempt|try|retry)[-_. ]?\d+");
 
 /// Kubernetes ends a generated name with five of these, which cannot spell a word.
 const KUBERNETES_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
@@ -226,6 +229,11 @@ impl ParsedName {
         }
         kept.trim().into()
     }
+}
+
+/// The name that a job shares with its other tries.
+pub(crate) fn without_tries(name: &str) -> Cow<'_, str> {
+    TRIES.replace(name, "")
 }
 
 /// Given the text between two kept words, what follows the last word or date in it.

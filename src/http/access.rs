@@ -3,16 +3,15 @@
 //! It checks the least that any route needs, before a body is read. Use cases check the rest.
 
 use std::future::{Ready, ready};
-use std::net::IpAddr;
 
 use actix_web::dev::Payload;
-use actix_web::http::uri::Authority;
 use actix_web::http::{StatusCode, header};
 use actix_web::{FromRequest, HttpMessage, HttpRequest};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::problem::Problem;
 use super::state::{Shared, is_heartbeat};
+use crate::outbound::names_loopback;
 use crate::service::{Caller, Error, Rights, Service, tokens};
 
 /// Leaves the [`Caller`] in the request, for its handler to extract.
@@ -65,15 +64,6 @@ fn is_from_another_origin(request: &HttpRequest) -> bool {
     let host = text(request, header::HOST.as_str());
     text(request, header::ORIGIN.as_str())
         .is_some_and(|origin| origin.split_once("://").is_none_or(|(_, own)| Some(own) != host))
-}
-
-/// Whether a host, with or without a port, can only be this machine.
-pub(crate) fn names_loopback(host: &str) -> bool {
-    host.parse::<Authority>().is_ok_and(|authority| {
-        let host = authority.host().trim_matches(['[', ']']);
-        host.eq_ignore_ascii_case("localhost")
-            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    })
 }
 
 /// A value that is not text counts as empty, which matches nothing.

@@ -16,7 +16,6 @@ mod state;
 mod upload;
 mod yarn;
 
-pub(crate) use access::names_loopback;
 pub(crate) use problem::Problem;
 pub(crate) use server::serve;
 pub(crate) use state::ServerOptions;

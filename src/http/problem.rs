@@ -110,6 +110,7 @@ impl From<Error> for Problem {
             }
             Error::UnknownRoute => (S::NOT_FOUND, "unknown_route"),
             Error::UnknownPipeline(_) => (S::NOT_FOUND, "unknown_pipeline"),
+            Error::NoDeadline(_) => (S::NOT_FOUND, "no_deadline"),
             Error::UnknownRun(_) => (S::NOT_FOUND, "unknown_run"),
             Error::Unreadable(_) => (S::UNPROCESSABLE_ENTITY, "unreadable_log"),
             Error::NoEstimate {
@@ -121,11 +122,14 @@ impl From<Error> for Problem {
             Error::NotAllowed(_) | Error::Engine(EngineError::NotOwn(_)) => {
                 (S::FORBIDDEN, "not_allowed")
             }
+            Error::UnknownSource(_) => (S::NOT_FOUND, "unknown_source"),
             Error::UnknownToken(_) => (S::NOT_FOUND, "unknown_token"),
             Error::Engine(EngineError::Unfit(unfit)) => match unfit {
                 Unfit::UnknownQueue { .. } => (S::NOT_FOUND, "unknown_queue"),
-                Unfit::NotALeaf(_) | Unfit::Label { .. } => (S::BAD_REQUEST, "invalid_request"),
-                Unfit::NoAgent | Unfit::Places | Unfit::Nodes { .. } => {
+                Unfit::NotALeaf(_) | Unfit::Label { .. } | Unfit::LabelsTogether => {
+                    (S::BAD_REQUEST, "invalid_request")
+                }
+                Unfit::NoAgent | Unfit::Places | Unfit::Nodes { .. } | Unfit::NodesTogether => {
                     (S::CONFLICT, "fits_no_node")
                 }
                 Unfit::Maximum { .. } => (S::CONFLICT, "over_maximum"),

@@ -1,29 +1,79 @@
 //! `/metrics`, in Prometheus's text format and its base units.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 
 use actix_web::{HttpResponse, get};
 use clap::ValueEnum;
+use prometheus::core::Collector;
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 use prometheus::{TEXT_FORMAT, TextEncoder};
 
 use super::problem::Problem;
 use super::state::Shared;
 use crate::api::cluster::{Overview, overview};
+use crate::api::deadlines::{self, RecentDeadlines};
+use crate::api::sources;
 use crate::model::{Resource, Resources, word};
 use crate::plan::PlanEventKind;
 use crate::scheduler::{Metrics, NodeState};
+use crate::service::{Service, webhooks};
+use crate::workflow::Verdict;
+
+/// How many pipelines get series of their own.
+const MAX_PIPELINES: usize = 500;
 
 type Labels<'a> = [(&'a str, &'a str)];
 
 #[get("/metrics")]
 pub(super) async fn scrape(state: Shared) -> Result<HttpResponse, Problem> {
-    let text = state.run(|service| Ok(encode(&overview(service)?))).await?;
+    let text = state.run(|service| Ok(encode(&overview(service)?, watching(service)?))).await?;
     Ok(HttpResponse::Ok().content_type(TEXT_FORMAT).body(text.map_err(Problem::internal)?))
 }
 
-fn encode(overview: &Overview) -> prometheus::Result<String> {
+/// The series of the engine's thread, deadlines, sources and webhooks. There are at most 100 of each of the last two.
+fn watching(service: &Service) -> crate::service::Result<Families> {
     let mut families = Families::new();
+    for source in sources::all(service)? {
+        let labels = [("source", source.name.as_str())];
+        let mut series = Series { families: &mut families, scope: "source", labels: &labels };
+        series.add("quiet", "1 if it has been silent for too long.", &[], source.quiet.into());
+        if let Some(heard) = source.heard {
+            let seconds = heard.0 as f64 / 1000.0;
+            series.add("last_heard_timestamp_seconds", "When it last showed life.", &[], seconds);
+        }
+    }
+    for webhook in webhooks::all(service)? {
+        let labels = [("webhook", webhook.name.as_str())];
+        let mut series = Series { families: &mut families, scope: "webhook", labels: &labels };
+        series.add("waiting_events", "Events not yet delivered.", &[], webhook.waiting as f64);
+        series.add("dropped_events_total", "Events given up on.", &[], webhook.dropped as f64);
+    }
+    add_deadlines(&mut families, deadlines::recent(service)?);
+    add_vitals(&mut families, service)?;
+    Ok(families)
+}
+
+fn add_vitals(families: &mut Families, service: &Service) -> crate::service::Result<()> {
+    let vitals = service.engine.vitals();
+    for family in
+        [&vitals.queue_seconds, &vitals.commit_seconds].into_iter().flat_map(Collector::collect)
+    {
+        families.insert(family.name().into(), family);
+    }
+    let mut series = Series { families, scope: "engine", labels: &[] };
+    for (name, help, count) in [
+        ("panics_total", "Transactions that met a bug.", &vitals.panics),
+        ("accounting_mismatches", "Sums that differed from the last recount.", &vitals.mismatches),
+    ] {
+        series.add(name, help, &[], count.load(Ordering::Relaxed) as f64);
+    }
+    let repairing = service.engine.read(|engine| engine.calendar().repaired_until().is_some())?;
+    series.add("repairing", "1 while the plan is being repaired.", &[], repairing.into());
+    Ok(())
+}
+
+fn encode(overview: &Overview, mut families: Families) -> prometheus::Result<String> {
     for queue in &overview.queues {
         for partition in &queue.partitions {
             let label = partition.label.as_deref().unwrap_or_default();
@@ -61,11 +111,35 @@ fn encode(overview: &Overview) -> prometheus::Result<String> {
         series.split("bookings", "Bookings whose run is not over.", "state", &states);
     }
     let mut series = Series { families: &mut families, scope: "reservation", labels: &[] };
-    for kind in PlanEventKind::value_variants() {
+    for kind in PlanEventKind::value_variants().iter().filter(|kind| kind.is_from_the_plan()) {
         let count = overview.reservations.events.get(kind).copied().unwrap_or(0) as f64;
         series.add("events_total", "What happened to bookings.", &[("kind", &word(kind))], count);
     }
     TextEncoder.encode_to_string(&families.into_values().collect::<Vec<_>>())
+}
+
+/// Past the limit, the pipelines that are at risk or have last missed are the ones that are kept.
+fn add_deadlines(families: &mut Families, deadlines: BTreeMap<String, RecentDeadlines>) {
+    let mut all: Vec<_> = deadlines.into_iter().collect();
+    all.sort_by_key(|(_, own)| std::cmp::Reverse((own.at_risk, own.last_missed_ms)));
+    let left_out = all.len().saturating_sub(MAX_PIPELINES) as f64;
+    let mut series = Series { families, scope: "deadline", labels: &[] };
+    series.add("pipelines_left_out", "Pipelines past the limit on labels.", &[], left_out);
+    for (pipeline, own) in all.iter().take(MAX_PIPELINES) {
+        let mut series = Series { families, scope: "deadline", labels: &[("pipeline", pipeline)] };
+        series.add("at_risk", "1 while it will probably be late.", &[], f64::from(own.at_risk));
+        for result in [Verdict::Met, Verdict::Late, Verdict::Failed, Verdict::Missing] {
+            let count = own.results.get(&result).copied().unwrap_or(0) as f64;
+            series.add(
+                "results",
+                "Deadlines of the last 7 days.",
+                &[("result", &word(result))],
+                count,
+            );
+        }
+        let missed = own.last_missed_ms.unwrap_or(0) as f64 / 1000.0;
+        series.add("last_missed_timestamp_seconds", "0 if none in the last 7 days.", &[], missed);
+    }
 }
 
 type Families = BTreeMap<String, MetricFamily>;

@@ -13,7 +13,9 @@ use super::problem::{Problem, no_route};
 use super::state::{ServerOptions, Shared, State};
 use super::{access, console, endpoints, hadoop, load, openapi, prometheus, yarn};
 use crate::api::cluster::RELOAD;
+use crate::service::webhooks::Sender;
 use crate::service::{Caller, Service, upkeep};
+use crate::watch::Watcher;
 
 /// How long the requests that were accepted have to finish, after SIGTERM.
 const SHUTDOWN_SECONDS: u64 = 600;
@@ -27,6 +29,16 @@ pub(crate) fn serve(
     let state = web::Data::new(State::new(service, options));
     let service = state.service.clone();
     std::thread::spawn(move || upkeep::run(&service));
+    let service = state.service.clone();
+    std::thread::spawn(move || upkeep::listen(&service));
+    for settings in state.service.config.sources.clone() {
+        let service = state.service.clone();
+        std::thread::spawn(move || Watcher::new(settings).serve(&service));
+    }
+    for sender in Sender::all(&state.service, &state.options.url).map_err(std::io::Error::other)? {
+        let service = state.service.clone();
+        std::thread::spawn(move || sender.serve(&service));
+    }
     let reloads = reload_on_hangup(state.clone());
     let app = move || {
         App::new()
@@ -38,13 +50,13 @@ pub(crate) fn serve(
             .app_data(
                 web::PathConfig::default().error_handler(|_, request| no_route(request).into()),
             )
+            .app_data(
+                web::FormConfig::default().error_handler(|error, _| Problem::invalid(error).into()),
+            )
             .wrap(from_fn(guard))
             .wrap(from_fn(load::discard_unread))
             .wrap(DefaultHeaders::new().add((header::X_CONTENT_TYPE_OPTIONS, "nosniff")))
-            .route(
-                "/healthz",
-                web::get().to(async || web::Json(serde_json::json!({"status": "ok"}))),
-            )
+            .route("/healthz", web::get().to(health))
             .configure(openapi::viewer)
             .configure(endpoints::routes)
             .service(prometheus::scrape)
@@ -62,6 +74,12 @@ pub(crate) fn serve(
     })
 }
 
+async fn health(state: Shared) -> Result<HttpResponse, Problem> {
+    let unhealthy = |why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "unhealthy", why);
+    state.service.engine.vitals().health().map_err(unhealthy)?;
+    Ok(HttpResponse::Ok().json(serde_json::json!({"status": "ok"})))
+}
+
 async fn reload_on_hangup(state: Shared) -> std::io::Result<()> {
     let mut hangups = signal(SignalKind::hangup())?;
     while hangups.recv().await.is_some() {
@@ -73,7 +91,7 @@ async fn reload_on_hangup(state: Shared) -> std::io::Result<()> {
     Ok(())
 }
 
-/// Stands before every route but `/healthz`, which says nothing and is for those with no token.
+/// Stands before every route but `/healthz`, which gives nothing away and is for those with no token.
 async fn guard(
     state: Shared,
     mut request: ServiceRequest,
@@ -95,7 +113,7 @@ async fn guard(
     let stalled = load::limit_pauses(&mut request, limit);
     let response = next.call(request).await?;
     if !stalled.get() {
-        return Ok(response);
+        return Ok(console::with_error_page(response));
     }
     let detail = format!("no more of the body came for {limit:?}, so none of it was used");
     let problem = Problem::new(StatusCode::REQUEST_TIMEOUT, "stalled", detail);
@@ -105,11 +123,15 @@ async fn guard(
 
 /// In the form that the client expects.
 fn refusal(request: &HttpRequest, problem: Problem) -> HttpResponse {
-    let accepted = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok());
-    if accepted.is_some_and(|types| types.starts_with("text/html")) {
-        console::ErrorPage::from(problem).error_response()
+    if console::accepts_pages(request) {
+        console::problem_page(request, &problem)
     } else if request.path().starts_with("/ws/") {
         yarn::RemoteException::from(problem).error_response()
+    } else if request.headers().contains_key("x-requested-with") {
+        // A browser would keep the script waiting while it asks for a password.
+        let mut response = problem.error_response();
+        response.headers_mut().remove(header::WWW_AUTHENTICATE);
+        response
     } else {
         problem.error_response()
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use actix_web::{HttpRequest, web};
 
+use super::console::LargestSavings;
 use super::load::{Lane, OpenRequests};
 use super::problem::Problem;
 use crate::api::agents::HEARTBEAT;
@@ -15,6 +16,8 @@ use crate::model::Millis;
 use crate::service::{self, Caller, Service};
 
 pub(crate) struct ServerOptions {
+    /// Where this machine reaches it.
+    pub url: String,
     pub require_tokens: bool,
     pub stall_timeout: Duration,
     /// The folder whose files Hadoop's translator route may read.
@@ -25,6 +28,7 @@ pub(super) struct State {
     pub service: Arc<Service>,
     pub options: ServerOptions,
     pub started_ms: Millis,
+    pub largest_savings: LargestSavings,
     /// Checking a token never waits behind other work.
     pub authentication: Lane,
     /// Heartbeats have limits of their own, or other load would make nodes seem lost.
@@ -47,6 +51,7 @@ impl State {
         Self {
             started_ms: service.clock.now(),
             authentication: Lane::new(service.clone()),
+            largest_savings: LargestSavings::default(),
             heartbeats: traffic(),
             others: traffic(),
             service,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::collector::Findings;
 use super::error::SkippedLine;
 use crate::model::time::{DAY, SECOND};
-use crate::model::{Millis, Resource, Resources, Span};
+use crate::model::{MeasuredUse, Millis, Resource, Resources, Span};
 
 /// What a job held on all its nodes together.
 pub(super) struct JobTotals {
@@ -43,6 +43,26 @@ impl JobTotals {
         };
         Ok([span(nodes - gpus % nodes, 0), span(gpus % nodes, 1)])
     }
+}
+
+/// The use of a gang's containers, from the highest peak of any one and the CPU time of all. A
+/// batch system writes zero for what it did not measure.
+pub(super) fn gang_use(
+    spans: &[Span],
+    peak_mb: Option<f64>,
+    cpu_ms: Option<f64>,
+) -> Vec<MeasuredUse> {
+    let measured = |amount: Option<f64>| amount.filter(|amount| *amount > 0.0 && *amount < 1e18);
+    let (peak_mb, cpu_ms) = (measured(peak_mb), measured(cpu_ms));
+    let containers: f64 = spans.iter().map(|span| span.count as f64).sum();
+    let held = spans.iter().filter(|span| span.count > 0 && peak_mb.or(cpu_ms).is_some());
+    held.map(|span| MeasuredUse {
+        size: span.size.clone(),
+        peak_memory_mb: peak_mb.map(|peak| peak.ceil() as u64),
+        cpu_ms: cpu_ms.map(|all| (all * span.count as f64 / containers).round() as u64),
+        ..MeasuredUse::default()
+    })
+    .collect()
 }
 
 /// Reads `[days-][[hours:]minutes:]seconds`.

@@ -117,6 +117,9 @@ impl<'a> Findings<'a> {
                 None => format!("it is {format} with no jobs in it"),
             }
         };
+        let has_no_jobs = outcome.is_ok()
+            && self.spool_error.is_none()
+            && report.reasons.iter().all(LogProblem::is_waiting_job);
         let refused = match (outcome, self.spool_error) {
             (Err(refused), _) => Some(refused.to_string()),
             (_, Some(error)) => Some(format!("a temporary file could not be written: {error}")),
@@ -124,7 +127,9 @@ impl<'a> Findings<'a> {
             _ => report.chunks.is_empty().then(nothing),
         };
         match refused {
-            Some(_) => LogReport { file: report.file, refused, ..LogReport::default() },
+            Some(_) => {
+                LogReport { file: report.file, refused, has_no_jobs, ..LogReport::default() }
+            }
             None => report,
         }
     }

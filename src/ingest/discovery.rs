@@ -58,6 +58,13 @@ impl Input {
         };
         Ok(files.into_iter().map(input).collect())
     }
+
+    /// The same for all the files that, by their names, may have to be read together.
+    pub fn log_name(&self) -> String {
+        let rolled = formats::ALL.iter().find_map(|format| (format.rolled_part)(&self.name));
+        let shared = rolled.map(|part| part.log).or_else(|| companion_of(&self.name));
+        shared.unwrap_or_else(|| self.name.clone())
+    }
 }
 
 /// Files that are read as one stream.

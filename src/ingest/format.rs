@@ -6,7 +6,7 @@ use super::collector::Findings;
 use super::error::UnreadableLog;
 use super::input::Input;
 use super::settings::ReaderSettings;
-use crate::model::{Millis, Source};
+use crate::model::{Job, Millis, Source};
 
 type ReadLog = fn(OpenLog, &mut Findings) -> Result<(), UnreadableLog>;
 
@@ -24,6 +24,8 @@ pub(super) struct LogFormat {
     pub companion: fn(&str) -> Option<String>,
     /// Given a file name, its place in a log that is split over several files.
     pub rolled_part: fn(&str) -> Option<RolledPart>,
+    /// Given a stored job and a new record of it, the job that both make, where each has only a part.
+    pub combine: fn(&Job, &Job) -> Option<Job>,
 }
 
 impl LogFormat {
@@ -44,6 +46,7 @@ impl LogFormat {
             record_per_attempt: false,
             companion: |_| None,
             rolled_part: |_| None,
+            combine: |_, _| None,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 /// A file to import. Its name is for messages, and for telling which files belong together.
@@ -16,6 +17,14 @@ enum InputBytes {
     File(PathBuf),
     Stdin,
     Bundled(&'static [u8]),
+}
+
+/// It differs whenever a file has been written or replaced, even by a copy that keeps its time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct FileStamp {
+    inode: u64,
+    bytes: u64,
+    changed: (i64, i64),
 }
 
 impl Input {
@@ -38,6 +47,15 @@ impl Input {
             InputBytes::Stdin => None,
             InputBytes::Bundled(bytes) => Some(bytes.len() as u64),
         }
+    }
+
+    pub fn stamp(&self) -> io::Result<FileStamp> {
+        let InputBytes::File(path) = &self.data else {
+            return Err(io::Error::other("it is not a file"));
+        };
+        let found = path.metadata()?;
+        let changed = (found.ctime(), found.ctime_nsec());
+        Ok(FileStamp { inode: found.ino(), bytes: found.len(), changed })
     }
 
     pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {

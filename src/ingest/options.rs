@@ -41,6 +41,9 @@ pub(crate) struct ReadOptions {
     /// The cluster that the logs come from, which keeps equal job ids apart (default: default)
     #[arg(long)]
     pub cluster: Option<String>,
+    /// The pipeline that Nextflow traces belong to (default: found from their processes)
+    #[arg(long, value_name = "NAME")]
+    pub workflow: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -49,13 +52,16 @@ pub(crate) struct InvalidReadOption(String);
 
 impl ReadOptions {
     pub fn check(&self) -> Result<(), InvalidReadOption> {
-        let checked = self.cluster.iter().try_for_each(|name| check_name("cluster", name));
+        let names = [("cluster", &self.cluster), ("workflow", &self.workflow)];
+        let checked = (names.into_iter())
+            .try_for_each(|(what, name)| name.iter().try_for_each(|name| check_name(what, name)));
         checked.map_err(InvalidReadOption::new)
     }
 
     pub(super) fn settings(&self) -> ReaderSettings {
-        let Self { format: _, columns, timezone, date_order, decimal, cluster } = self.clone();
-        ReaderSettings { columns, timezone, date_order, decimal, cluster }
+        let Self { format: _, columns, timezone, date_order, decimal, cluster, workflow } =
+            self.clone();
+        ReaderSettings { columns, timezone, date_order, decimal, cluster, workflow }
     }
 }
 

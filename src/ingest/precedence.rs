@@ -6,9 +6,10 @@
 use std::cmp::Ordering;
 
 use super::details::{LACKS, OF_ONE_RECORD, SUBMITTED_MS, submitted_ms};
-use super::formats::exactness;
+use super::formats::{exactness, named};
+use crate::model::spark::DRIVER;
 use crate::model::time::{HOUR, MINUTE};
-use crate::model::{Job, Millis, Status};
+use crate::model::{Attempt, Attempts, Job, MeasuredUse, Millis, Resource, Resources, Status};
 
 const WITHOUT_ZONE: &str = "some of these jobs were imported earlier with --timezone, and keep \
     that zone; give it again, since new jobs are read as UTC, or give --timezone UTC to replace it";
@@ -34,6 +35,10 @@ pub(crate) struct Reconciled {
 }
 
 pub(crate) fn reconcile(stored: &Job, mut new: Job, on_tie: OnTie) -> Reconciled {
+    let format = named(new.source.as_str()).filter(|_| new.source == stored.source);
+    if let Some(job) = format.and_then(|format| (format.combine)(stored, &new)) {
+        return Reconciled { job, order: Ordering::Equal, conflict: false, warning: None };
+    }
     let mut order = rank(&new).cmp(&rank(stored));
     let mut warning = None;
     if new.source == stored.source {
@@ -125,6 +130,9 @@ pub(crate) fn filled(mut job: Job, other: &Job) -> Job {
     if job.status() == other.status() {
         job.attempts.last.cause = job.attempts.last.cause.or(other.attempts.last.cause);
     }
+    if other.status() != Status::Incomplete {
+        keep_measured_use(&mut job, other);
+    }
     let shared = other.details.iter().filter(|(key, _)| !OF_ONE_RECORD.contains(&key.as_str()));
     for (key, value) in shared {
         job.details.entry(key.clone()).or_insert_with(|| value.clone());
@@ -133,4 +141,56 @@ pub(crate) fn filled(mut job: Job, other: &Job) -> Job {
         job.launch.entry(key.clone()).or_insert_with(|| value.clone());
     }
     job
+}
+
+/// The ResourceManager knows best what was allocated, and only a job's own log what was used.
+fn keep_measured_use(job: &mut Job, other: &Job) {
+    let tells_use = |attempt: &Attempt| {
+        let is_measured = |used: &MeasuredUse| used.peak_memory_mb.or(used.cpu_ms).is_some();
+        attempt.used.iter().any(|used| used.role.is_some() || is_measured(used))
+    };
+    // The ResourceManager measures nothing, so its record has such use from an earlier import.
+    let supersedes = job.source.as_str() == "yarn-rm"
+        && other.source != job.source
+        && !other.details.contains_key(LACKS);
+    let sizes: Vec<_> = job.containers.iter().map(|held| &held.size).collect();
+    let Attempts { earlier, last } = &mut job.attempts;
+    let are_paired = earlier.len() == other.attempts.earlier.len();
+    let earlier = earlier.iter_mut().zip(&other.attempts.earlier).filter(|_| are_paired);
+    for (attempt, other) in earlier.chain([(last, &other.attempts.last)]) {
+        attempt.time_limit_ms = attempt.time_limit_ms.or(other.time_limit_ms);
+        if !tells_use(attempt) || supersedes && tells_use(other) {
+            let kept = other.used.iter().map(|used| as_allocated(used, &sizes)).collect();
+            attempt.used = with_kills(kept, &attempt.used);
+        }
+    }
+}
+
+/// Adds the kills for memory that another record shows. One without a role ended the whole attempt,
+/// so it was that of the application's master.
+fn with_kills(mut all: Vec<MeasuredUse>, others: &[MeasuredUse]) -> Vec<MeasuredUse> {
+    for killed in others.iter().filter(|used| used.out_of_memory) {
+        let is_master =
+            |used: &MeasuredUse| matches!(used.role.as_deref(), Some("master" | DRIVER));
+        let alike = all.iter_mut().filter(|used| used.size == killed.size);
+        match alike.max_by_key(|used| (used.role == killed.role, is_master(used))) {
+            Some(used) => used.out_of_memory = true,
+            None => all.push(killed.clone()),
+        }
+    }
+    all
+}
+
+/// With the one of `sizes` that the cluster rounded its request up to.
+fn as_allocated(used: &MeasuredUse, sizes: &[&Resources]) -> MeasuredUse {
+    let mut used = used.clone();
+    let asked_mb = used.size.get(&Resource::Memory);
+    let added_mb = |size: &Resources| size.get(&Resource::Memory).checked_sub(asked_mb);
+    let larger =
+        sizes.iter().filter_map(|size| Some((added_mb(size)?, **size != used.size, *size)));
+    if let Some((added_mb, _, size)) = larger.min().filter(|_| asked_mb > 0) {
+        used.size = size.clone();
+        used.jvm.iter_mut().for_each(|jvm| jvm.overhead_mb += added_mb);
+    }
+    used
 }

@@ -15,6 +15,16 @@ pub(crate) struct LogProblem {
     pub reason: String,
 }
 
+/// How the reason ends for which a job that waits in its queue is left out.
+pub(super) const NOT_STARTED: &str = "has not started";
+
+impl LogProblem {
+    /// Whether it is only about a job that a later log will have.
+    pub fn is_waiting_job(&self) -> bool {
+        self.reason.ends_with(NOT_STARTED)
+    }
+}
+
 impl std::fmt::Display for LogProblem {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.line {
@@ -29,6 +39,8 @@ pub(crate) struct LogReport {
     pub file: String,
     /// Why nothing was taken from it, if nothing was.
     pub refused: Option<String>,
+    /// It was refused only because it has no job that has started.
+    pub has_no_jobs: bool,
     pub skipped: u64,
     pub reasons: Vec<LogProblem>,
     pub warnings: BTreeSet<String>,

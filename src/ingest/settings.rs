@@ -31,4 +31,5 @@ pub(super) struct ReaderSettings {
     pub date_order: Option<DateOrder>,
     pub decimal: Option<Decimal>,
     pub cluster: Option<String>,
+    pub workflow: Option<String>,
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Resources;
+use super::{Millis, Resources};
 
 /// How an attempt, a job or a run ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -42,16 +42,41 @@ pub(crate) enum Cause {
     NodeFailure,
 }
 
-/// What an attempt's containers of one size were measured to use. What was not measured is null,
+/// What an attempt's containers of one kind were measured to use. What was not measured is null,
 /// never zero.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct MeasuredUse {
+    /// The part that they play, such as `executor` or `map`, where the log tells them apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
     /// What each of those containers was allocated.
     pub size: Resources,
     /// The highest of any one of them.
     pub peak_memory_mb: Option<u64>,
     /// The CPU time of all of them together.
     pub cpu_ms: Option<u64>,
+    /// How long they were held, all together. Left out if they are all its containers of that size.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_ms: Option<Millis>,
+    /// The cluster killed one of them for exceeding its memory, even if the attempt went on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub out_of_memory: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub jvm: Option<JvmMemory>,
+}
+
+/// How a container that runs a JVM divides its memory. A JVM grows into the heap that it is given,
+/// so the container's resident size does not show what it needs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct JvmMemory {
+    /// The most that the heap may grow to.
+    pub heap_mb: u64,
+    /// The room for native memory and child processes. Any rest of the container is never resized.
+    pub overhead_mb: u64,
+    pub peak_heap_mb: Option<u64>,
+    pub peak_overhead_mb: Option<u64>,
+    /// One of them threw an `OutOfMemoryError` for its heap.
+    pub heap_exhausted: bool,
 }
 
 /// One try of a job. A requeue, a resize or a retry adds another.
@@ -60,7 +85,16 @@ pub(crate) struct Attempt {
     pub status: Status,
     /// Null if it succeeded, or if its log does not say.
     pub cause: Option<Cause>,
-    /// One entry for each container size that was measured.
+    /// When its first container started. A job's only attempt has the job's times instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_ms: Option<Millis>,
+    /// When its last container ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end_ms: Option<Millis>,
+    /// How long the cluster would have let it run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_limit_ms: Option<Millis>,
+    /// One entry for each kind of container of which the log tells more than its size.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub used: Vec<MeasuredUse>,
 }

@@ -51,6 +51,11 @@ id! {
 
 use super::{InvalidInput, invalid};
 
+impl ReservationId {
+    /// In an event that is about no reservation.
+    pub const NONE: Self = Self(0);
+}
+
 /// One occurrence of a reservation. They count from 1, and a one-off reservation's is 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct BookingId {

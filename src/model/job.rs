@@ -9,11 +9,14 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::attempt::AttemptKeys;
+use super::nextflow::{ERROR_ACTION, IGNORE};
 use super::time::{INSTANTS, MAX_DURATION, Zone};
 use super::{Attempts, Millis, Resources, Skyline, SkylineError, Status, StepFunction};
 
 /// A thousand jobs of this size still add up without overflow.
 const MAX_JOB_AMOUNT: u64 = Resources::MAX / 1000;
+/// The detail that lists what a job was declared to wait for, as JSON.
+const AFTER: &str = "after";
 
 /// Where a job's record came from: the name of a log format, or `scheduler` for our own.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -144,9 +147,24 @@ impl Job {
         self.attempts.last.status
     }
 
+    /// Whether its workflow was told to go on without it.
+    pub fn is_ignored_failure(&self) -> bool {
+        self.launch.get(ERROR_ACTION).is_some_and(|action| action == IGNORE)
+    }
+
     /// The name of the step that it belongs to.
     pub fn step(&self) -> &str {
         self.step.as_deref().or(self.name.as_deref()).unwrap_or(&self.id)
+    }
+
+    /// Its attempts, ready to be joined to others: an only one is given the job's own times.
+    pub fn dated_attempts(&self) -> Attempts {
+        let mut attempts = self.attempts.clone();
+        if attempts.earlier.is_empty() {
+            (attempts.last.start_ms, attempts.last.end_ms) =
+                (Some(self.start_ms), Some(self.end_ms()));
+        }
+        attempts
     }
 
     /// This job and a later try of it, as one job that is described by the later one.
@@ -160,7 +178,7 @@ impl Job {
             false => Vec::new(),
         };
         let spans: Vec<_> = self.spans().chain(retry.spans()).collect();
-        let attempts = self.attempts.then(retry.attempts);
+        let attempts = self.dated_attempts().then(retry.dated_attempts());
         Self { submit_ms: self.submit_ms, attempts, throttled, wanted, ..retry }.holding(spans)
     }
 
@@ -215,6 +233,22 @@ impl Job {
         if !value.is_empty() {
             self.details.insert(key.into(), value[..value.floor_char_boundary(1000)].into());
         }
+    }
+
+    /// What another job may call it: its own id, and its array's.
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        [&self.id].into_iter().chain(self.details.get("array")).map(String::as_str)
+    }
+
+    /// Keeps what its log says that it waits for: steps of its run, or jobs by their ids.
+    pub fn state_after(&mut self, names: impl IntoIterator<Item = impl Into<String>>) {
+        let names: serde_json::Value = names.into_iter().map(Into::<String>::into).collect();
+        self.details.insert(AFTER.into(), names.to_string());
+    }
+
+    /// `None` if its log does not say.
+    pub fn stated_after(&self) -> Option<Vec<String>> {
+        serde_json::from_str(self.details.get(AFTER)?).ok()
     }
 
     /// What it held, in absolute time: the inverse of [`Self::holding`].

@@ -3,22 +3,28 @@
 //! Time is whole milliseconds and amounts are integers, so every operation here is exact.
 
 mod attempt;
+mod coverage;
 mod cron;
 mod ids;
 mod invalid;
 mod job;
 mod limits;
+pub(crate) mod mapreduce;
+pub(crate) mod nextflow;
 mod recurrence;
 mod resources;
 mod role;
 mod run;
 mod schedule;
 mod skyline;
+pub(crate) mod slurm;
+pub(crate) mod spark;
 mod stream;
 mod sums;
 pub(crate) mod time;
 
-pub(crate) use attempt::{Attempt, Attempts, Cause, MeasuredUse, Status};
+pub(crate) use attempt::{Attempt, Attempts, Cause, JvmMemory, MeasuredUse, Status};
+pub(crate) use coverage::Coverage;
 pub(crate) use cron::Cron;
 pub(crate) use ids::{
     ApplicationId, BookingId, ContainerId, MaintenanceId, ReservationId, TokenId, check_name,

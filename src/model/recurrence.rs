@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::num::NonZeroU16;
+use std::ops::Range;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -120,7 +121,23 @@ impl Recurrence {
         self.window.map_or_else(next, |window| window.end(arrival, &self.timezone))
     }
 
-    fn next(&self, time: Millis) -> Option<Millis> {
+    /// The last time before `time` that its pattern gives, whatever `from` and `until` say.
+    pub fn previous(&self, time: Millis) -> Option<Millis> {
+        let before = |from: Millis| self.next(from.max(0)).filter(|at| *at < time);
+        // The longest look back is over ten years.
+        let earlier = (0..14).find_map(|power| before(time - (MIN_PERIOD.0 << (2 * power))))?;
+        std::iter::successors(Some(earlier), |at| before(at + 1)).last()
+    }
+
+    /// The arrival whose results a run in another pipeline's `window` reads: the nearest to that
+    /// run's own arrival, of those before its deadline.
+    pub fn feeding(&self, window: Range<Millis>) -> Option<Millis> {
+        let nearest = [self.previous(window.start), self.next(window.start)].into_iter().flatten();
+        nearest.filter(|at| *at < window.end).min_by_key(|at| at.abs_diff(window.start))
+    }
+
+    /// The first time from `time` on that its pattern gives, whatever `from` and `until` say.
+    pub fn next(&self, time: Millis) -> Option<Millis> {
         let zone = &self.timezone;
         let next = match &self.pattern {
             Pattern::Every(period) => time + (self.from.0 - time).rem_euclid(period.0),

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{InvalidInput, Job, Millis, Skyline, SkylineError, Span, Status, check_name};
+use super::nextflow::RESUMED;
+use super::{InvalidInput, Job, Millis, Skyline, SkylineError, Source, Span, Status, check_name};
 
 /// Names a run: its pipeline, and its name within that.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -66,12 +67,13 @@ impl Run {
 
     /// A run of these jobs is whole if it was allocated something, and every job succeeded but for
     /// at most a quarter of an array's tasks. Tasks that never started do not count as a few
-    /// failures, since one record may stand for any number of them.
+    /// failures, since one record may stand for any number of them. A workflow goes on past a
+    /// failure that it ignores, while a resumed one leaves out the tasks that it had cached.
     pub fn would_be_whole(jobs: &[Job]) -> bool {
         // For each array, how many tasks it has and how many of them did not succeed.
         let mut arrays = HashMap::<_, (usize, usize)>::new();
         for job in jobs {
-            let failed = job.status() != Status::Succeeded;
+            let failed = job.status() != Status::Succeeded && !job.is_ignored_failure();
             let ran = job.status() != Status::Incomplete && !job.containers.is_empty();
             match job.details.get("array") {
                 Some(array) if ran || !failed => {
@@ -84,6 +86,12 @@ impl Run {
         }
         arrays.values().all(|(tasks, failures)| 4 * failures <= *tasks)
             && jobs.iter().any(|job| !job.containers.is_empty())
+            && !jobs.iter().any(|job| job.details.contains_key(RESUMED))
+    }
+
+    /// Whether it ran in our own scheduler.
+    pub fn ran_here(&self) -> bool {
+        self.jobs.iter().all(|job| job.source == Source::SCHEDULER)
     }
 
     /// In the order of their first jobs.

@@ -46,7 +46,7 @@ macro_rules! serde_as_text {
 pub(super) use serde_as_text;
 
 /// An instant, written in RFC 3339.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, ToSchema)]
 #[schema(value_type = String, format = DateTime)]
 pub(crate) struct Timestamp(pub Millis);
 

@@ -1,18 +1,22 @@
 //! What one occurrence of a reservation asks for.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Shape;
+use super::{Shape, StepDemand, pooling, steps};
 use crate::model::time::{Duration, MAX_DURATION};
-use crate::model::{Amount, InvalidInput, Millis, Resources, Skyline, invalid};
+use crate::model::{Amount, InvalidInput, Millis, Resources, Run, Skyline, invalid};
 
 const MAX_STAGES: usize = 1000;
 const MAX_STAGE_CONTAINERS: u64 = 1_000_000;
 const MAX_POINTS: usize = 10_000;
 const MAX_SIZES: usize = 100;
+/// A booking is changed once its demand is more or less than these multiples of what it was.
+const GROWTH: f64 = 1.02;
+const SHRINKAGE: f64 = 0.9;
 
 /// Equal containers, in gangs that may run at different times.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -79,6 +83,8 @@ pub(crate) enum Demand {
     /// Placed as one piece.
     Whole(Arc<Shape>),
     Stages(Interpreter, Vec<Stage>),
+    /// A workflow, whose steps are placed one by one.
+    Steps(Arc<Vec<StepDemand>>),
 }
 
 impl Demand {
@@ -98,6 +104,15 @@ impl Demand {
         Ok(Self::Whole(Shape::new(skyline, sizes).into()))
     }
 
+    /// The same, sharing what it has beyond the mean of a pipeline's recent `runs`. Only a skyline in
+    /// one piece can.
+    pub fn sharing_margin<'a>(self, runs: impl Iterator<Item = &'a Run>) -> Self {
+        let Self::Whole(shape) = self else { return self };
+        let runs = runs.filter(|run| run.is_whole() && !run.excluded);
+        let margin = pooling::margin(&shape.skyline, runs.flat_map(Run::skyline).collect());
+        Self::Whole(Shape { margin, ..Arc::unwrap_or_clone(shape) }.into())
+    }
+
     pub fn stages(interpreter: Interpreter, stages: Vec<Stage>) -> Result<Self, InvalidInput> {
         if !(1..=MAX_STAGES).contains(&stages.len()) {
             return Err(invalid!("there are {} stages; expected 1 to {MAX_STAGES}", stages.len()));
@@ -112,10 +127,22 @@ impl Demand {
         Ok(Self::Stages(interpreter, stages))
     }
 
+    pub fn steps(steps: Vec<StepDemand>) -> Result<Self, InvalidInput> {
+        let mut peaks = steps.iter().map(|step| step.shape.skyline.peak());
+        match peaks.try_fold(Resources::default(), |total, peak| total.checked_add(&peak)) {
+            None => Err("the steps need more than any cluster has".into()),
+            Some(total) if total == Resources::default() => {
+                Err("no step holds containers, so there is nothing to book".into())
+            }
+            Some(_) => Ok(Self::Steps(steps.into())),
+        }
+    }
+
     /// How long it takes with unlimited room.
     pub fn shortest(&self) -> Duration {
         Duration(match self {
             Self::Whole(shape) => shape.length() - shape.skyline.span().start,
+            Self::Steps(all) => steps::shortest(all),
             Self::Stages(interpreter, stages) => {
                 let lengths = stages.iter().map(|stage| stage.duration_ms);
                 match interpreter {
@@ -138,24 +165,66 @@ impl Demand {
         })
     }
 
+    /// How many applications make up a run, where nothing else says.
+    pub fn usual_jobs(&self) -> u32 {
+        match self {
+            Self::Whole(_) | Self::Stages(Interpreter::Any, _) => 1,
+            Self::Stages(_, stages) => stages.len() as u32,
+            Self::Steps(steps) => steps.len() as u32,
+        }
+    }
+
     pub fn sizes(&self) -> Vec<Resources> {
         match self {
             Self::Whole(shape) => shape.sizes(),
             Self::Stages(_, stages) => stages.iter().map(|stage| stage.resources.clone()).collect(),
+            Self::Steps(steps) => steps.iter().flat_map(|step| step.shape.sizes()).collect(),
         }
     }
 
     /// Whether a booking made for `self` is worth changing to `new`. Growth matters sooner than
     /// shrinkage, since too little makes a run late and too much is only lent out.
     pub fn differs_materially(&self, new: &Self) -> bool {
-        let (Self::Whole(old), Self::Whole(new)) = (self, new) else { return self != new };
-        let mut both = old.skyline.clone();
-        both.raise_to(&new.skyline);
-        let differs = |(resource, _)| {
-            let [old, new, both] =
-                [&old.skyline, &new.skyline, &both].map(|s| s.area(&resource) as f64);
-            both > 1.02 * old || new < 0.9 * old
-        };
-        both.peak().iter().any(differs) || !new.skyline.peak().fits_in(&old.skyline.peak())
+        match (self, new) {
+            (Self::Whole(old), Self::Whole(new)) => differs_materially(&old.skyline, &new.skyline),
+            (Self::Steps(old), Self::Steps(new)) if old.len() == new.len() => {
+                let [was, is] = [old, new].map(|all| steps::shortest(all) as f64);
+                let step_differs = |(old, new): (&StepDemand, &StepDemand)| {
+                    (&old.name, &old.after) != (&new.name, &new.after)
+                        || differs_materially(&old.shape.skyline, &new.shape.skyline)
+                };
+                is > GROWTH * was
+                    || is < SHRINKAGE * was
+                    || old.iter().zip(&**new).any(step_differs)
+            }
+            _ => self != new,
+        }
     }
+}
+
+/// No more than [`MAX_SIZES`], among which each of `sizes` fits in one that is little larger. Sizes
+/// that are within some ratio of each other become one, and the ratio grows until few enough remain.
+pub(crate) fn merged_upward(mut sizes: Vec<Resources>) -> Vec<Resources> {
+    let mut log_ratio = 0.01;
+    while sizes.len() > MAX_SIZES {
+        let mut groups = BTreeMap::<_, Resources>::new();
+        for size in &sizes {
+            let bands = size.map(|amount| ((amount as f64).ln_1p() / log_ratio) as u64);
+            let largest = groups.entry(bands).or_default();
+            *largest = largest.upper(size);
+        }
+        // Each band is half of one of the next round's, so no error adds up.
+        (sizes, log_ratio) = (groups.into_values().collect(), 2.0 * log_ratio);
+    }
+    sizes
+}
+
+fn differs_materially(old: &Skyline, new: &Skyline) -> bool {
+    let mut both = old.clone();
+    both.raise_to(new);
+    let differs = |(resource, _)| {
+        let [old, new, both] = [old, new, &both].map(|skyline| skyline.area(&resource) as f64);
+        both > GROWTH * old || new < SHRINKAGE * old
+    };
+    both.peak().iter().any(differs) || !new.peak().fits_in(&old.peak())
 }

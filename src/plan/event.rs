@@ -1,4 +1,4 @@
-//! What happens to reservations, for the people who count on them.
+//! What happens to reservations, runs and watched sources, for the people who count on them.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -36,12 +36,31 @@ pub(crate) enum PlanEventKind {
     Dropped,
     AtRisk,
     DeadlineMissed,
+    NoLongerAtRisk,
+    RunFailed,
+    OutOfMemory,
+    SourceQuiet,
+    SourceBack,
 }
 
 impl PlanEventKind {
+    /// Whether the calendar gives events of this kind. The later kinds come only from elsewhere.
+    pub fn is_from_the_plan(self) -> bool {
+        self <= Self::DeadlineMissed
+    }
+
     /// Whether somebody should look into it.
     pub fn is_warning(self) -> bool {
-        matches!(self, Self::GrowthRefused | Self::Dropped | Self::AtRisk | Self::DeadlineMissed)
+        matches!(
+            self,
+            Self::GrowthRefused
+                | Self::Dropped
+                | Self::AtRisk
+                | Self::DeadlineMissed
+                | Self::RunFailed
+                | Self::OutOfMemory
+                | Self::SourceQuiet
+        )
     }
 }
 
@@ -50,7 +69,10 @@ impl PlanEventKind {
 pub(crate) struct PlanEvent {
     pub at: Timestamp,
     pub kind: PlanEventKind,
+    /// 0 if it is about no reservation.
     pub reservation: ReservationId,
+    #[serde(default)]
+    pub pipeline: Option<String>,
     /// The occurrences that it is about. Empty if it is about the reservation as a whole.
     pub occurrences: Vec<u32>,
     pub detail: String,

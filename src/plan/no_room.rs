@@ -131,6 +131,8 @@ impl fmt::Display for Shortfall {
 pub(crate) enum NoPlace {
     #[error("it lasts {needed}, but only {available} is left between its arrival and its deadline")]
     Window { needed: Duration, available: Duration },
+    #[error("it lasts {needed}, but {pipeline:?}, which it depends on, is booked until {until}")]
+    Upstream { needed: Duration, pipeline: String, until: Timestamp },
     #[error("its gangs would run in more than {MAX_WAVES} waves; book fewer, longer ones")]
     Waves,
     #[error("{0}")]
@@ -155,6 +157,8 @@ pub(crate) struct NoRoom {
     pub miss: NoPlace,
     /// The largest first.
     pub competing: Vec<Competitor>,
+    /// Its own other occurrences hold some of that room.
+    pub overlaps_itself: bool,
     /// The first start from its arrival on at which it would fit, were its deadline later.
     pub earliest: Option<Range<Timestamp>>,
 }
@@ -166,6 +170,9 @@ impl fmt::Display for NoRoom {
             .iter()
             .try_for_each(|at| write!(f, " for the occurrence that arrives at {at}"))?;
         write!(f, ": {}", self.miss)?;
+        if self.overlaps_itself {
+            write!(f, "; its own occurrences overlap")?;
+        }
         for (at, Competitor { reservation, name, .. }) in self.competing.iter().enumerate() {
             let lead = if at == 0 { "; it competes with reservation" } else { "," };
             write!(f, "{lead} {reservation} ({name})")?;

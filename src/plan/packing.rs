@@ -71,12 +71,26 @@ impl Packing {
         edges(&whole, points).windows(2).find_map(|pair| {
             let own = Some(most(&(pair[0]..pair[1])))
                 .filter(|own| own.values().any(|count| *count > 0))?;
-            Some((self.conflicts(pair[0]..pair[1], &own).into_iter().next()?, own))
+            Some((self.first_conflicts(pair[0]..pair[1], &own, 1).pop()?, own))
         })
     }
 
     /// The times within `window` at which what is booked, with `more`, does not pack.
     pub fn conflicts(&self, window: Range<Millis>, more: &Counts) -> Vec<PackingConflict> {
+        self.first_conflicts(window, more, usize::MAX)
+    }
+
+    /// The first time within `window` at which what is booked does not pack.
+    pub fn first_unpacked(&self, window: Range<Millis>) -> Option<Range<Millis>> {
+        self.first_conflicts(window, &Counts::new(), 1).pop().map(|conflict| conflict.when)
+    }
+
+    fn first_conflicts(
+        &self,
+        window: Range<Millis>,
+        more: &Counts,
+        most: usize,
+    ) -> Vec<PackingConflict> {
         let mut found = Vec::new();
         if self.unplaced(&window, more).is_some() {
             let booked = self
@@ -85,13 +99,22 @@ impl Packing {
                 .flat_map(|load| load.changes(window.clone()))
                 .map(|(at, _)| *at);
             let away = self.away.values().flat_map(StepFunction::points).map(|(at, _)| *at);
-            self.search(&edges(&window, booked.chain(away)), more, &mut found);
+            self.search(&edges(&window, booked.chain(away)), more, most, &mut found);
         }
         found
     }
 
     /// A stretch whose peaks pack together needs no closer look, so most are dismissed whole.
-    fn search(&self, edges: &[Millis], more: &Counts, found: &mut Vec<PackingConflict>) {
+    fn search(
+        &self,
+        edges: &[Millis],
+        more: &Counts,
+        most: usize,
+        found: &mut Vec<PackingConflict>,
+    ) {
+        if found.len() == most {
+            return;
+        }
         let when = edges[0]..edges[edges.len() - 1];
         match self.unplaced(&when, more) {
             None => {}
@@ -99,8 +122,8 @@ impl Packing {
                 found.push(PackingConflict { when, size, unplaced })
             }
             Some(_) => {
-                self.search(&edges[..=edges.len() / 2], more, found);
-                self.search(&edges[edges.len() / 2..], more, found);
+                self.search(&edges[..=edges.len() / 2], more, most, found);
+                self.search(&edges[edges.len() / 2..], more, most, found);
             }
         }
     }

@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use super::load::Load;
 use super::no_room::NoPlace;
-use super::packing::{Counts, Packing, PackingConflict};
+use super::packing::{Packing, PackingConflict};
 use super::placement::{Placeable, Placed};
+use super::pooling::{Pool, without};
 use super::{Definition, Demand, Limit, Placement, Shape, Shortfall, average};
 use crate::model::time::{Duration, SECOND};
 use crate::model::{Amount, BookingLimits, Millis, Resources, Skyline, StepFunction};
@@ -16,6 +17,9 @@ const REPACKINGS: usize = 16;
 
 /// In how many steps a search moves past one window of an average limit.
 const AVERAGE_STEPS: Millis = 24;
+
+/// How many changes of load a repair looks at in one step.
+const STRETCH: usize = 64;
 
 /// What a partition has to offer.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,6 +41,7 @@ pub(super) struct Plan {
     /// By user. Reservations without one have the empty name.
     users: BTreeMap<String, Load<Resources>>,
     limits: BookingLimits,
+    pool: Pool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -81,7 +86,11 @@ impl Partition {
         if user.is_empty() {
             plan.users.remove(owner.user());
         }
-        self.packing.apply_load(shape, start, oldest_kept, add);
+        plan.pool.apply_load(shape, start, oldest_kept, add);
+        // A margin that is shared has no nodes of its own.
+        let own =
+            (!shape.margin.is_empty()).then(|| shape.with(without(&shape.skyline, &shape.margin)));
+        self.packing.apply_load(own.as_ref().unwrap_or(shape), start, oldest_kept, add);
 
         let mut before = &Resources::default();
         for (at, level) in shape.skyline.points() {
@@ -102,6 +111,7 @@ impl Partition {
                 .chain([&mut plan.load])
                 .for_each(|load| load.forget_before(oldest_kept));
             plan.users.retain(|_, load| !load.is_empty());
+            plan.pool.forget_before(oldest_kept);
         }
         self.packing.forget_before(oldest_kept);
         self.rises = self.rises.split_off(&oldest_kept);
@@ -157,29 +167,34 @@ impl Partition {
             && self.packing.first_conflict(shape, start, from).is_none()
     }
 
-    /// Above zero at the times, from `from` on, when more is booked than there is room for.
-    pub fn overbooked(&self, from: Millis) -> StepFunction<u64> {
-        let window = from..self
-            .plans
-            .values()
-            .filter_map(|plan| plan.load.end())
-            .fold(from + 1, Millis::max);
-        let mut times: Vec<_> = self
-            .packing
-            .conflicts(window.clone(), &Counts::new())
-            .into_iter()
-            .map(|c| c.when)
-            .collect();
-        for plan in self.plans.values() {
-            let taken = plan.taken(window.clone());
-            times.extend(
-                taken
-                    .steps()
-                    .filter(|(_, taken)| !taken.fits_in(&plan.capacity))
-                    .map(|(when, _)| when),
-            );
-        }
-        StepFunction::from_intervals(times.into_iter().map(|when| (when, 1))).unwrap_or_default()
+    /// A quick test that a demand passes if it can be placed. It looks only at the queue's capacity.
+    pub fn may_fit(&self, owner: &Definition, demand: &Demand, window: Range<Millis>) -> bool {
+        let plan = &self.plans[&owner.queue];
+        let load = plan.taken(window.clone());
+        let fits = |work: Placeable| {
+            work.place(&load, window.clone(), &plan.capacity, Placement::Earliest).is_some()
+        };
+        !window.is_empty() && Placeable::choices(demand, &self.packing.nodes).into_iter().any(fits)
+    }
+
+    /// The time from `from` in which the load changes a few times. `None` if nothing more is booked.
+    pub fn next_stretch(&self, from: Millis) -> Option<Range<Millis>> {
+        let loads = || self.plans.values().map(|plan| &plan.load);
+        let last = loads().filter_map(Load::end).max().filter(|last| *last > from)?;
+        let ends = loads().filter_map(|load| load.changes(from..last).nth(STRETCH));
+        Some(from..ends.map(|(at, _)| *at).fold(last, Millis::min))
+    }
+
+    pub fn is_overbooked(&self, window: Range<Millis>) -> bool {
+        !window.is_empty()
+            && (self.plans.values().any(|plan| plan.first_excess(window.clone()).is_some())
+                || self.packing.first_unpacked(window).is_some())
+    }
+
+    /// The first time within `window` at which more is booked than there is room for.
+    pub fn first_overbooked(&self, window: Range<Millis>) -> Option<Range<Millis>> {
+        let excesses = self.plans.values().filter_map(|plan| plan.first_excess(window.clone()));
+        excesses.chain(self.packing.first_unpacked(window.clone())).min_by_key(|when| when.start)
     }
 
     /// The search knows nothing of the user's average. So while that is what stops it, the window
@@ -291,14 +306,23 @@ fn packable(
 }
 
 impl Plan {
-    /// What is booked or closed.
+    /// What is booked or closed, less the margins that may be booked again.
     fn taken(&self, window: Range<Millis>) -> Skyline {
         let mut taken = self.load.window(window.clone());
+        if let Some(confidence) = self.limits.shared_margin {
+            let spare = self.pool.spare(window.clone(), confidence);
+            taken.remove_steps(&spare).expect("margins are part of what is booked");
+        }
         if !self.closed.is_empty() && taken.add_steps(&self.closed.clipped(window.clone())).is_err()
         {
             taken.raise_to(&self.closed.clipped(window));
         }
         taken
+    }
+
+    fn first_excess(&self, window: Range<Millis>) -> Option<Range<Millis>> {
+        let taken = self.taken(window);
+        taken.steps().find(|(_, taken)| !taken.fits_in(&self.capacity)).map(|(when, _)| when)
     }
 
     /// What a user has booked, and the most that they may at a time, if there is such a limit.

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 
 use super::packing::Counts;
 use super::stages::Waves;
-use super::{Demand, Interpreter, Shape, Stage, stages};
+use super::{Demand, Interpreter, Shape, Stage, StepDemand, stages, steps};
 use crate::model::{Amount, Millis, Resources, Skyline, Span};
 
 /// Where in its window a reservation goes.
@@ -27,6 +27,8 @@ pub(crate) enum Placement {
     /// The earliest of the starts that keep the plan's peak lowest, which leaves room for more
     #[default]
     LowestCost,
+    /// From its arrival or not at all, for a run that will not wait for its booking
+    OnArrival,
 }
 
 /// A shape, and the time that it is counted from.
@@ -41,12 +43,14 @@ pub(super) enum Placeable<'a> {
     Whole(&'a Arc<Shape>),
     /// With the nodes that they have to fit.
     Stages(Interpreter, &'a [Stage], &'a Counts),
+    Steps(&'a [StepDemand]),
 }
 
 /// What a search finds. Making a [`Shape`] of it is left until it is known to be the best.
 enum SearchOutcome {
     Start(Millis),
     Spans(Vec<Span>),
+    StepStarts(Vec<Millis>),
 }
 
 impl<'a> Placeable<'a> {
@@ -58,6 +62,7 @@ impl<'a> Placeable<'a> {
                 stages.chunks(1).map(|one| Self::Stages(Interpreter::All, one, nodes)).collect()
             }
             Demand::Stages(interpreter, stages) => vec![Self::Stages(*interpreter, stages, nodes)],
+            Demand::Steps(steps) => vec![Self::Steps(steps)],
         }
     }
 
@@ -69,7 +74,9 @@ impl<'a> Placeable<'a> {
         placement: Placement,
     ) -> Option<Placed> {
         let found = match placement {
-            Placement::Earliest => self.earliest(load, window, capacity, Waves::Staggered)?,
+            Placement::Earliest | Placement::OnArrival => {
+                self.earliest(load, window, capacity, Waves::Staggered)?
+            }
             Placement::Latest => self.latest(load, window, capacity)?,
             Placement::LowestCost => self
                 .lowest(load, window.clone(), capacity, 1.0)
@@ -118,6 +125,9 @@ impl<'a> Placeable<'a> {
                 stages::arrange(interpreter, all, nodes, load, window, ceiling, waves)
                     .map(SearchOutcome::Spans)
             }
+            Self::Steps(all) => {
+                steps::earliest(all, load, window, ceiling).map(SearchOutcome::StepStarts)
+            }
         }
     }
 
@@ -128,18 +138,22 @@ impl<'a> Placeable<'a> {
         ceiling: &Resources,
     ) -> Option<SearchOutcome> {
         let mirror = |when: Range<Millis>| -when.end..-when.start;
-        let (load, window) = (&load.mirrored(), mirror(window));
         match self {
-            Self::Whole(shape) => first_fit(load, &shape.skyline.mirrored(), window, ceiling)
-                .map(|at| SearchOutcome::Start(-at)),
+            Self::Whole(shape) => {
+                first_fit(&load.mirrored(), &shape.skyline.mirrored(), mirror(window), ceiling)
+                    .map(|at| SearchOutcome::Start(-at))
+            }
+            Self::Steps(all) => {
+                steps::latest(all, load, window, ceiling).map(SearchOutcome::StepStarts)
+            }
             Self::Stages(interpreter, all, nodes) => {
                 let backwards: Vec<_> = all.iter().rev().cloned().collect();
                 let spans = stages::arrange(
                     interpreter,
                     &backwards,
                     nodes,
-                    load,
-                    window,
+                    &load.mirrored(),
+                    mirror(window),
                     ceiling,
                     Waves::Staggered,
                 )?;
@@ -196,6 +210,13 @@ impl<'a> Placeable<'a> {
                     smallest(&mut shape.containers.iter().map(|containers| &containers.size));
                 (shape.skyline.peak(), shape.skyline.peak(), unit.unwrap_or_default())
             }
+            Self::Steps(all) => {
+                let peaks = || all.iter().map(|step| step.shape.skyline.peak());
+                let least = peaks().fold(Resources::default(), |most, peak| most.upper(&peak));
+                let sizes = all.iter().flat_map(|step| &step.shape.containers);
+                let unit = smallest(&mut sizes.map(|containers| &containers.size));
+                (least, peaks().sum(), unit.unwrap_or_default())
+            }
             Self::Stages(_, all, _) => {
                 let nothing = Resources::default;
                 let least = all.iter().fold(nothing(), |most, stage| most.upper(&stage.gang()));
@@ -218,9 +239,11 @@ impl<'a> Placeable<'a> {
                 let (start, shape) = Shape::of(&spans);
                 (start, shape.into())
             }
-            (SearchOutcome::Start(_), Self::Stages(..)) => {
-                unreachable!("stages are arranged as spans")
+            (SearchOutcome::StepStarts(starts), Self::Steps(all)) => {
+                let (start, shape) = Shape::of_steps(all, &starts);
+                (start, shape.into())
             }
+            _ => unreachable!("each kind of demand has its own kind of outcome"),
         }
     }
 }

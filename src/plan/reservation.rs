@@ -37,6 +37,10 @@ pub(crate) struct Sizing {
     pub jobs: Option<u32>,
     /// The need is worked out again whenever the pipeline's history changes.
     pub follows: bool,
+    /// Each step has an estimate and a place of its own.
+    pub by_step: bool,
+    /// Its queue had a shared margin when it was made or last updated.
+    pub shares_margin: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,6 +62,18 @@ pub(crate) struct Need {
 impl Need {
     /// A run is taken to have as many jobs as the largest of this many recent ones.
     pub const RECENT_RUNS: usize = 3;
+
+    /// About how many change points its most detailed day has, and at least one.
+    pub(super) fn points(&self) -> usize {
+        let points = |demand: &Demand| match demand {
+            Demand::Whole(shape) => shape.skyline.points().len(),
+            Demand::Stages(_, stages) => 2 * stages.len(),
+            Demand::Steps(steps) => {
+                steps.iter().map(|step| step.shape.skyline.points().len()).sum()
+            }
+        };
+        self.on_days.values().chain([&self.usual]).map(points).fold(1, usize::max)
+    }
 
     pub fn at(&self, arrival_ms: Millis) -> &Demand {
         self.on_days.get(&weekday(arrival_ms)).unwrap_or(&self.usual)
@@ -117,6 +133,14 @@ impl Definition {
     /// Whether it is resized as its pipeline's estimate changes.
     pub fn follows(&self) -> bool {
         self.sizing.as_ref().is_some_and(|sizing| sizing.follows)
+    }
+
+    /// The number of jobs in a run, if the user gave one.
+    pub fn jobs_given(&self) -> Option<u32> {
+        match &self.sizing {
+            Some(sizing) => sizing.jobs,
+            None => Some(self.need.jobs).filter(|jobs| *jobs != self.need.usual.usual_jobs()),
+        }
     }
 
     /// What to call it.

@@ -1,5 +1,9 @@
 //! A skyline together with the containers that make it up.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::StepDemand;
 use crate::model::{Containers, Millis, Resources, Skyline, Span, StepFunction};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -8,6 +12,17 @@ pub(crate) struct Shape {
     /// What must pack onto the nodes. It may be less than the skyline, or nothing if no size is
     /// known.
     pub containers: Vec<Containers>,
+    /// Empty unless it is booked by step.
+    pub steps: Vec<PlacedStep>,
+    /// The part of the skyline that it [shares](super::pooling) with other bookings, if any.
+    pub margin: Skyline,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PlacedStep {
+    pub name: String,
+    /// Counted as the skyline is.
+    pub when: Range<Millis>,
 }
 
 impl Shape {
@@ -28,7 +43,7 @@ impl Shape {
                 .map(|level| if size.fits_in(level) { level.minus(size) } else { level.clone() });
             containers.push(Containers { size: size.clone(), counts });
         }
-        Self { skyline, containers }
+        Self { skyline, containers, ..Self::default() }
     }
 
     /// The sum of `spans`, which fit a plan, and the start that it is counted from.
@@ -36,25 +51,62 @@ impl Shape {
         let start = spans.iter().map(|span| span.when.start).min().unwrap_or_default();
         let when = |span: &Span| span.when.start - start..span.when.end - start;
         let levels = spans.iter().map(|span| (when(span), span.size.map(|each| each * span.count)));
-        let mut sizes: Vec<_> = spans.iter().map(|span| &span.size).collect();
-        sizes.sort();
-        sizes.dedup();
-        let containers = sizes.into_iter().map(|size| {
-            let own = spans.iter().filter(|span| span.size == *size);
-            let counts = StepFunction::from_intervals(own.map(|span| (when(span), span.count)));
-            Containers { size: size.clone(), counts: counts.unwrap_or_default() }
+        let held = spans.iter().map(|span| Span { when: when(span), ..span.clone() });
+        (start, Self::from_parts(levels, held, Vec::new()))
+    }
+
+    /// The sum of `steps` from their `starts`, which fit a plan, and the start that it is counted from.
+    pub(super) fn of_steps(steps: &[StepDemand], starts: &[Millis]) -> (Millis, Self) {
+        let origin = starts.iter().copied().min().unwrap_or_default();
+        let placed = || steps.iter().zip(starts).map(|(step, start)| (step, start - origin));
+        let named = placed().map(|(step, at)| PlacedStep {
+            name: step.name.clone(),
+            when: at..at + step.length_ms,
+        });
+        let parts = placed().map(|(step, at)| (&step.shape, at, 0..step.length_ms));
+        (origin, Self::sum(parts, named.collect()))
+    }
+
+    /// The sum of a part of each of some shapes, each moved later by some time.
+    pub(super) fn sum<'a>(
+        parts: impl Iterator<Item = (&'a Self, Millis, Range<Millis>)>,
+        steps: Vec<PlacedStep>,
+    ) -> Self {
+        let (mut levels, mut held) = (Vec::new(), Vec::new());
+        for (shape, by, part) in parts {
+            let moved = |when: Range<Millis>| when.start + by..when.end + by;
+            let skyline = shape.skyline.clipped(part.clone());
+            levels.extend(skyline.steps().map(|(when, level)| (moved(when), level.clone())));
+            for Containers { size, counts } in &shape.containers {
+                let span = |(when, &count)| Span { when: moved(when), size: size.clone(), count };
+                held.extend(counts.clipped(part.clone()).steps().map(span));
+            }
+        }
+        Self::from_parts(levels.into_iter(), held.into_iter(), steps)
+    }
+
+    fn from_parts(
+        levels: impl Iterator<Item = (Range<Millis>, Resources)>,
+        held: impl Iterator<Item = Span>,
+        steps: Vec<PlacedStep>,
+    ) -> Self {
+        let mut by_size = BTreeMap::<_, Vec<_>>::new();
+        held.for_each(|span| by_size.entry(span.size).or_default().push((span.when, span.count)));
+        let containers = by_size.into_iter().map(|(size, own)| Containers {
+            size,
+            counts: StepFunction::from_intervals(own).unwrap_or_default(),
         });
         let skyline = Skyline::from_intervals(levels).expect("what fits a plan cannot overflow");
-        (start, Self { skyline, containers: containers.collect() })
+        Self { skyline, containers: containers.collect(), steps, ..Self::default() }
     }
 
     pub fn sizes(&self) -> Vec<Resources> {
         self.containers.iter().map(|containers| containers.size.clone()).collect()
     }
 
-    /// Another skyline, made of the same sizes.
+    /// Another skyline, made of the same sizes. It shares no margin.
     pub fn with(&self, skyline: Skyline) -> Self {
-        Self::new(skyline, self.sizes())
+        Self { steps: self.steps.clone(), ..Self::new(skyline, self.sizes()) }
     }
 
     pub fn length(&self) -> Millis {

@@ -1,6 +1,8 @@
 //! Whether a queue and its nodes could ever take a request.
 
-use super::state::{ClusterState, LocalityLevel, PartitionId, PartitionQueue, Queues};
+use super::state::{
+    ClusterState, LocalityLevel, PartitionId, PartitionQueue, Queues, hardest_first, joint_request,
+};
 use super::{Application, Request};
 use crate::model::{ApplicationId, Resources};
 
@@ -23,6 +25,10 @@ pub(crate) enum Unfit {
     Nodes { containers: u64, size: Resources },
     #[error("{containers} × ({size}) is more than the maximum of queue {queue:?}, {maximum}")]
     Maximum { containers: u64, size: Resources, queue: String, maximum: Resources },
+    #[error("requests that start together must have the same label")]
+    LabelsTogether,
+    #[error("even when empty, the nodes that they may use cannot hold all its requests together")]
+    NodesTogether,
 }
 
 /// A live application that a config has no place for.
@@ -111,6 +117,26 @@ pub(super) fn check_maximum(
         return Err(Unfit::Maximum { containers, size, queue, maximum });
     }
     Ok(())
+}
+
+/// Whether some requests could all start at once, were all nodes active and empty.
+pub(super) fn check_together(
+    state: &ClusterState,
+    queue: &str,
+    requests: &[Request],
+) -> Result<(), Unfit> {
+    let joint = joint_request(requests.iter());
+    if requests.iter().any(|request| request.label != joint.label) {
+        return Err(Unfit::LabelsTogether);
+    }
+    let leaf = find_leaf(state.queues(), queue, joint.label.as_deref())?;
+    let mut requests: Vec<_> = requests.iter().collect();
+    let capacity = &state.queues()[leaf.partition].capacity.known;
+    requests.sort_by_key(|request| hardest_first(request, capacity));
+    if !state.nodes().could_hold_together(leaf.partition, requests.into_iter()) {
+        return Err(Unfit::NodesTogether);
+    }
+    check_maximum(state.queues(), leaf, &joint)
 }
 
 /// How many of a request's containers each node that suits it could run, were it empty.

@@ -25,7 +25,11 @@ pub(crate) struct Assignment {
 pub(crate) struct Ending {
     pub exit: Exit,
     pub exit_code: Option<i32>,
+    /// Zero if it was never measured.
     pub peak_memory_mb: u32,
+    /// The user and system time of all its processes. Null if it was not measured.
+    #[serde(default)]
+    pub cpu_ms: Option<u64>,
     /// How long ago it was. The agent's clock is not trusted for more than that.
     pub ago_ms: u32,
 }
@@ -51,22 +55,27 @@ impl Ending {
 
 /// When each agent was last heard.
 ///
+/// Silence is measured in listening time, which is the time less `unheard_ms`.
+///
 /// Invariant: every node with an agent has a time, and is watched unless it has timed out.
 #[derive(Debug, Default)]
 pub(super) struct Heartbeats {
-    last_ms: BTreeMap<NodeId, Millis>,
-    /// The longest silent first.
+    /// The time, and the listening time.
+    last_ms: BTreeMap<NodeId, (Millis, Millis)>,
+    /// By listening time, the longest silent first.
     watched: BTreeSet<(Millis, NodeId)>,
+    pub unheard_ms: Millis,
 }
 
 impl Heartbeats {
     /// `None` for a node without an agent.
     pub fn last_ms(&self, node: NodeId) -> Option<Millis> {
-        self.last_ms.get(&node).copied()
+        self.last_ms.get(&node).map(|(at, _)| *at)
     }
 
+    /// When the longest silence began, had we been listening ever since.
     pub fn oldest_ms(&self) -> Option<Millis> {
-        self.watched.first().map(|(at, _)| *at)
+        self.watched.first().map(|(at, _)| at + self.unheard_ms)
     }
 
     pub fn live_agents(&self) -> usize {
@@ -75,13 +84,8 @@ impl Heartbeats {
 
     pub fn record(&mut self, node: NodeId, now: Millis) {
         self.forget(node);
-        self.last_ms.insert(node, now);
-        self.watched.insert((now, node));
-    }
-
-    /// Counts every agent that has not timed out as heard just now.
-    pub fn record_all(&mut self, now: Millis) {
-        self.watched.clone().into_iter().for_each(|(_, node)| self.record(node, now));
+        self.last_ms.insert(node, (now, now - self.unheard_ms));
+        self.watched.insert((now - self.unheard_ms, node));
     }
 
     /// Returns a node that has not been heard after `since`, and stops watching it.
@@ -95,7 +99,7 @@ impl Heartbeats {
         for &id in changed {
             self.forget(id);
             match nodes.get(id).filter(|node| node.has_agent()) {
-                Some(node) if node.record.lost => _ = self.last_ms.insert(id, now),
+                Some(node) if node.record.lost => _ = self.last_ms.insert(id, (now, now)),
                 Some(_) => self.record(id, now),
                 None => {}
             }
@@ -103,7 +107,7 @@ impl Heartbeats {
     }
 
     fn forget(&mut self, node: NodeId) {
-        if let Some(at) = self.last_ms.remove(&node) {
+        if let Some((_, at)) = self.last_ms.remove(&node) {
             self.watched.remove(&(at, node));
         }
     }

@@ -6,15 +6,18 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::time::MAX_DURATION;
+use crate::estimate::RunProfile;
+use crate::model::time::{MAX_DURATION, Timestamp};
 use crate::model::{
     ApplicationId, BookingId, ContainerId, InvalidInput, Millis, ReservationId, Resource,
-    Resources, Status, check_name,
+    Resources, Status, check_name, invalid,
 };
 
 /// The most containers that one application may ask for, over its whole life.
 pub(crate) const MAX_CONTAINERS: u64 = 1_000_000;
 pub(crate) const MAX_REQUESTS: usize = 10_000;
+/// The most requests that may start together.
+pub(crate) const MAX_TOGETHER: usize = 100;
 /// The most hosts and racks that one request may name.
 pub(crate) const MAX_PLACES: usize = 1000;
 /// The most bytes of a command, with its directory and environment.
@@ -195,15 +198,27 @@ pub(crate) struct Submission {
     /// Higher goes first.
     #[serde(default)]
     pub priority: i32,
+    /// While it can meet this, it goes ahead of other work of its priority. By default, that of its
+    /// booking or its pipeline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
     pub requests: Vec<Request>,
+    /// These requests start all at once or not at all, such as a driver and its executors.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub together: bool,
     /// It may not join a reservation that belongs to another user.
     #[serde(skip)]
     pub own_bookings_only: bool,
+    #[serde(skip)]
+    pub profile: Option<RunProfile>,
 }
 
 impl Submission {
     pub fn check(&self) -> Result<(), InvalidInput> {
         check_name("name", &self.name)?;
+        if self.together && self.requests.len() > MAX_TOGETHER {
+            return Err(invalid!("{MAX_TOGETHER} requests at most may start together"));
+        }
         self.user.iter().try_for_each(|user| check_name("user", user))?;
         self.pipeline.iter().try_for_each(|pipeline| check_name("pipeline", pipeline))
     }
@@ -250,6 +265,11 @@ pub(crate) struct Application {
     pub pipeline: Option<String>,
     pub booking: Option<BookingId>,
     pub priority: i32,
+    /// So many of its first requests start all at once or not at all.
+    pub together: usize,
+    pub deadline_ms: Option<Millis>,
+    /// Of its pipeline, as that was at its submission.
+    pub profile: Option<RunProfile>,
     pub submit_ms: Millis,
     pub start_ms: Option<Millis>,
     pub finish: Option<(Millis, Outcome)>,
@@ -268,6 +288,10 @@ impl Application {
             None if self.start_ms.is_some() => ApplicationState::Running,
             None => ApplicationState::Pending,
         }
+    }
+
+    pub fn waits_together(&self) -> bool {
+        self.together > 0 && self.start_ms.is_none()
     }
 
     pub fn waiting(&self) -> u64 {

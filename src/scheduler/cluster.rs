@@ -59,6 +59,8 @@ pub(crate) enum InvalidQueue {
     UserLimitFactor(f64),
     #[error("booking_limits.window may be 35 days at most")]
     BookingWindow,
+    #[error("booking_limits.shared_margin is {0}; expected a confidence from 0.5 to 0.9999")]
+    SharedMargin(f64),
     #[error("only a queue without children has an order, user limits or a plan")]
     LeafSettingsOnParent,
 }
@@ -137,6 +139,10 @@ impl Queue {
         }
         if self.booking_limits.window.0 > BookingLimits::MAX_WINDOW {
             return Err(InvalidQueue::BookingWindow);
+        }
+        let shared_margin = self.booking_limits.shared_margin;
+        if let Some(confidence) = shared_margin.filter(|own| !(0.5..=0.9999).contains(own)) {
+            return Err(InvalidQueue::SharedMargin(confidence));
         }
         let for_leaves = self.reservable
             || self.order != QueueOrder::default()
@@ -217,6 +223,10 @@ impl Cluster {
 
     pub fn children(&self, parent: &str) -> impl Iterator<Item = (&String, &Queue)> {
         self.queues.iter().filter(move |(_, queue)| queue.parent() == parent)
+    }
+
+    pub fn shares_margins(&self, queue: &str) -> bool {
+        self.queues.get(queue).is_some_and(|queue| queue.booking_limits.shared_margin.is_some())
     }
 
     /// The labels that queues name, some perhaps more than once.

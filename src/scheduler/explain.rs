@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use super::Rises;
 use super::pass::{Blocker, Holds, Preemptions, Starvation, owed_by_queue, propose};
 use super::state::{AskId, AskView, ClusterState, PartitionQueue, total};
-use crate::model::time::Timestamp;
+use crate::model::time::{Duration, Timestamp};
 use crate::model::{ApplicationId, Millis, Resources};
 
 const MAX_EXPLAINED: usize = 100;
@@ -61,17 +61,18 @@ pub(super) struct Explainer<'a> {
 impl Explainer<'_> {
     /// For a live application's first waiting requests.
     pub fn explain(&self, application: ApplicationId) -> Vec<Waiting> {
-        let pending = self.state.pending();
-        let mut indexes: Vec<_> = pending.of_application(application).flatten().copied().collect();
-        indexes.sort_unstable();
-        let explained = indexes.into_iter().take(MAX_EXPLAINED).map(|index| {
-            let ask = self.state.ask(AskId { application, index });
-            let (reason, mut detail, until) = self.diagnose(ask);
-            if let ahead @ 1.. = pending.applications_ahead(ask.id) {
+        let together = self.state.applications()[application].application.waits_together();
+        let explained = self.state.waiting_asks(application).take(MAX_EXPLAINED).map(|id| {
+            let (ask, in_line) =
+                (self.state.ask(id), if together { AskId::joint(application) } else { id });
+            let (reason, mut detail, until) = self.diagnose(self.state.ask(in_line));
+            if let ahead @ 1.. = self.state.pending().applications_ahead(in_line) {
                 detail += &format!("; applications with the same need that go first: {ahead}");
             }
+            detail +=
+                &self.mention_deadline(ask).map(|note| format!("; {note}")).unwrap_or_default();
             Waiting {
-                request: index,
+                request: id.index,
                 containers: ask.waiting,
                 resources: ask.size.clone(),
                 reason,
@@ -82,10 +83,37 @@ impl Explainer<'_> {
         explained.collect()
     }
 
+    /// How deadlines, and the earlier runs that they are judged by, decide an ask's place in line.
+    fn mention_deadline(&self, ask: AskView) -> Option<String> {
+        let (now, own) =
+            (self.state.now(), &self.state.applications()[ask.id.application].application);
+        let Some(due) = own.deadline_ms.map(Timestamp) else {
+            let is_behind = self.state.pending().urgent_asks(ask.queue).next().is_some();
+            return is_behind.then(|| "work that can meet its deadline goes first".into());
+        };
+        Some(match own.profile {
+            _ if due.0 <= now => format!("it was due at {due}, so it waits as ordinary work"),
+            Some(profile) if !own.is_urgent(now) => format!(
+                "by its earlier runs it needs at least {}, too long to end by {due}, so it waits \
+                 as ordinary work",
+                Duration(profile.shortest_job_ms)
+            ),
+            Some(profile) => format!(
+                "it is due at {due}, and goes ahead of ordinary work and larger runs; by its \
+                 earlier runs it may take {}",
+                Duration(profile.length_ms)
+            ),
+            None => format!("it is due at {due}, and goes ahead of ordinary work and larger runs"),
+        })
+    }
+
     fn diagnose(&self, ask: AskView) -> Diagnosis {
         let (nodes, queues) = (self.state.nodes(), self.state.queues());
-        let usable = nodes.usable(ask.partition, ask.request);
-        if usable.map(|id| ask.size.count_in(nodes[id].capacity())).sum::<u64>() < ask.least {
+        let lacks_nodes = |member: AskView| {
+            let usable = nodes.usable(member.partition, member.request);
+            usable.map(|id| member.size.count_in(nodes[id].capacity())).sum::<u64>() < member.least
+        };
+        if self.state.members(ask).into_iter().any(lacks_nodes) {
             let detail = "the nodes that could run it are lost, draining or gone".into();
             return (Reason::NodesUnavailable, detail, None);
         }
@@ -94,7 +122,8 @@ impl Explainer<'_> {
             return (Reason::ReservationNotStarted, detail, Some(until));
         }
         if let Some(preemption) = self.preemptions.iter().find(|own| own.ask == ask.id) {
-            let (count, due) = (ask.promised, Timestamp(preemption.due_ms));
+            let count = if ask.id.is_joint() { "all".into() } else { ask.promised.to_string() };
+            let due = Timestamp(preemption.due_ms);
             let detail = format!("other work has until {due} to make way for {count} of them");
             return (Reason::Preempting, detail, Some(due.0));
         }
@@ -124,10 +153,13 @@ impl Explainer<'_> {
                 (Reason::Locality, detail, Some(until))
             }
             Err(Blocker::BookingRise { at, until }) => {
-                let detail = format!(
+                let mut detail = format!(
                     "it would not end before {}, when reservations need the room",
                     Timestamp(at)
                 );
+                if let (None, Some(length)) = (ask.request.duration_ms, ask.expected_ms) {
+                    detail += &format!("; by its earlier runs it may take {}", Duration(length));
+                }
                 (Reason::WouldBePreempted, detail, Some(until))
             }
             Err(Blocker::NoRoom | Blocker::BookingNotStarted | Blocker::Preempting) => {
@@ -145,15 +177,18 @@ impl Explainer<'_> {
             free += ask.size.count_in(&nodes[id].free());
         }
         let mut detail = match ask.least {
+            _ if ask.id.is_joint() => {
+                format!("its first requests start together, and there is no room for {}", ask.size)
+            }
             1 => "no node that it may use has room".into(),
             gang => format!("the gang needs {gang} at once, and there is room for {free}"),
         };
         let mut until = None;
-        let hold = self.holds.iter().find(|hold| hold.ask == ask.id && !hold.nodes.is_empty());
-        if let Some(hold) = hold {
-            let first = &nodes[hold.nodes[0].0].name;
-            detail += &match total(&hold.nodes) {
-                1 => format!("; room that falls free on {first} is held for it"),
+        let hold = self.holds.iter().find(|hold| hold.ask == ask.id);
+        if let Some((hold, first)) = hold.and_then(|hold| Some((hold, hold.nodes().next()?))) {
+            let first = &nodes[first].name;
+            detail += &match hold.placements.iter().map(|(_, nodes)| total(nodes)).sum() {
+                1u64 => format!("; room that falls free on {first} is held for it"),
                 _ => "; room that falls free is held for it".into(),
             };
             until = Some(hold.ready_ms).filter(|ready| *ready > state.now());

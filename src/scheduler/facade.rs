@@ -59,6 +59,7 @@ impl Scheduler {
         {
             self.release(container, due);
         }
+        self.state.forget_idle_users();
     }
 
     /// Starts whatever may start. It costs nothing unless something has changed.
@@ -180,6 +181,18 @@ impl Scheduler {
         Ok(())
     }
 
+    /// Adds the new nodes among the senders of some heartbeats, which then have less to do.
+    pub fn join_together<'a>(&mut self, senders: impl Iterator<Item = (&'a NodeSpec, &'a str)>) {
+        let nodes = membership::on_first_heartbeats(&self.state, senders);
+        if !nodes.records.is_empty() {
+            nodes
+                .records
+                .iter()
+                .for_each(|new| self.state.report_node_event(Event::Node(new.clone())));
+            self.update_topology(None, nodes);
+        }
+    }
+
     /// Forgets an agent's node, whose containers are asked for again.
     pub fn remove_node(&mut self, name: &str) {
         self.state.report_node_event(Event::NodeRemoved(name.into()));
@@ -219,9 +232,15 @@ impl Scheduler {
         }
     }
 
-    /// Counts every agent as just heard, after a time in which nobody was listening.
-    pub fn reset_heartbeats(&mut self) {
-        self.heartbeats.record_all(self.state.now());
+    /// Notes a heartbeat at `now`, if it leaves its node as it is. Returns whether it does.
+    pub fn hear(&mut self, spec: &NodeSpec, agent: &str, now: Millis) -> bool {
+        let node = membership::unchanged(self.state.nodes(), spec, agent);
+        node.map(|node| self.heartbeats.record(node, now)).is_some()
+    }
+
+    /// Sets how much of the time so far is not to count as any agent's silence.
+    pub fn set_unheard(&mut self, unheard_ms: Millis) {
+        self.heartbeats.unheard_ms = unheard_ms;
     }
 
     fn update_topology(&mut self, config: Option<Cluster>, nodes: NodeUpdate) {
@@ -295,6 +314,16 @@ impl Scheduler {
         self.state.nodes().by_name(first).map(|id| self.node_view(id))
     }
 
+    /// In no particular order.
+    pub fn records(&self) -> impl Iterator<Item = &NodeRecord> {
+        self.state.nodes().iter().map(|(_, node)| &node.record)
+    }
+
+    /// Each sum that differs from a recount of the containers, in words.
+    pub fn mismatches(&self) -> Vec<String> {
+        super::recount::mismatches(&self.state)
+    }
+
     pub fn node(&self, name: &str) -> Option<NodeView> {
         self.state.nodes().named(name).map(|id| self.node_view(id))
     }
@@ -345,6 +374,11 @@ impl Scheduler {
         let leaf = admission::find_leaf(self.state.queues(), queue, request.label.as_deref())?;
         admission::check_nodes(&self.state, leaf, request)?;
         admission::check_maximum(self.state.queues(), leaf, request)
+    }
+
+    /// The same for requests that have each passed [`Self::check`], and must start together.
+    pub fn check_together(&self, queue: &str, requests: &[Request]) -> Result<(), Unfit> {
+        admission::check_together(&self.state, queue, requests)
     }
 
     /// How many of a request's containers the nodes could run at once, were they empty.

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::cluster::MAX_NODES;
 use super::state::{ClusterState, NodeId, NodeUpdate, Nodes};
 use super::{Cluster, NodeRecord, NodeSpec};
-use crate::model::Amount;
+use crate::model::{Amount, Resources};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum JoinError {
@@ -27,35 +27,64 @@ pub(super) enum HeartbeatEffect {
     Joined(NodeRecord, NodeUpdate),
 }
 
+/// The sender's node, if a heartbeat leaves it as it is.
+pub(super) fn unchanged(nodes: &Nodes, spec: &NodeSpec, agent: &str) -> Option<NodeId> {
+    nodes.named(&spec.name).filter(|id| {
+        let before = &nodes[*id].record;
+        !before.lost && before.agent.as_deref() == Some(agent) && before.spec == *spec
+    })
+}
+
 pub(super) fn on_heartbeat(
     state: &ClusterState,
     spec: NodeSpec,
     agent: String,
 ) -> Result<HeartbeatEffect, JoinError> {
     let nodes = state.nodes();
+    if let Some(id) = unchanged(nodes, &spec, &agent) {
+        return Ok(HeartbeatEffect::Unchanged(id));
+    }
     let known = nodes.named(&spec.name).map(|id| (id, &nodes[id].record));
     if let Some((id, before @ NodeRecord { agent: Some(owner), .. })) = known {
-        match (before.lost, before.spec == spec) {
-            (false, _) if *owner != agent => return Err(JoinError::Taken(spec.name)),
-            (false, true) => return Ok(HeartbeatEffect::Unchanged(id)),
-            (true, true) => return Ok(HeartbeatEffect::Returned(id, agent)),
-            (_, false) => {}
+        if !before.lost && *owner != agent {
+            return Err(JoinError::Taken(spec.name));
+        } else if before.lost && before.spec == spec {
+            return Ok(HeartbeatEffect::Returned(id, agent));
         }
     }
 
-    let mut capacities = state.queues().partitions().map(|(_, partition)| &partition.capacity);
-    let total = capacities.try_fold(spec.capacity.clone(), |sum, all| sum.checked_add(&all.known));
-    if total.is_none() || nodes.count() >= MAX_NODES {
+    if total_with(state, &spec.capacity).is_none() || nodes.count() >= MAX_NODES {
         return Err(JoinError::Full);
     }
     let mut update = NodeUpdate::default();
-    if state.config().stand_in && agent_names(nodes).next().is_none() {
+    if has_stand_ins(state) {
         update = declared_nodes(state.config(), nodes, [spec.name.as_str()].into());
     }
     let draining = known.is_some_and(|(_, before)| before.draining);
     let record = NodeRecord { spec, agent: Some(agent), draining, lost: false };
     update.records.push(record.clone());
     Ok(HeartbeatEffect::Joined(record, update))
+}
+
+/// The senders that would simply add a node, all in one update, since each update sorts every node.
+/// Any that is left out meets its fate in [`on_heartbeat`].
+pub(super) fn on_first_heartbeats<'a>(
+    state: &ClusterState,
+    senders: impl Iterator<Item = (&'a NodeSpec, &'a str)>,
+) -> NodeUpdate {
+    let (nodes, mut update) = (state.nodes(), NodeUpdate::default());
+    let (mut names, mut added) = (BTreeSet::new(), Resources::default());
+    for (spec, agent) in senders.filter(|(spec, _)| nodes.named(&spec.name).is_none()) {
+        let more =
+            added.checked_add(&spec.capacity).filter(|more| total_with(state, more).is_some());
+        let has_room = nodes.count() + names.len() < MAX_NODES && !has_stand_ins(state);
+        let Some(more) = more.filter(|_| has_room) else { break };
+        if names.insert(&spec.name) {
+            added = more;
+            update.records.push(NodeRecord { agent: Some(agent.into()), ..spec.clone().into() });
+        }
+    }
+    update
 }
 
 pub(super) fn on_reload(config: &Cluster, nodes: &Nodes) -> NodeUpdate {
@@ -82,6 +111,16 @@ pub(super) fn on_restart(config: &Cluster, stored: Vec<NodeRecord>) -> NodeUpdat
     }
     update.records.extend(agents);
     update
+}
+
+/// `None` if that is more than can be counted.
+fn total_with(state: &ClusterState, more: &Resources) -> Option<Resources> {
+    let mut capacities = state.queues().partitions().map(|(_, partition)| &partition.capacity);
+    capacities.try_fold(more.clone(), |sum, all| sum.checked_add(&all.known))
+}
+
+fn has_stand_ins(state: &ClusterState) -> bool {
+    state.config().stand_in && agent_names(state.nodes()).next().is_none()
 }
 
 fn agent_names(nodes: &Nodes) -> impl Iterator<Item = &str> {

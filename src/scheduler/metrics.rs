@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use super::QueueOrder;
 use super::pass::{Holds, Preemptions};
 use super::state::{
-    AccountId, AskId, ClusterState, PartitionId, PartitionQueue, QueueId, Queues, Totals, total,
+    AccountId, ClusterState, PartitionId, PartitionQueue, QueueId, Queues, Totals, total,
 };
 use crate::model::time::MINUTE;
 use crate::model::{Amount, Resources};
@@ -65,9 +65,7 @@ impl Metrics {
         self.pending.add(other.pending.containers, &other.pending.resources);
         self.held.add(other.held.containers, &other.held.resources);
         self.available = self.available.plus(&other.available);
-        self.totals.counts += other.totals.counts;
-        self.totals.preempted.add_all(&other.totals.preempted);
-        self.totals.preempted_seconds.add_all(&other.totals.preempted_seconds);
+        self.totals.add(&other.totals);
     }
 }
 
@@ -129,6 +127,11 @@ pub(super) fn measure(
             by_queue.entry(id).or_default().entry(&account.user).or_default().add(&metrics);
         }
     }
+    let mut former_users = BTreeMap::<QueueId, Totals>::new();
+    for (leaf, queue) in queues.iter() {
+        let lineage = queues.lineage(leaf);
+        lineage.for_each(|id| former_users.entry(id).or_default().add(&queue.former_users));
+    }
     let mut free = BTreeMap::<PartitionId, Resources>::new();
     for (_, node) in state.nodes().iter() {
         let sum = free.entry(node.partition).or_default();
@@ -139,7 +142,10 @@ pub(super) fn measure(
         let partitions = queues.partitions().filter_map(|(partition_id, partition)| {
             let id = queues.named(&queue.name, partition.label.as_deref())?;
             let free = free.get(&partition_id).cloned().unwrap_or_default();
-            Some(measure_partition(queues, id, by_queue.remove(&id).unwrap_or_default(), free))
+            let users = by_queue.remove(&id).unwrap_or_default();
+            let mut partition = measure_partition(queues, id, users, free);
+            partition.metrics.totals.add(&former_users[&id]);
+            Some(partition)
         });
         let partitions: Vec<_> = partitions.collect();
         let (mut metrics, mut users) = (Metrics::default(), ByUser::new());
@@ -218,17 +224,16 @@ fn measure_accounts(
             1440.. => &mut counts.running_over_24h,
         } += 1;
     }
-    for id in state.pending().classes().flat_map(|(class, _)| state.pending().in_class(class)) {
+    for id in state.pending().applications().flat_map(|id| state.waiting_asks(id)) {
         let ask = state.ask(id);
         let pending = &mut accounts.entry(ask.account).or_default().pending;
         pending.add(ask.waiting, &ask.room_for(ask.waiting));
     }
-    let mut count_held = |id: AskId, containers: u64| {
-        let ask = state.ask(id);
-        accounts.entry(ask.account).or_default().held.add(containers, &ask.room_for(containers));
-    };
-    holds.iter().for_each(|hold| count_held(hold.ask, total(&hold.nodes)));
-    preemptions.iter().for_each(|preemption| count_held(preemption.ask, preemption.count()));
+    let held = holds.iter().flat_map(|hold| hold.placements.clone());
+    for (id, nodes) in held.chain(preemptions.iter().flat_map(|one| one.placements())) {
+        let (ask, count) = (state.ask(id), total(&nodes));
+        accounts.entry(ask.account).or_default().held.add(count, &ask.room_for(count));
+    }
     accounts
 }
 

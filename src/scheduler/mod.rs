@@ -10,7 +10,7 @@
 //! | [`state`] | owns the nodes, queues, applications, containers, waiting asks and guarantees |
 //! | [`pass`] | decides what starts and what is preempted; owns the holds and preemptions |
 //! | [`agents`], [`membership`] | which agents are alive, and so which nodes there should be |
-//! | [`admission`], [`explain`], [`metrics`] | answer questions, and change nothing |
+//! | [`admission`], [`explain`], [`metrics`], [`recount`] | answer questions, and change nothing |
 //! | [`facade`] | the [`Scheduler`], which passes each command to the parts that it concerns |
 
 mod admission;
@@ -23,8 +23,10 @@ mod membership;
 mod metrics;
 mod node;
 mod pass;
+mod recount;
 mod state;
 mod unthrottled;
+mod urgency;
 
 use std::ops::Range;
 

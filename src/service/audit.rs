@@ -33,6 +33,10 @@ pub(super) fn draft(by: &Caller, command: &Command) -> Option<AuditedChange> {
         Command::RemoveMaintenance(id) => ("remove-maintenance", format!("window {id}")),
         Command::Reserve { dry_run: true, .. }
         | Command::Follow { .. }
+        | Command::Progress(..)
+        | Command::EndEarly(_)
+        | Command::Link(_)
+        | Command::Applied(_)
         | Command::Heartbeat { .. } => return None,
     };
     Some(by.did(action, subject))

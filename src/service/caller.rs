@@ -39,6 +39,18 @@ pub(crate) struct Caller {
     origin: String,
 }
 
+/// As the console names whoever is looking at it.
+impl std::fmt::Display for Caller {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (&self.user, self.token) {
+            (Some(user), _) => write!(f, "{user}"),
+            (None, Some(token)) => write!(f, "Token {token}"),
+            (None, None) => write!(f, "Not signed in"),
+        }?;
+        write!(f, " ({})", word(self.role))
+    }
+}
+
 impl Caller {
     /// This process, which has the database open.
     pub fn local() -> Self {
@@ -84,6 +96,10 @@ impl Caller {
             return Ok(());
         }
         Err(Error::NotAllowed(format!("the token is bound to other nodes than {name:?}")))
+    }
+
+    pub fn has_token(&self) -> bool {
+        self.token.is_some()
     }
 
     pub fn is_admin(&self) -> bool {

@@ -9,12 +9,16 @@ use anyhow::{Context, anyhow, bail};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::SourceSettings;
+use super::webhooks::Webhook;
 use crate::estimate::Options;
 use crate::ingest::hadoop_xml;
 use crate::machine::Machine;
 use crate::model::time::{Duration, SECOND};
 use crate::model::{BookingLimits, InvalidInput, Millis, Resources, invalid};
 use crate::scheduler::{Cluster, NodeGroup, Queue, Timeouts};
+use crate::sizing::Prices;
+use crate::store::Dependency;
 
 const MAX_BYTES: u64 = 32 << 20;
 
@@ -22,6 +26,8 @@ const MAX_BYTES: u64 = 32 << 20;
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     pub listen: Option<String>,
+    /// The address at which people reach the console, for links.
+    pub public_url: Option<String>,
     /// Even on loopback, as behind a proxy.
     pub require_tokens: Option<bool>,
     /// How long a client may pause while it sends a body.
@@ -31,6 +37,10 @@ pub(crate) struct Config {
     queues: BTreeMap<String, Queue>,
     scheduler: Option<Timeouts>,
     pub estimates: Options,
+    pub prices: Option<Prices>,
+    pub sources: Vec<SourceSettings>,
+    pub webhooks: Vec<Webhook>,
+    pub dependencies: Vec<Dependency>,
     /// The files that it was read from.
     #[serde(skip)]
     pub paths: Vec<PathBuf>,
@@ -57,6 +67,15 @@ impl Config {
                 queues: if later.queues.is_empty() { earlier.queues } else { later.queues },
                 scheduler: later.scheduler.or(earlier.scheduler),
                 estimates: later.estimates.or(&earlier.estimates),
+                prices: later.prices.or(earlier.prices),
+                public_url: later.public_url.or(earlier.public_url),
+                sources: if later.sources.is_empty() { earlier.sources } else { later.sources },
+                webhooks: if later.webhooks.is_empty() { earlier.webhooks } else { later.webhooks },
+                dependencies: if later.dependencies.is_empty() {
+                    earlier.dependencies
+                } else {
+                    later.dependencies
+                },
                 paths: paths.into(),
                 decides_cluster: later.decides_cluster || earlier.decides_cluster,
             })
@@ -67,12 +86,20 @@ impl Config {
         let mut config = if text.trim_start().starts_with('<') {
             Self::from_hadoop(text)?
         } else {
-            toml::from_str(text)?
+            toml::from_str(text).map_err(|error| without_secrets(error, text))?
         };
         config.decides_cluster =
             !(config.nodes.is_empty() && config.queues.is_empty() && config.scheduler.is_none());
         config.estimates.settings()?;
         config.retention.check()?;
+        config.prices.iter().try_for_each(Prices::check)?;
+        SourceSettings::check_all(&config.sources)?;
+        Webhook::check_all(&config.webhooks)?;
+        let is_web = |url: &String| url.starts_with("http://") || url.starts_with("https://");
+        if !config.public_url.iter().all(is_web) {
+            bail!("public_url must begin with http:// or https://");
+        }
+        super::dependencies::check(&config.dependencies)?;
         config.cluster().check()?;
         Ok(config)
     }
@@ -115,6 +142,11 @@ impl Config {
             ("stall_timeout", self.stall_timeout != running.stall_timeout),
             ("retention", self.retention != running.retention),
             ("estimates", self.estimates != running.estimates),
+            ("public_url", self.public_url != running.public_url),
+            ("sources", self.sources != running.sources),
+            ("webhooks", self.webhooks != running.webhooks),
+            ("prices", self.prices != running.prices),
+            ("dependencies", self.dependencies != running.dependencies),
         ];
         changed.into_iter().filter(|(_, changed)| *changed).map(|(key, _)| key.into()).collect()
     }
@@ -141,6 +173,20 @@ impl Config {
         }
         Cluster { nodes, stand_in, queues, timing: self.scheduler.unwrap_or_default() }
     }
+}
+
+/// TOML's errors quote the line, and any string that has the wrong type. In a file with webhooks or
+/// commands that may be a secret, and a reload sends the error to its caller.
+fn without_secrets(error: toml::de::Error, text: &str) -> anyhow::Error {
+    if !["webhook", "command", "://"].iter().any(|sign| text.contains(sign)) {
+        return error.into();
+    }
+    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+    let message = match error.message().split_once('"').zip(error.message().rsplit_once('"')) {
+        Some(((start, _), (_, end))) if start.starts_with("invalid") => format!("{start}...{end}"),
+        _ => error.message().into(),
+    };
+    anyhow!("line {}: {message}", before.matches('\n').count() + 1)
 }
 
 /// How long things are kept. What has no age here is kept for ever.

@@ -23,6 +23,8 @@ pub(crate) enum Error {
     UnknownPipeline(String),
     #[error("pipeline {:?} has no run {:?}", .0.pipeline, .0.run)]
     UnknownRun(RunId),
+    #[error("{0:?} has no deadline")]
+    NoDeadline(String),
     /// No file of an import had anything readable.
     #[error("{0}")]
     Unreadable(String),
@@ -42,6 +44,8 @@ pub(crate) enum Error {
     NeedsToken(&'static str),
     #[error("{0}")]
     NotAllowed(String),
+    #[error("there is no source {0:?}")]
+    UnknownSource(String),
     #[error("there is no token {0}")]
     UnknownToken(TokenId),
     #[error(

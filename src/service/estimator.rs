@@ -14,7 +14,10 @@ use super::calibration::{Calibrator, VersionedCalibration};
 use super::{Config, Error, Result};
 use crate::estimate::{self, Estimate, EstimateError, Model, Options, Settings};
 use crate::model::time::Duration;
+use crate::model::{Cause, Run};
+use crate::sizing::{self, was_killed};
 use crate::store::{Store, Tx};
+use crate::workflow::{StepEstimate, Workflow};
 
 pub(crate) struct Estimator {
     store: Arc<Store>,
@@ -78,6 +81,27 @@ impl Estimator {
         });
         self.cache(settings, &calibration, &new.collect::<Vec<_>>())?;
         Ok(all.into_iter().map(|renewed| renewed.map(|(estimate, _)| estimate)).collect())
+    }
+
+    /// The estimate of a workflow's length, and each step's own. These are neither cached nor pinned.
+    pub fn estimate_steps(
+        &self,
+        pipeline: &str,
+        workflow: &Workflow,
+        settings: &Settings,
+    ) -> Result<(Estimate, Vec<StepEstimate>)> {
+        let history = self.store.read(|tx| {
+            revision(tx, pipeline)?;
+            sized_runs(tx, pipeline, settings)
+        })?;
+        let calibration = self.calibration(&Settings { model: Model::Auto, ..settings.clone() })?;
+        (self.solvers.install(|| workflow.estimate(&history, settings, &calibration.calibration)))
+            .map_err(|cause| Error::NoEstimate { pipeline: pipeline.into(), cause })
+    }
+
+    /// The runs that an estimate is made from, oldest first.
+    pub fn runs_behind(&self, pipeline: &str, settings: &Settings) -> Result<Vec<Run>> {
+        self.store.read(|tx| sized_runs(tx, pipeline, settings))
     }
 
     /// Does some work for each pipeline on the solvers' pool.
@@ -170,9 +194,9 @@ impl Estimator {
                 return Ok((cached.estimate, None));
             }
             let revision = revision(tx, pipeline)?;
-            let history = tx.recent_runs(pipeline, settings.last)?;
-            let estimate = estimate::estimate(&history, settings, calibration)
-                .map_err(|cause| Error::NoEstimate { pipeline: pipeline.into(), cause })?;
+            let estimate =
+                estimate::estimate(&sized_runs(tx, pipeline, settings)?, settings, calibration)
+                    .map_err(|cause| Error::NoEstimate { pipeline: pipeline.into(), cause })?;
             Ok((estimate, Some(revision)))
         })
     }
@@ -192,6 +216,22 @@ impl Estimator {
         }
         Ok(())
     }
+}
+
+/// The runs to estimate from, in the sizes that an export would have the job ask for. The bare LP
+/// takes them as they were, unless it is asked to right-size.
+fn sized_runs(tx: &Tx, pipeline: &str, settings: &Settings) -> Result<Vec<Run>> {
+    let runs = tx.recent_runs(pipeline, settings.last)?;
+    let needs_raising =
+        settings.model != Model::Lp && runs.iter().any(|run| was_killed(run, Cause::OutOfMemory));
+    if !(settings.right_size || needs_raising) {
+        return Ok(runs);
+    }
+    let history = tx.included_runs(pipeline, sizing::RECENT_RUNS)?;
+    sizing::right_sized(runs, &history, &settings.sizing()).map_err(|cause| Error::NoEstimate {
+        pipeline: pipeline.into(),
+        cause: EstimateError::Scaled(cause),
+    })
 }
 
 fn revision(tx: &Tx, pipeline: &str) -> Result<i64> {

@@ -3,7 +3,7 @@
 //! A booking is for one run, so its applications are that run's jobs. An application that tries a
 //! failed one again is a further attempt of the same job, so the run and the booking's record agree.
 
-use super::Result;
+use super::{Result, failed_runs};
 use crate::engine::Engine;
 use crate::model::{
     ApplicationId, Attempt, BookingId, Cause, Job, JobError, MeasuredUse, Millis, RunId, Source,
@@ -17,18 +17,23 @@ pub(super) fn record_finished(tx: &Tx, engine: &Engine, events: &[Event]) -> Res
         for event in events {
             let Event::Application(application) = event else { continue };
             let Some(finish) = application.finish else { continue };
-            let held = || tx.spans_of(application, finish.0);
+            let run = run_of(application).filter(|_| application.start_ms.is_some());
+            if application.booking.is_none() && run.is_none() {
+                continue;
+            }
+            let held = tx.spans_of(application, finish.0)?;
             let retried = match application.booking {
-                Some(booking) => add_to_booking(tx, booking, application, finish, &held()?)?,
+                Some(booking) => add_to_booking(tx, booking, application, finish, &held)?,
                 None => None,
             };
-            if let (Some(pipeline), Some(_)) = (&application.pipeline, application.start_ms) {
-                let run = RunId { pipeline: pipeline.clone(), run: run_name(application) };
-                let job = job(tx, engine, application, held()?)?;
-                if let Err(error) = add_to_run(history, run, job, retried)? {
-                    let id = application.id;
-                    tracing::warn!("application {id} is left out of the history: {error}");
-                }
+            let finished = FinishedJob::new(tx, engine, application, held)?;
+            let (whose, pipeline) =
+                (format!("application {}", application.id), application.pipeline.as_deref());
+            let news =
+                failed_runs::events(&finished.job, &whose, pipeline, application.booking, finish.0);
+            news.iter().try_for_each(|event| tx.save_plan_event(event))?;
+            if let Some(run) = run {
+                add_to_run(history, run, finished, retried)?;
             }
         }
         Ok(())
@@ -80,79 +85,97 @@ fn expected_jobs(tx: &Tx, booking: BookingId) -> Result<u32> {
     Ok(tx.reservation(booking.reservation)?.map_or(1, |own| own.definition.need.jobs))
 }
 
-/// The inner error is that of a job past the limits.
+/// A job that is past the limits is left out, since that must not stop the engine's commit.
 fn add_to_run(
     history: &mut HistoryEdit,
     run: RunId,
-    job: Result<Job, JobError>,
+    finished: FinishedJob,
     retried: Option<ApplicationId>,
-) -> Result<Result<(), JobError>> {
+) -> Result<()> {
     let earlier = retried.map(|failed| history.job_in_run(&run, &job_id(failed))).transpose()?;
-    let (row, job) = match earlier.flatten() {
-        Some(earlier) => (earlier.row, job.and_then(|retry| earlier.job.retried_as(retry))),
-        None => (None, job),
-    };
-    Ok(match job {
-        Ok(job) => Ok(_ = history.put(&StoredJob { row, run, placed: true, job })?),
-        Err(error) => Err(error),
-    })
+    let (row, earlier) = earlier.flatten().map_or((None, None), |own| (own.row, Some(own.job)));
+    let id = finished.job.id.clone();
+    match finished.after(earlier) {
+        Ok(job) => _ = history.put(&StoredJob { row, run, placed: true, job })?,
+        Err(error) => tracing::warn!("{id} is left out of the history: {error}"),
+    }
+    Ok(())
 }
 
 fn job_id(application: ApplicationId) -> String {
     format!("application-{application}")
 }
 
-fn run_name(application: &Application) -> String {
-    match application.booking {
+/// `None` if it has no pipeline.
+pub(super) fn run_of(application: &Application) -> Option<RunId> {
+    let run = match application.booking {
         None => job_id(application.id),
         Some(BookingId { reservation, occurrence: 0 }) => format!("reservation-{reservation}"),
         Some(BookingId { reservation, occurrence }) => {
             format!("reservation-{reservation}-{occurrence}")
         }
-    }
+    };
+    Some(RunId { pipeline: application.pipeline.clone()?, run })
 }
 
-fn job(
-    tx: &Tx,
-    engine: &Engine,
-    application: &Application,
+/// An application as a job, before its containers have been checked against the limits.
+struct FinishedJob {
+    job: Job,
     held: Vec<Span>,
-) -> Result<Result<Job, JobError>> {
-    let mut job = Job {
-        id: job_id(application.id),
-        name: Some(application.name.clone()),
-        user: application.user.clone(),
-        queue: Some(application.queue.clone()),
-        source: Source::SCHEDULER,
-        attempts: attempt(tx, application)?.into(),
-        submit_ms: application.submit_ms,
-        finish_ms: application.finish.unwrap_or_default().0,
-        gang: application.asks.iter().all(|ask| ask.request.gang),
-        throttled: application.throttled,
-        ..Job::default()
-    };
-    if let Some(peak) = job.attempts.peak_memory_mb() {
-        job.note("peak_memory_mb", &peak.to_string());
+    /// Empty unless it was throttled.
+    wanted: Vec<Span>,
+}
+
+impl FinishedJob {
+    fn new(tx: &Tx, engine: &Engine, application: &Application, held: Vec<Span>) -> Result<Self> {
+        let mut job = Job {
+            id: job_id(application.id),
+            name: Some(application.name.clone()),
+            user: application.user.clone(),
+            queue: Some(application.queue.clone()),
+            source: Source::SCHEDULER,
+            attempts: attempt(tx, application)?.into(),
+            submit_ms: application.submit_ms,
+            finish_ms: application.finish.unwrap_or_default().0,
+            gang: application.asks.iter().all(|ask| ask.request.gang),
+            throttled: application.throttled,
+            ..Job::default()
+        };
+        if let Some(peak) = job.attempts.peak_memory_mb() {
+            job.note("peak_memory_mb", &peak.to_string());
+        }
+        let wanted = match application.throttled {
+            true => unthrottled_spans(application, tx.lengths_of(application)?, |ask| {
+                engine.max_concurrent(&application.queue, &ask.request)
+            }),
+            false => Vec::new(),
+        };
+        Ok(Self { job, held, wanted })
     }
-    let wanted = match application.throttled {
-        true => unthrottled_spans(application, tx.lengths_of(application)?, |ask| {
-            engine.max_concurrent(&application.queue, &ask.request)
-        }),
-        false => Vec::new(),
-    };
-    let wanted = job.clone().holding(wanted);
-    Ok(wanted.and_then(|wanted| Job { wanted: wanted.containers, ..job }.holding(held)))
+
+    /// The job, with the earlier attempts that it tried again.
+    fn after(self, earlier: Option<Job>) -> Result<Job, JobError> {
+        let wanted = self.job.clone().holding(self.wanted)?.containers;
+        let job = Job { wanted, ..self.job }.holding(self.held)?;
+        match earlier {
+            Some(earlier) => earlier.retried_as(job),
+            None => Ok(job),
+        }
+    }
 }
 
 fn attempt(tx: &Tx, application: &Application) -> Result<Attempt> {
     let mut used = Vec::<MeasuredUse>::new();
-    for (request, peak) in tx.peak_memory_mb(application.id)? {
-        let size = &application.asks[request as usize].request.resources;
-        let peak_memory_mb = Some(peak.into());
-        match used.iter_mut().find(|known| known.size == *size) {
-            Some(known) => known.peak_memory_mb = known.peak_memory_mb.max(peak_memory_mb),
-            None => used.push(MeasuredUse { size: size.clone(), peak_memory_mb, cpu_ms: None }),
-        }
+    // A job's containers are told apart only by their size.
+    for new in tx.measured_use(application)? {
+        let Some(known) = used.iter_mut().find(|known| known.size == new.size) else {
+            used.push(new);
+            continue;
+        };
+        known.peak_memory_mb = known.peak_memory_mb.max(new.peak_memory_mb);
+        known.cpu_ms = known.cpu_ms.into_iter().chain(new.cpu_ms).reduce(u64::saturating_add);
+        known.held_ms = known.held_ms.into_iter().chain(new.held_ms).reduce(Millis::saturating_add);
+        known.out_of_memory |= new.out_of_memory;
     }
     let cause = application.failure.as_ref().and_then(|failure| match failure.exit {
         Exit::OutOfMemory => Some(Cause::OutOfMemory),
@@ -161,5 +184,10 @@ fn attempt(tx: &Tx, application: &Application) -> Result<Attempt> {
         Exit::Lost => Some(Cause::NodeFailure),
         Exit::Released | Exit::Failed => None,
     });
-    Ok(Attempt { status: application.finish.unwrap_or_default().1.into(), cause, used })
+    Ok(Attempt {
+        status: application.finish.unwrap_or_default().1.into(),
+        cause,
+        used,
+        ..Attempt::default()
+    })
 }

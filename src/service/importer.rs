@@ -4,15 +4,17 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::ThreadPool;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::bulk_work::{BulkWork, thread_pool};
+use super::extent::{Covered, LogExtent};
 use super::merge::{Effect, Merged, Merger};
 use super::regrouping::{JobsMoved, Occasion, Regrouped, Regrouper};
+use super::sources::{self, LoggedTime};
 use super::{Caller, Config, Error, Result};
 use crate::clock::Clock;
 use crate::grouping::Rules;
@@ -31,6 +33,19 @@ pub(crate) struct ImportOptions {
     pub dry_run: bool,
     /// The run that the logs' jobs replace.
     pub replace: Option<RunId>,
+    /// The watched source that they come from. Its polls say what time is covered.
+    pub source: Option<String>,
+}
+
+/// An import's report, with what a watcher needs besides.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Imported {
+    #[serde(flatten)]
+    pub report: ImportReport,
+    /// Logs that could not be read at all. One that just has no jobs does not count.
+    pub refused: usize,
+    /// From the first of their jobs' ends to the last.
+    pub covers: Option<LoggedTime>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -88,6 +103,8 @@ pub(crate) struct Importer {
     parsers: ThreadPool,
     native_interval: Millis,
     bulk_work: Arc<BulkWork>,
+    /// Only one at a time queues for the writer, so that other changes wait for no more than one.
+    storing: Mutex<()>,
 }
 
 impl Importer {
@@ -98,7 +115,13 @@ impl Importer {
         bulk_work: Arc<BulkWork>,
     ) -> Result<Self> {
         let native_interval = config.hadoop_interval().0;
-        Ok(Self { store, clock, parsers: thread_pool("parser")?, native_interval, bulk_work })
+        let (parsers, storing) = (thread_pool("parser")?, Mutex::default());
+        Ok(Self { store, clock, parsers, native_interval, bulk_work, storing })
+    }
+
+    fn store<T>(&self, dry_run: bool, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        let _turn = self.storing.lock().unwrap_or_else(PoisonError::into_inner);
+        self.store.write_unless(dry_run, work)
     }
 
     pub fn import(
@@ -108,6 +131,16 @@ impl Importer {
         options: &ImportOptions,
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<ImportReport> {
+        self.import_in_full(by, inputs, options, progress).map(|imported| imported.report)
+    }
+
+    pub fn import_in_full(
+        &self,
+        by: &Caller,
+        inputs: Vec<Input>,
+        options: &ImportOptions,
+        progress: &(dyn Fn(u64) + Sync),
+    ) -> Result<Imported> {
         Rules::new(&options.rules).map_err(Error::invalid)?;
         options.read.check().map_err(Error::invalid)?;
         let _under_way = self.bulk_work.begin();
@@ -118,8 +151,10 @@ impl Importer {
         let spool = Spool::default();
         let context =
             ReadContext { options: &options.read, native_interval: self.native_interval, progress };
-        let logs = self.parsers.install(|| ingest::read(inputs, context, &spool));
-        if logs.iter().all(|log| log.refused.is_some()) {
+        let mut logs = self.parsers.install(|| ingest::read(inputs, context, &spool));
+        if options.source.is_some() {
+            logs.retain(|log| !log.has_no_jobs);
+        } else if logs.iter().all(|log| log.refused.is_some()) {
             return Err(unreadable(&logs));
         }
         // Replacing destroys the old run, so it takes nothing less than a clean read.
@@ -131,14 +166,15 @@ impl Importer {
         };
         refuse(logs.iter().flat_map(LogReport::problems).next().as_ref())?;
 
-        self.store.write_unless(options.dry_run, |tx| {
+        let parsed_ms = self.clock.monotonic();
+        let imported = self.store(options.dry_run, |tx| {
             let mut patterns = tx.rules()?;
             patterns.retain(|pattern| !options.rules.contains(pattern));
             patterns.splice(..0, options.rules.iter().cloned());
             let rules = Rules::new(&patterns).map_err(Error::invalid)?;
             let occasion =
                 if options.rules.is_empty() { Occasion::Import } else { Occasion::ImportWithRules };
-            let (mut report, mut regrouped) = tx.edit_history(|history| {
+            let (mut report, mut regrouped, covered) = tx.edit_history(|history| {
                 if occasion == Occasion::ImportWithRules {
                     history.set_rules(&patterns)?;
                     tx.audit(self.clock.now(), &by.did("regroup", format!("rules {patterns:?}")))?;
@@ -160,23 +196,43 @@ impl Importer {
                 report.warnings.extend(warning.map(|warning| logs[0].about(&warning)));
             }
             regrouped.keep_former_names(tx)?;
-            let change = match &options.replace {
-                Some(run) => by.did("replace-run", run.to_string()),
-                None => by.did(
-                    "import",
-                    format!("{files}: {} added, {} updated", report.added, report.updated),
-                ),
-            };
-            tx.audit(self.clock.now(), &change)?;
+            let now = self.clock.now();
+            if let Some(name) = &options.source {
+                let source = sources::find(tx, name)?.id;
+                covered.pipelines.iter().try_for_each(|(one, _)| tx.note_delivery(source, one))?;
+                tx.audit_hourly(now, &by.did("poll", format!("source {name:?}")))?;
+            } else {
+                covered.save(tx, now)?;
+                let change = match &options.replace {
+                    Some(run) => by.did("replace-run", run.to_string()),
+                    None => by.did(
+                        "import",
+                        format!("{files}: {} added, {} updated", report.added, report.updated),
+                    ),
+                };
+                tx.audit(now, &change)?;
+            }
             let moved = regrouped.moved();
             regrouped.moves.truncate(LISTED);
-            Ok(ImportReport {
+            let report = ImportReport {
                 dry_run: options.dry_run,
                 regrouped: moved,
                 moves: regrouped.moves,
                 ..report
-            })
-        })
+            };
+            let refused = logs.iter().filter(|log| log.refused.is_some()).count();
+            Ok(Imported { report, refused, covers: covered.time })
+        })?;
+        let ImportReport { added, updated, skipped, dry_run, .. } = imported.report;
+        // Most polls of a watched source find nothing new.
+        if !dry_run && (options.source.is_none() || added + updated > 0) {
+            tracing::info!(
+                "imported {files}: {added} jobs added, {updated} updated, {skipped} lines skipped; \
+                 stored in {} ms",
+                self.clock.monotonic() - parsed_ms
+            );
+        }
+        Ok(imported)
     }
 
     /// `rules` replace the stored ones.
@@ -186,7 +242,7 @@ impl Importer {
         rules: Option<Vec<String>>,
         dry_run: bool,
     ) -> Result<RegroupReport> {
-        self.store.write_unless(dry_run, |tx| {
+        self.store(dry_run, |tx| {
             let patterns = rules.map_or_else(|| tx.rules(), Ok)?;
             let rules = Rules::new(&patterns).map_err(Error::invalid)?;
             let mut tally = PipelineTally::default();
@@ -247,7 +303,7 @@ fn merge_all(
     replace: Option<&RunId>,
     logs: &[LogReport],
     spool: &Spool,
-) -> Result<(ImportReport, Regrouped)> {
+) -> Result<(ImportReport, Regrouped, Covered)> {
     let mut merger = Merger::new(history, &mut regrouper, replace);
     let (mut report, mut tally) = (ImportReport::default(), PipelineTally::default());
     for log in logs {
@@ -270,15 +326,17 @@ fn merge_all(
     }
     report.reasons.truncate(LISTED);
     report.warnings.truncate(LISTED);
-    let effects = merger.effects;
+    let Merger { effects, extent, .. } = merger;
     let regrouped = regrouper.finish(history, &mut |row, run, name| tally.count(row, run, name))?;
     tally.jobs.retain(|row, _| effects.contains_key(row));
     let count = |wanted| effects.values().filter(|effect| **effect == wanted).count();
     let [added, updated, unchanged] =
         [Effect::Added, Effect::Updated, Effect::Unchanged].map(count);
+    let covered = tally.covered(&extent);
     Ok((
         ImportReport { added, updated, unchanged, pipelines: tally.largest(), ..report },
         regrouped,
+        covered,
     ))
 }
 
@@ -298,6 +356,23 @@ impl PipelineTally {
         let (hash, next) = (self.hasher.hash_one(&run), self.pipelines.len() as u32);
         let (pipeline, _) = self.pipelines.entry(run.pipeline).or_insert((next, name));
         self.jobs.insert(row, (*pipeline, hash));
+    }
+
+    fn covered(&self, extent: &LogExtent) -> Covered {
+        let Some(time) = extent.time() else { return Covered::default() };
+        let mut starts = vec![None; self.pipelines.len()];
+        for (pipeline, _) in self.jobs.values() {
+            starts[*pipeline as usize] = Some(time.from.0);
+        }
+        for (row, submit_ms) in &extent.early_jobs {
+            if let Some((pipeline, _)) = self.jobs.get(row) {
+                let start = &mut starts[*pipeline as usize];
+                *start = (*start).min(Some(*submit_ms));
+            }
+        }
+        let pipelines = (self.pipelines.iter())
+            .filter_map(|(name, (number, _))| Some((name.clone(), starts[*number as usize]?)));
+        Covered { time: Some(time), pipelines: pipelines.collect() }
     }
 
     fn largest(self) -> Vec<PipelineCount> {

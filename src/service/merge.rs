@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
+use super::extent::LogExtent;
 use super::regrouping::{Newcomer, Regrouper};
 use super::{Result, names};
 use crate::ingest::{self, Finding, FoundJob, Fragment, OnTie};
@@ -31,6 +32,7 @@ pub(super) struct Merger<'a, 'tx, 'rules> {
     target: Option<&'a RunId>,
     /// For each job's row, what this import has done to it in all.
     pub effects: HashMap<i64, Effect>,
+    pub extent: LogExtent,
     warnings: BTreeSet<&'static str>,
 }
 
@@ -40,7 +42,8 @@ impl<'a, 'tx, 'rules> Merger<'a, 'tx, 'rules> {
         regrouper: &'a mut Regrouper<'rules>,
         target: Option<&'a RunId>,
     ) -> Self {
-        Self { history, regrouper, target, effects: HashMap::new(), warnings: BTreeSet::new() }
+        let (effects, extent) = Default::default();
+        Self { history, regrouper, target, effects, extent, warnings: BTreeSet::new() }
     }
 
     pub fn merge(&mut self, finding: Finding) -> Result<Merged> {
@@ -252,6 +255,7 @@ impl<'a, 'tx, 'rules> Merger<'a, 'tx, 'rules> {
         if *so_far == Effect::Unchanged {
             *so_far = effect;
         }
+        self.extent.add(row, &merged.job);
         Ok(Merged::Job(row, merged.run, merged.job.name))
     }
 

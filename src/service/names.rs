@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::Result;
+use super::{Error, Result};
 use crate::grouping::normalize_name;
 use crate::store::{Store, Tx};
 
@@ -25,6 +25,14 @@ pub(super) fn spelling(tx: &Tx, name: String) -> Result<String> {
     Ok(match normalize_name(&name) {
         Cow::Owned(normal) if normal != name && tx.revision(&name)?.is_none() => normal,
         _ => name,
+    })
+}
+
+/// The same, but there must be such a pipeline.
+pub(crate) fn existing(store: &Store, name: String) -> Result<String> {
+    store.read(|tx| {
+        let name = current(tx, name)?;
+        if tx.revision(&name)?.is_some() { Ok(name) } else { Err(Error::UnknownPipeline(name)) }
     })
 }
 

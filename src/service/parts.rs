@@ -7,10 +7,12 @@ use super::bulk_work::BulkWork;
 use super::engine_thread::EngineThread;
 use super::estimator::Estimator;
 use super::importer::Importer;
+use super::monitor::Monitor;
+use super::profiles::Profiles;
 use super::summaries::Summariser;
-use super::{Config, Error, Result};
-use crate::clock::Clock;
-use crate::model::time::{MINUTE, Timestamp};
+use super::{Config, Error, Result, webhooks};
+use crate::clock::{Clock, LARGE_STEP};
+use crate::model::time::Timestamp;
 use crate::store::Store;
 
 /// Each part keeps its state to itself, and shares only the store and the clock.
@@ -22,6 +24,8 @@ pub(crate) struct Service {
     pub estimator: Arc<Estimator>,
     pub importer: Importer,
     pub summariser: Arc<Summariser>,
+    pub monitor: Monitor,
+    pub profiles: Profiles,
 }
 
 impl Service {
@@ -34,6 +38,8 @@ impl Service {
             engine: EngineThread::new(store.clone(), config.clone(), clock.clone()),
             importer: Importer::new(store.clone(), &config, clock.clone(), bulk_work)?,
             summariser: Arc::new(Summariser::new(store.clone(), estimator.clone(), clock.clone())),
+            monitor: Monitor::default(),
+            profiles: Profiles::default(),
             estimator,
             store,
             clock,
@@ -45,19 +51,20 @@ impl Service {
     pub fn prepare_to_serve(&self) -> Result<()> {
         self.store.prepare_to_serve()?;
         let last_event_ms = self.store.read(|tx| tx.last_event_ms())?;
-        if let Some(seen) = last_event_ms.filter(|seen| *seen > self.clock.now() + MINUTE) {
+        if let Some(seen) = last_event_ms.filter(|seen| *seen > self.clock.now() + LARGE_STEP) {
             tracing::warn!(
-                "the plan has seen the time {}. If the clock was ahead then, bookings before it \
-                 have ended; restore a backup, or cancel those reservations and make them again",
+                "the plan has seen the time {}. If the clock was ahead then, the bookings that it \
+                 ended early are now restored",
                 Timestamp(seen)
             );
         }
-        self.engine.catch_up()
+        webhooks::register(self)?;
+        self.engine.begin_serving()
     }
 
     /// While time stands still for long, new work would be booked and started at the wrong times.
     pub fn check_clock(&self) -> Result<()> {
         let behind = self.clock.stepped_back();
-        if behind > MINUTE { Err(Error::ClockBehind(behind)) } else { Ok(()) }
+        if behind > LARGE_STEP { Err(Error::ClockBehind(behind)) } else { Ok(()) }
     }
 }

@@ -148,7 +148,10 @@ impl<'a> Regrouper<'a> {
             jobs,
             reason,
         });
-        let mut moves: Vec<_> = moves.collect();
+        let mut moves: Vec<JobsMoved> = moves.collect();
+        for JobsMoved { from, to, .. } in moves.iter().filter(|moved| moved.from != moved.to) {
+            tx.share_coverage(from, to)?;
+        }
         moves.sort_by_key(|moved| Reverse(moved.jobs));
         Ok(Regrouped { moves, kept })
     }

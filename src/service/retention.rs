@@ -30,7 +30,7 @@ pub(crate) fn prune(
     ages.check()?;
     let followed = service.store.read(|tx| tx.longest_history_followed())?;
     let kept = service.estimator.settings(&Options::default())?.last.max(followed);
-    let now = service.clock.now();
+    let now = service.clock.surely_passed();
     let applications_before = ages.applications.map_or(0, |age| now - age.0);
     let prune = |kind, age: Option<Duration>| {
         age.map_or(Ok(0), |age| prune_kind(service, by, kind, now - age.0, dry_run))

@@ -14,6 +14,7 @@ mod replay;
 mod report;
 mod site;
 mod trial;
+mod warnings;
 mod words;
 mod workload;
 
@@ -23,17 +24,21 @@ use std::panic::resume_unwind;
 pub(crate) use deadlines::Deadline;
 pub(crate) use options::ReplayOptions;
 pub(crate) use report::{Policy, Results, Simulation, Size};
+pub(crate) use warnings::{WarningBacktest, backtest_warnings};
 
-use self::needs::Needs;
+use self::needs::{Histories, Needs};
 use self::site::ClusterSizer;
 use self::trial::Experiment;
 use self::workload::LoggedRun;
-use crate::estimate::Settings;
+use crate::estimate::{RunProfile, Settings};
 use crate::model::time::Zone;
 use crate::model::{InvalidInput, Millis, Run, Sums, invalid};
 use crate::plan::Need;
 use crate::scheduler::Cluster;
+use crate::sizing::right_sized_in_turn;
 
+/// How many runs each list of a report names.
+const NAMED: usize = 1000;
 const DEFAULT_LOAD: f64 = 0.7;
 /// In all the runs together.
 const MAX_CONTAINERS: u64 = 50_000_000;
@@ -47,12 +52,13 @@ struct PreparedRun<'a> {
     work: &'a LoggedRun<'a>,
     deadline: Option<Millis>,
     needs: Option<Needs>,
+    profile: Option<RunProfile>,
 }
 
 impl PreparedRun<'_> {
     fn need(&self, policy: Policy) -> Option<&Need> {
         match policy {
-            Policy::None => None,
+            Policy::None | Policy::Priority => None,
             Policy::Peak => self.needs.as_ref().map(|needs| &needs.peak),
             Policy::Skyline => self.needs.as_ref().map(|needs| &needs.skyline),
         }
@@ -83,8 +89,10 @@ pub(crate) fn simulate(
     zone: &Zone,
 ) -> Result<Simulation, InvalidInput> {
     options.check()?;
+    let resized = settings.right_size.then(|| right_sized(runs, settings)).transpose()?;
+    let runs = resized.as_deref().unwrap_or(runs);
     let works: Vec<_> = runs.iter().map(LoggedRun::new).filter(|work| work.length > 0).collect();
-    let scenario = Scenario::new(&works, options, settings, zone)?;
+    let scenario = Scenario::new(&works, cluster, options, settings, zone)?;
     let sizing = ClusterSizer { template: cluster, works: &works, demand: &scenario.demand };
     let load = options.load.or(cluster.stand_in.then_some(DEFAULT_LOAD));
     let trial =
@@ -98,7 +106,7 @@ pub(crate) fn simulate(
         let search = smallest.map(|rate| scenario.smallest(&sizing, policy, rate));
         Ok(Results { smallest: search.transpose()?.flatten(), ..trial.run(policy)? })
     };
-    // A thread each: in a pool of two, the third replay would run alone at the end.
+    // A thread each: some replays take far longer than others.
     let policies = std::thread::scope(|scope| {
         let replays = Policy::ALL.map(|policy| scope.spawn(move || of(policy)));
         replays.map(|replay| replay.join().unwrap_or_else(|panic| resume_unwind(panic)))
@@ -118,6 +126,7 @@ pub(crate) fn simulate(
             size.load
         )
     };
+    let unmet = smallest.and(policies.iter().find(|one| one.smallest.is_none()));
     let warnings = [
         trial.unfit.first().map(unfit),
         load.filter(|load| (size.load / load - 1.0).abs() > 0.05).map(rounded),
@@ -127,9 +136,7 @@ pub(crate) fn simulate(
                  that load; give your nodes with --config"
             )
         }),
-        (smallest.is_some() && policies.iter().any(|one| one.smallest.is_none())).then(|| {
-            format!("under some policy, even a load of {} misses too many", SEARCHED.start)
-        }),
+        unmet.map(|_| scenario.why_no_cluster(&sizing)).transpose()?,
         (!due).then(|| {
             "no run has a deadline, so the policies cannot differ; give some with --deadline".into()
         }),
@@ -137,16 +144,29 @@ pub(crate) fn simulate(
     Ok(Simulation {
         cluster: size,
         replayed: trial.replayed(),
-        impossible: trial.impossible(),
+        impossible: trial.impossible().count(),
+        impossible_runs: trial.impossible().take(NAMED).collect(),
+        left_out_runs: trial.unfit.iter().take(NAMED).cloned().collect(),
         left_out: trial.unfit.len(),
         warnings: warnings.into_iter().flatten().collect(),
         policies,
     })
 }
 
+/// Every policy then replays the same runs: each sized from those before it, and retried if killed.
+fn right_sized(runs: &[Run], settings: &Settings) -> Result<Vec<Run>, InvalidInput> {
+    let mut resized = Vec::with_capacity(runs.len());
+    for own in runs.chunk_by(|a, b| a.id.pipeline == b.id.pipeline) {
+        let own = right_sized_in_turn(own, &settings.sizing());
+        resized.extend(own.map_err(|error| invalid!("right-sized, {error}"))?);
+    }
+    Ok(resized)
+}
+
 impl<'a> Scenario<'a> {
     fn new(
         works: &'a [LoggedRun<'a>],
+        cluster: &Cluster,
         options: &'a ReplayOptions,
         settings: &Settings,
         zone: &Zone,
@@ -174,15 +194,27 @@ impl<'a> Scenario<'a> {
         let pipelines = works.chunk_by(|a, b| a.run.id.pipeline == b.run.id.pipeline);
         let deadlines =
             pipelines.flat_map(|own| deadlines::deadlines(own, &options.deadline, zone));
-        let mut cases: Vec<_> = (works.iter().zip(deadlines))
-            .map(|(work, deadline)| PreparedRun { work, deadline, needs: None })
-            .collect();
+        let histories = Histories::new(works);
+        let mut cases: Vec<_> = (works
+            .iter()
+            .zip(deadlines)
+            .zip(histories.profiles(works, settings)))
+        .map(|((work, deadline), profile)| PreparedRun { work, deadline, needs: None, profile })
+        .collect();
         let booked: Vec<_> = cases.iter_mut().filter(|case| case.deadline.is_some()).collect();
         let own: Vec<_> = booked.iter().map(|case| case.work).collect();
-        for (case, needs) in booked.into_iter().zip(needs::needs(works, &own, settings)) {
+        for (case, needs) in booked.into_iter().zip(histories.needs(&own, settings, cluster)) {
             case.needs = needs;
         }
         Ok(Self { cases, span: start..end, demand, options })
+    }
+
+    /// Why a search for the smallest cluster found none.
+    fn why_no_cluster(&self, sizing: &ClusterSizer) -> Result<String, InvalidInput> {
+        Ok(match Experiment::new(self, sizing.for_load(SEARCHED.start))?.unfit.first() {
+            Some(unfit) => format!("no number of these nodes is enough, because of {unfit}"),
+            None => format!("under some policy, even a load of {} misses too many", SEARCHED.start),
+        })
     }
 
     /// Bisects the load. Runs that a cluster is too small for count against it, or a tiny one

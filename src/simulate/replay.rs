@@ -1,7 +1,7 @@
 //! Drives the engine through a workload on a virtual clock, as its applications would.
 //!
 //! Each job is an application. No request states a duration, since real ones seldom know it, so
-//! the scheduler learns nothing of the future except from bookings.
+//! the scheduler learns nothing of the future except from bookings, deadlines and earlier runs.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -13,13 +13,31 @@ use super::report::Shortage;
 use super::site::{Outage, SimulatedCluster};
 use super::workload::{LoggedRun, Wave};
 use crate::engine::{Engine, EngineError};
-use crate::model::time::INSTANTS;
+use crate::estimate::RunProfile;
+use crate::model::time::{INSTANTS, Timestamp};
 use crate::model::{ApplicationId, ContainerId, Millis, ReservationId, Resources, Sums};
 use crate::plan::{Definition, Need, Placement, Timing};
 use crate::scheduler::{Container, Event, Exit, MAX_REQUESTS, Outcome, Submission};
 
-/// A run, its deadline, and what to book for it when it is submitted.
-pub(super) type Arrival<'a> = (&'a LoggedRun<'a>, Option<Millis>, Option<&'a Need>);
+/// A run, and what its policy does for it when it is submitted.
+pub(super) struct Arrival<'a> {
+    pub work: &'a LoggedRun<'a>,
+    /// It has a deadline, whether or not the scheduler is told.
+    pub is_due: bool,
+    /// The deadline that the scheduler is told of.
+    pub deadline_ms: Option<Millis>,
+    pub profile: Option<RunProfile>,
+    /// What to book.
+    pub need: Option<&'a Need>,
+    /// In place of those in its log.
+    pub queue: Option<&'a str>,
+}
+
+impl<'a> Arrival<'a> {
+    pub fn best_effort(work: &'a LoggedRun<'a>) -> Self {
+        Self { work, is_due: false, deadline_ms: None, profile: None, need: None, queue: None }
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct RunOutcome {
@@ -85,8 +103,9 @@ pub(super) fn replay(
     arrivals: &[Arrival],
     outages: &[Outage],
 ) -> Result<Replayed, EngineError> {
-    let submissions =
-        (0..).zip(arrivals).map(|(run, (work, ..))| (work.submit_ms, Wakeup::Arrival(run)));
+    let submissions = (0..)
+        .zip(arrivals)
+        .map(|(run, Arrival { work, .. })| (work.submit_ms, Wakeup::Arrival(run)));
     let failures = (0..).zip(outages).flat_map(|(outage, Outage { when, .. })| {
         [(when.start, true), (when.end, false)]
             .map(|(at, down)| (at, Wakeup::Node { outage, down }))
@@ -132,8 +151,8 @@ pub(super) fn replay(
 
 impl<'a> Replay<'a> {
     fn arrive(&mut self, run: usize) -> Result<(), EngineError> {
-        let (work, deadline, need) = self.arrivals[run];
-        let reservation = need.zip(deadline).and_then(|(need, deadline_ms)| {
+        let Arrival { work, deadline_ms, need, .. } = self.arrivals[run];
+        let reservation = need.zip(deadline_ms).and_then(|(need, deadline_ms)| {
             let definition = Definition {
                 name: None,
                 pipeline: None,
@@ -141,7 +160,7 @@ impl<'a> Replay<'a> {
                 label: None,
                 user: work.run.jobs[0].user.clone(),
                 priority: 0,
-                placement: Placement::Earliest,
+                placement: Placement::OnArrival,
                 timing: Timing::Once { arrival_ms: work.submit_ms, deadline_ms },
                 need: need.clone(),
                 or_less: true,
@@ -161,7 +180,7 @@ impl<'a> Replay<'a> {
 
     /// Asks for each of a run's waves that is due.
     fn ask(&mut self, run: usize) -> Result<(), EngineError> {
-        let (work, now) = (self.arrivals[run].0, self.engine.now());
+        let (work, now) = (self.arrivals[run].work, self.engine.now());
         while let Some(live) = self.runs.get_mut(&run) {
             match live.progress.next(work, now) {
                 Next::Wave(wave) => self.ask_for(run, wave)?,
@@ -175,7 +194,8 @@ impl<'a> Replay<'a> {
     }
 
     fn ask_for(&mut self, run: usize, index: usize) -> Result<(), EngineError> {
-        let (work, live) = (self.arrivals[run].0, self.runs.get_mut(&run).expect("it is live"));
+        let Arrival { work, deadline_ms, profile, queue, .. } = self.arrivals[run];
+        let live = self.runs.get_mut(&run).expect("it is live");
         let wave = &work.waves[index];
         let (job, requests) = (&work.run.jobs[wave.job], vec![self.site.request(work, wave)]);
         // A job with more waves than an application may have requests goes on as another.
@@ -187,7 +207,11 @@ impl<'a> Replay<'a> {
                     live.reservation.filter(|id| self.engine.calendar().reservation(*id).is_ok());
                 self.engine.submit(Submission {
                     name: "replay".into(),
-                    queue: reservation.is_none().then(|| self.site.queue(job).into()),
+                    queue: reservation
+                        .is_none()
+                        .then(|| queue.unwrap_or(self.site.queue(job)).into()),
+                    deadline: deadline_ms.map(Timestamp),
+                    profile,
                     user: job.user.clone(),
                     reservation,
                     requests,
@@ -257,7 +281,7 @@ impl<'a> Replay<'a> {
     }
 
     fn tally(&mut self, container: &Container, change: fn(&Resources, &Resources) -> Resources) {
-        let (now, due) = (self.engine.now(), self.arrivals[self.wave_of(container).0].1.is_some());
+        let (now, due) = (self.engine.now(), self.arrivals[self.wave_of(container).0].is_due);
         for points in &mut self.outcome.usage[..1 + usize::from(due)] {
             let before = points.last().map(|(_, level)| level.clone()).unwrap_or_default();
             points.pop_if(|(at, _)| *at == now);
@@ -267,6 +291,6 @@ impl<'a> Replay<'a> {
 
     fn wave_of(&self, container: &Container) -> (usize, &'a Wave) {
         let ReplayedJob { run, waves, .. } = &self.applications[&container.application];
-        (*run, &self.arrivals[*run].0.waves[waves[container.ask]])
+        (*run, &self.arrivals[*run].work.waves[waves[container.ask]])
     }
 }

@@ -16,10 +16,17 @@ pub(crate) enum Policy {
     /// The highest peak of the recent runs, for as long as the longest.
     Peak,
     Skyline,
+    /// No reservations. Work with a deadline has a queue of its own, which preempts all others.
+    Priority,
 }
 
 impl Policy {
-    pub const ALL: [Self; 3] = [Self::None, Self::Peak, Self::Skyline];
+    pub const ALL: [Self; 4] = [Self::None, Self::Peak, Self::Skyline, Self::Priority];
+
+    /// Whether it books, and tells the scheduler of deadlines and earlier runs.
+    pub(super) fn uses_history(self) -> bool {
+        matches!(self, Self::Peak | Self::Skyline)
+    }
 }
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -29,10 +36,24 @@ pub(crate) struct Simulation {
     pub replayed: usize,
     /// Runs with a deadline that they would miss even on the empty cluster.
     pub impossible: usize,
+    /// The first 1,000 of those.
+    pub impossible_runs: Vec<ImpossibleRun>,
     /// Runs that were not replayed, because the cluster could never run them.
     pub left_out: usize,
+    /// The first 1,000 of those, each with the job that does not fit and why.
+    pub left_out_runs: Vec<String>,
     pub warnings: Vec<String>,
     pub policies: Vec<Results>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub(crate) struct ImpossibleRun {
+    pub pipeline: String,
+    pub run: String,
+    /// With no waiting. If it is within the window, the cluster is too narrow for it.
+    pub length_ms: Millis,
+    /// From its submission to its deadline.
+    pub window_ms: Millis,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -53,7 +74,7 @@ pub(crate) struct Results {
     /// Of those too, the ones whose booking was refused.
     pub refused: usize,
     pub refusals: BTreeMap<Shortage, usize>,
-    /// The area that was asked for over the area that those runs used, as a geometric mean.
+    /// The area that was asked for over the area that those runs were allocated, as a geometric mean.
     pub reserved_over_used: Option<f64>,
     /// The share of the scarcer resource that did work which was not lost, until the last run
     /// ended.
@@ -90,7 +111,7 @@ impl From<&EngineError> for Shortage {
     fn from(refusal: &EngineError) -> Self {
         match refusal {
             EngineError::Calendar(CalendarError::NoRoom(no_room)) => match &no_room.miss {
-                NoPlace::Window { .. } => Self::Time,
+                NoPlace::Window { .. } | NoPlace::Upstream { .. } => Self::Time,
                 NoPlace::Short(short) if short.limit == Limit::Nodes => Self::Nodes,
                 _ => Self::Capacity,
             },

@@ -9,12 +9,14 @@ use rustc_hash::FxHasher;
 use super::workload::{LoggedRun, Wave};
 use crate::engine::{Engine, Snapshot};
 use crate::model::{Amount, InvalidInput, Job, Millis, Resources, Sums};
-use crate::scheduler::{Cluster, MAX_PLACES, NodeGroup, Request};
+use crate::scheduler::{Cluster, MAX_PLACES, NodeGroup, Queue, QueueOrder, ROOT, Request};
 
 /// The most that a node has, where none is declared and no container needs more.
 const NODE_MB: u64 = 128 * 1024;
 const NODE_VCORES: u64 = 32;
 const RACK_NODES: u32 = 20;
+/// What a priority queue leaves the others. It keeps their proportions, and is lost in rounding.
+const REST_SHARE: f64 = 1e-12;
 
 pub(super) struct Outage {
     pub node: String,
@@ -50,6 +52,24 @@ impl SimulatedCluster {
         }
         let capacity = sizes.iter().sum();
         Ok(Self { cluster, nodes, capacity, leaves, replicas, seed })
+    }
+
+    /// The same nodes as an operator would set them up for deadlines without reservations, and the
+    /// queue for those. It is fair, is guaranteed everything, and takes that back with no delay.
+    pub fn with_priority_queue(&self) -> Result<(Self, String), InvalidInput> {
+        let mut cluster = self.cluster.clone();
+        cluster.timing.starvation_timeout.0 = 0;
+        for queue in cluster.queues.values_mut() {
+            // It is a multiple of a guarantee that is now next to nothing.
+            queue.user_limit_factor = None;
+            queue.capacity *= if queue.parent() == ROOT { REST_SHARE } else { 1.0 };
+        }
+        let mut names = (1..).map(|number| format!("deadlines-{number}"));
+        let name = names.find(|name| !cluster.queues.contains_key(name)).expect("there are few");
+        let queue = Queue { capacity: 100.0, order: QueueOrder::Fair, ..Queue::default() };
+        cluster.queues.insert(name.clone(), queue);
+        let site = Self::new(cluster, self.replicas, self.seed)?;
+        Ok((Self { leaves: self.leaves.clone(), ..site }, name))
     }
 
     pub fn engine(&self) -> Engine {

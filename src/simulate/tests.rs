@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 
-use super::replay::replay;
+use super::replay::{Arrival, replay};
 use super::report::Shortage;
 use super::site::SimulatedCluster;
 use super::*;
@@ -60,7 +60,7 @@ fn each<T>(found: &Simulation, figure: impl Fn(&Results) -> T) -> Vec<T> {
 /// How long one run takes on a node of `slots`, in seconds.
 fn alone(run: &Run, slots: u64) -> Millis {
     let site = SimulatedCluster::new(cluster(1, slots), 0, 0).unwrap();
-    let fate = replay(&site, &[(&LoggedRun::new(run), None, None)], &[]).unwrap().fates[0];
+    let fate = replay(&site, &[Arrival::best_effort(&LoggedRun::new(run))], &[]).unwrap().fates[0];
     (fate.end_ms - run.submit_ms()) / SECOND
 }
 
@@ -95,9 +95,12 @@ fn a_job_with_more_waves_than_an_application_may_ask_for_is_replayed_whole() {
 #[test]
 fn bookings_keep_the_deadlines_that_other_work_would_break() {
     let found = with(&crowded(), ReplayOptions::default());
-    assert_eq!(each(&found, |one| (one.runs, one.missed)), [(10, 3), (10, 0), (10, 0)]);
-    assert_eq!(each(&found, |one| one.preempted > 0 && one.work_lost > 0.0), [false, true, true]);
-    let [none, peak, skyline] = &found.policies[..] else { panic!() };
+    assert_eq!(each(&found, |one| (one.runs, one.missed)), [(10, 3), (10, 0), (10, 0), (10, 0)]);
+    assert_eq!(
+        each(&found, |one| one.preempted > 0 && one.work_lost > 0.0),
+        [false, true, true, true]
+    );
+    let [none, peak, skyline, _] = &found.policies[..] else { panic!() };
     assert!(skyline.best_effort.mean_delay_ms > none.best_effort.mean_delay_ms);
     assert_eq!(peak.reserved_over_used, Some(1.6));
     assert!(skyline.reserved_over_used < peak.reserved_over_used);
@@ -112,7 +115,13 @@ fn a_booking_knows_nothing_of_its_own_run_or_of_later_ones() {
     runs.push(run(16 * HOUR, &[(100, 1)]));
     let works: Vec<_> = runs.iter().map(LoggedRun::new).collect();
     let settings = estimate::Options::default().settings().unwrap();
-    let needs = needs::needs(&works, &works[14..].iter().collect::<Vec<_>>(), &settings);
+    let needs = Histories::new(&works).needs(
+        &works[14..].iter().collect::<Vec<_>>(),
+        &settings,
+        &cluster(1, 8),
+    );
+    let profile = Histories::new(&works).profiles(&works, &settings)[15].unwrap();
+    assert_eq!(Some(profile), RunProfile::of(&runs[..1]));
     let peak = |need: &Need| match &need.usual {
         crate::plan::Demand::Whole(shape) => shape.skyline.peak(),
         stages => panic!("{stages:?}"),
@@ -126,7 +135,10 @@ fn a_booking_knows_nothing_of_its_own_run_or_of_later_ones() {
 fn a_refused_run_still_runs_and_counts() {
     let runs = [hourly("a", 12, &[(100, 8)]), hourly("b", 12, &[(100, 8)])].concat();
     let found = with(&runs, due(&["105s"]));
-    assert_eq!(each(&found, |one| (one.runs, one.missed)), [(24, 12); 3]);
+    assert_eq!(
+        each(&found, |one| (one.runs, one.missed)),
+        [(24, 12), (24, 12), (24, 12), (24, 24)]
+    );
     assert_eq!(found.policies[1].refusals, [(Shortage::Capacity, 10)].into());
 }
 
@@ -139,7 +151,7 @@ fn runs_that_no_policy_could_save_are_counted_apart() {
     runs.push(giant);
     let found = with(&runs, ReplayOptions::default());
     assert_eq!((found.replayed, found.impossible, found.left_out), (14, 2, 1));
-    assert_eq!(each(&found, |one| (one.runs, one.missed)), [(2, 0); 3]);
+    assert_eq!(each(&found, |one| (one.runs, one.missed)), [(2, 0); 4]);
     assert!(found.warnings[0].contains("\"giant\""), "{:?}", found.warnings);
 }
 
@@ -165,7 +177,7 @@ fn a_cluster_is_sized_for_the_load_and_the_smallest_is_found() {
     assert!((found.policies[0].utilisation - 0.6).abs() < 0.03);
     // Without bookings, half of `etl` must fit beside all of `bulk`. With them, the mean will do.
     let vcores = |one: &Results| one.smallest.as_ref().unwrap().capacity.get(&Resource::Vcores);
-    let [none, peak, skyline] = each(&found, |one| vcores(one) / 1000)[..] else { panic!() };
+    let [none, peak, skyline, _] = each(&found, |one| vcores(one) / 1000)[..] else { panic!() };
     assert!((425..450).contains(&none) && peak.max(skyline) < 220, "{none} {peak} {skyline}");
 }
 

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 
 use super::replay::{Arrival, Replayed, RunOutcome, replay};
-use super::report::{Locality, Misses, Policy, Results, Size, Waits, rounded};
+use super::report::{ImpossibleRun, Locality, Misses, Policy, Results, Size, Waits, rounded};
 use super::site::{Outage, SimulatedCluster};
 use super::{PreparedRun, Scenario};
 use crate::engine::EngineError;
 use crate::estimate;
-use crate::model::{InvalidInput, Millis, Skyline, Sums, invalid};
+use crate::model::{InvalidInput, Millis, RunId, Skyline, Sums, invalid};
 use crate::plan::{Demand, Need};
 use crate::scheduler::{Cluster, MAX_CONTAINERS};
 
@@ -40,7 +40,7 @@ impl<'a> Experiment<'a> {
                 let mut queues =
                     [site.queue(job), site.booking_queue(&work.run.jobs[0])].into_iter();
                 (queues.try_for_each(|queue| engine.scheduler().check(queue, &request)))
-                    .map_err(InvalidInput::new)
+                    .map_err(|unfit| invalid!("job {:?}: {unfit}", job.id))
             })
         };
         let fitting = scenario.cases.iter().filter(|case| {
@@ -52,7 +52,7 @@ impl<'a> Experiment<'a> {
             let Some(deadline) = case.deadline.filter(|_| case.is_short_enough()) else {
                 return Ok((case, None));
             };
-            let alone = replay(&site, &[(case.work, None, None)], &[])?.fates[0];
+            let alone = replay(&site, &[Arrival::best_effort(case.work)], &[])?.fates[0];
             Ok((case, Some(deadline).filter(|deadline| alone.end_ms <= *deadline)))
         };
         let cases = (fitting.collect::<Vec<_>>().into_par_iter().map(with_deadline))
@@ -72,17 +72,38 @@ impl<'a> Experiment<'a> {
         self.cases.len()
     }
 
-    pub fn impossible(&self) -> usize {
-        self.cases.iter().filter(|(case, kept)| case.deadline != *kept).count()
+    /// The runs that would miss their deadline even on the empty cluster.
+    pub fn impossible(&self) -> impl Iterator<Item = ImpossibleRun> {
+        self.cases.iter().filter(|(_, kept)| kept.is_none()).filter_map(|(case, _)| {
+            let (RunId { pipeline, run }, length_ms) = (case.work.run.id.clone(), case.work.length);
+            Some(ImpossibleRun {
+                pipeline,
+                run,
+                length_ms,
+                window_ms: case.deadline? - case.work.submit_ms,
+            })
+        })
     }
 
     /// A run that cannot meet its deadline is booked all the same, since nobody knows that yet.
     pub fn run(&self, policy: Policy) -> Result<Results, InvalidInput> {
-        let arrivals: Vec<Arrival> = (self.cases.iter())
-            .map(|(case, _)| (case.work, case.deadline, case.need(policy)))
-            .collect();
+        let prioritised = (policy == Policy::Priority).then(|| self.site.with_priority_queue());
+        let prioritised = prioritised.transpose()?;
+        let (site, queue) = match &prioritised {
+            Some((site, queue)) => (site, Some(queue.as_str())),
+            None => (&self.site, None),
+        };
+        let arrivals = self.cases.iter().map(|(case, _)| Arrival {
+            work: case.work,
+            is_due: case.deadline.is_some(),
+            deadline_ms: case.deadline.filter(|_| policy.uses_history()),
+            profile: case.profile.filter(|_| policy.uses_history()),
+            need: case.need(policy),
+            queue: case.deadline.and(queue),
+        });
         let Replayed { fates, preempted, lost, locality, usage } =
-            replay(&self.site, &arrivals, &self.outages).map_err(InvalidInput::new)?;
+            replay(site, &arrivals.collect::<Vec<_>>(), &self.outages)
+                .map_err(InvalidInput::new)?;
         let outcomes = || self.cases.iter().zip(&fates);
         let due = || outcomes().filter_map(|((case, kept), fate)| Some((case, (*kept)?, fate)));
 

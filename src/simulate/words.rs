@@ -1,7 +1,11 @@
 //! A simulation as people read it, in the terminal and in a report.
 
+use super::report::ImpossibleRun;
 use super::{Results, Simulation, Size};
 use crate::words::{count, length, percent};
+
+/// How many impossible runs a summary names.
+const SHOWN: usize = 5;
 
 impl std::fmt::Display for Size {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -20,6 +24,23 @@ impl Simulation {
                  empty cluster."
             ),
         ];
+        lines.extend(self.impossible_runs.iter().take(SHOWN).map(|one| {
+            let ImpossibleRun { pipeline, run, length_ms, window_ms } = one;
+            let why = if length_ms > window_ms {
+                "it takes"
+            } else {
+                "it is too wide for the cluster, takes"
+            };
+            format!(
+                "Run {run:?} of {pipeline:?} cannot: {why} {} and has {}.",
+                length(*length_ms),
+                length(*window_ms)
+            )
+        }));
+        lines.extend(
+            (*impossible > SHOWN)
+                .then(|| format!("{} more cannot; --json names them.", impossible - SHOWN)),
+        );
         lines.extend((*left_out > 0).then(|| format!("Left out: {}.", count(*left_out, "run"))));
         lines
     }
@@ -40,7 +61,7 @@ impl Simulation {
         let rows = [
             row("Deadlines missed", &|one| of_runs(one, one.missed)),
             row("Bookings refused", &|one| one.reserved_over_used.and(of_runs(one, one.refused))),
-            row("Reserved over used", &|one| {
+            row("Reserved over allocated", &|one| {
                 one.reserved_over_used.map(|ratio| format!("{ratio:.2}"))
             }),
             row("Utilisation", &|one| Some(percent(one.utilisation))),

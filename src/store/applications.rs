@@ -16,10 +16,14 @@ type WithContainers = (Application, Vec<Container>);
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ApplicationFilter {
     pub states: Option<Vec<ApplicationState>>,
+    pub name: Option<String>,
     pub user: Option<String>,
     pub queue: Option<String>,
     pub submitted: Option<RangeInclusive<Millis>>,
     pub finished: Option<RangeInclusive<Millis>>,
+    /// Its id, or part of its name, user or pipeline.
+    pub search: Option<String>,
+    pub before: Option<ApplicationId>,
 }
 
 impl Tx<'_> {
@@ -39,7 +43,8 @@ impl Tx<'_> {
         from: Option<ApplicationId>,
         limit: usize,
     ) -> Result<Vec<WithContainers>> {
-        let ApplicationFilter { states, user, queue, submitted, finished } = filter;
+        let ApplicationFilter { states, name, user, queue, submitted, finished, search, before } =
+            filter;
         let ends =
             |range: &Option<RangeInclusive<Millis>>| range.clone().map(|r| r.into_inner()).unzip();
         let (submitted, finished) = (ends(submitted), ends(finished));
@@ -50,7 +55,10 @@ impl Tx<'_> {
                       IN (SELECT value FROM json_each(?2)))
                  AND (?3 IS NULL OR user = ?3) AND (?4 IS NULL OR queue = ?4)
                  AND (?5 IS NULL OR submit_ms BETWEEN ?5 AND ?6)
-                 AND (?7 IS NULL OR finish_ms BETWEEN ?7 AND ?8)
+                 AND (?7 IS NULL OR finish_ms BETWEEN ?7 AND ?8) AND (?10 IS NULL OR name = ?10)
+                 AND (?11 IS NULL OR CAST(id AS TEXT) = ?11
+                      OR instr(lower(concat_ws(' ', name, user, pipeline)), lower(?11)))
+                 AND id < ?12
                  ORDER BY id {} LIMIT ?9",
                 if from.is_some() { "ASC" } else { "DESC" }
             ),
@@ -64,6 +72,9 @@ impl Tx<'_> {
                 finished.0,
                 finished.1,
                 limit as i64,
+                name,
+                search,
+                before.map_or(i64::MAX, |id| id.0),
             ],
         )
     }
@@ -75,7 +86,7 @@ impl Tx<'_> {
     fn applications_where(&self, clause: &str, params: impl Params) -> Result<Vec<WithContainers>> {
         let sql = format!(
             "SELECT id, name, queue, user, pipeline, reservation_id, occurrence, priority,
-                 submit_ms, start_ms, finish_ms, outcome, failure, throttled
+                 submit_ms, start_ms, finish_ms, outcome, failure, throttled, together, deadline_ms, profile
              FROM applications WHERE {clause}"
         );
         let heads = self.all(&sql, params, |row| {
@@ -90,6 +101,9 @@ impl Tx<'_> {
                 pipeline: row.get("pipeline")?,
                 booking: reservation.map(|reservation| BookingId { reservation, occurrence }),
                 priority: row.get("priority")?,
+                together: row.get::<_, u32>("together")? as usize,
+                deadline_ms: row.get("deadline_ms")?,
+                profile: row.get::<_, Option<JsonColumn<_>>>("profile")?.map(|json| json.0),
                 submit_ms: row.get("submit_ms")?,
                 start_ms: row.get("start_ms")?,
                 finish: row.get::<_, Option<_>>("finish_ms")?.zip(outcome),
@@ -172,8 +186,8 @@ impl Tx<'_> {
         self.execute(
             "INSERT INTO applications
                  (id, name, queue, user, pipeline, reservation_id, occurrence, priority, submit_ms,
-                  start_ms, finish_ms, outcome, failure, throttled)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)
+                  start_ms, finish_ms, outcome, failure, throttled, together, deadline_ms, profile)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
              ON CONFLICT (id) DO UPDATE
              SET (start_ms, finish_ms, outcome, failure, throttled) = (?10, ?11, ?12, ?13, ?14)",
             params![
@@ -191,6 +205,9 @@ impl Tx<'_> {
                 outcome.map(WordColumn),
                 app.failure.as_deref().map(JsonColumn),
                 app.throttled,
+                app.together as i64,
+                app.deadline_ms,
+                app.profile.as_ref().map(JsonColumn),
             ],
         )
     }

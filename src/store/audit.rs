@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Result, Tx};
-use crate::model::time::Timestamp;
+use crate::model::time::{HOUR, Timestamp};
 use crate::model::{Millis, TokenId};
 
 /// A change that somebody made.
@@ -43,6 +43,18 @@ impl Tx<'_> {
             params![now, user, token.map(|id| id.0), origin, action, subject],
         )
         .map(drop)
+    }
+
+    /// For a change that recurs all day. It is left out if the same one was entered within an hour.
+    pub fn audit_hourly(&self, now: Millis, change: &AuditedChange) -> Result<()> {
+        let AuditedChange { user, token, action, subject, .. } = change;
+        let is_repeated = self.value(
+            "SELECT EXISTS (SELECT 1 FROM audit
+                 WHERE id > (SELECT max(id) - 1000 FROM audit) AND at_ms > ?
+                     AND user IS ? AND token_id IS ? AND action = ? AND subject = ?)",
+            params![now - HOUR, user, token.map(|id| id.0), action, subject],
+        )?;
+        if is_repeated { Ok(()) } else { self.audit(now, change) }
     }
 
     /// In order of id, from the first that is `from` or later.

@@ -4,7 +4,7 @@ use rusqlite::{Params, params};
 
 use super::records::WordColumn;
 use super::{Result, Tx};
-use crate::model::{ApplicationId, ContainerId, Millis, Span, Stream};
+use crate::model::{ApplicationId, ContainerId, MeasuredUse, Millis, Span, Stream};
 use crate::scheduler::{Application, Container, Ending, Exit};
 
 pub(crate) struct ContainerRow {
@@ -12,6 +12,7 @@ pub(crate) struct ContainerRow {
     pub end: Option<(Millis, Exit)>,
     pub exit_code: Option<i32>,
     pub peak_memory_mb: Option<u32>,
+    pub cpu_ms: Option<u64>,
 }
 
 /// Some bytes of a container's output.
@@ -64,14 +65,28 @@ impl Tx<'_> {
             .collect()
     }
 
-    /// For each of an application's requests that an agent measured, by its position: the most
-    /// that any one of its containers used. An agent reports 0 for a command that it never sampled.
-    pub fn peak_memory_mb(&self, id: ApplicationId) -> Result<Vec<(u32, u32)>> {
+    /// What agents measured of an application's containers, for each of its requests that had any
+    /// measured. Earlier versions stored a peak of 0 for a command that was never sampled.
+    pub fn measured_use(&self, application: &Application) -> Result<Vec<MeasuredUse>> {
         self.all(
-            "SELECT request, max(peak_memory_mb) FROM containers
-             WHERE application_id = ? AND peak_memory_mb > 0 GROUP BY request",
-            [id.0],
-            |row| row.try_into(),
+            "SELECT request, max(nullif(peak_memory_mb, 0)), total(cpu_ms),
+                 sum(end_ms - start_ms) FILTER (WHERE cpu_ms IS NOT NULL),
+                 max(exit IS 'out_of_memory')
+             FROM containers WHERE application_id = ? AND (peak_memory_mb > 0 OR cpu_ms IS NOT NULL)
+             GROUP BY request",
+            [application.id.0],
+            |row| {
+                let (ask, peak, cpu_ms, held_ms, out_of_memory): (u32, Option<u32>, f64, _, _) =
+                    row.try_into()?;
+                Ok(MeasuredUse {
+                    size: application.asks[ask as usize].request.resources.clone(),
+                    peak_memory_mb: peak.map(u64::from),
+                    cpu_ms: Option::map(held_ms, |_| cpu_ms as u64),
+                    held_ms,
+                    out_of_memory,
+                    ..MeasuredUse::default()
+                })
+            },
         )
     }
 
@@ -90,9 +105,11 @@ impl Tx<'_> {
     }
 
     pub fn save_ending(&self, id: ContainerId, ending: &Ending) -> Result<()> {
+        let peak_memory_mb = Some(ending.peak_memory_mb).filter(|mb| *mb > 0);
+        let cpu_ms = ending.cpu_ms.and_then(|cpu_ms| i64::try_from(cpu_ms).ok());
         self.execute(
-            "UPDATE containers SET exit_code = ?, peak_memory_mb = ? WHERE id = ?",
-            params![ending.exit_code, ending.peak_memory_mb, id.0],
+            "UPDATE containers SET exit_code = ?, peak_memory_mb = ?, cpu_ms = ? WHERE id = ?",
+            params![ending.exit_code, peak_memory_mb, cpu_ms, id.0],
         )
         .map(drop)
     }
@@ -142,7 +159,7 @@ impl Tx<'_> {
     ) -> Result<Vec<ContainerRow>> {
         let sql = format!(
             "SELECT id, request, number, node, start_ms, preempt_ms, end_ms, exit, exit_code,
-                 peak_memory_mb
+                 peak_memory_mb, cpu_ms
              FROM containers WHERE application_id = ? AND {clause}"
         );
         self.all(&sql, params, |row| {
@@ -162,6 +179,7 @@ impl Tx<'_> {
                 end: row.get::<_, Option<_>>("end_ms")?.zip(exit),
                 exit_code: row.get("exit_code")?,
                 peak_memory_mb: row.get("peak_memory_mb")?,
+                cpu_ms: row.get::<_, Option<i64>>("cpu_ms")?.map(i64::unsigned_abs),
             })
         })
     }

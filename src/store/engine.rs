@@ -8,7 +8,7 @@ use super::records::JsonColumn;
 use super::{Result, Tx};
 use crate::engine::{Changes, Snapshot};
 use crate::model::{ApplicationId, ContainerId, MaintenanceId, Millis, ReservationId};
-use crate::plan::Maintenance;
+use crate::plan::{Links, Maintenance, Slice};
 use crate::scheduler::{Cluster, NodeRecord, NodeSpec};
 
 impl Tx<'_> {
@@ -36,7 +36,7 @@ impl Tx<'_> {
             .map(drop)
     }
 
-    pub fn snapshot(&self, cluster: &Cluster, now: Millis) -> Result<Snapshot> {
+    pub fn snapshot(&self, cluster: &Cluster, links: Links, now: Millis) -> Result<Snapshot> {
         let longest_average =
             cluster.queues.values().map(|queue| queue.booking_limits.window.0).max().unwrap_or(0);
         let last_id = |table| {
@@ -45,7 +45,10 @@ impl Tx<'_> {
         Ok(Snapshot {
             nodes: self.nodes()?,
             maintenance: self.maintenance(now)?,
-            calendar: self.calendar(now - longest_average)?,
+            calendar: self.calendar(now - longest_average, now)?,
+            links,
+            applied: self.applied_bookings()?,
+            slice: Slice::default(),
             last_maintenance: MaintenanceId(last_id("maintenance_windows")?),
             applications: self.live_applications()?,
             last_reservation: ReservationId(last_id("reservations")?),

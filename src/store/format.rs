@@ -10,12 +10,17 @@ use crate::model::time::Zone;
 pub(super) const CODE_VERSION: &str = env!("SKYLINE_CODE_VERSION");
 
 /// Format N is what the first N of these leave. Never edit one that has been released: add another.
-const MIGRATIONS: [fn(&Connection) -> Result<()>; 2] = [
+const MIGRATIONS: [fn(&Connection) -> Result<()>; 7] = [
     |tx| Ok(tx.execute_batch(include_str!("../../migrations/0001_initial.sql"))?),
     |tx| {
         tx.execute_batch(include_str!("../../migrations/0002_attempts.sql"))?;
         respell_schedules(tx)
     },
+    |tx| Ok(tx.execute_batch(include_str!("../../migrations/0003_cpu_time.sql"))?),
+    |tx| Ok(tx.execute_batch(include_str!("../../migrations/0004_watching.sql"))?),
+    |tx| Ok(tx.execute_batch(include_str!("../../migrations/0005_deadlines.sql"))?),
+    |tx| Ok(tx.execute_batch(include_str!("../../migrations/0006_shapes.sql"))?),
+    |tx| Ok(tx.execute_batch(include_str!("../../migrations/0007_application_deadlines.sql"))?),
 ];
 
 /// "SKYL", which tells our files from other SQLite databases.

@@ -89,7 +89,10 @@ impl Tx<'_> {
     pub fn pipelines_in_use(&self) -> Result<HashSet<String>> {
         let sql = format!(
             "SELECT name FROM pipelines WHERE pinned IS NOT NULL
-             UNION SELECT pipeline FROM reservations WHERE pipeline IS NOT NULL AND {OPEN}"
+             UNION SELECT pipeline FROM reservations WHERE pipeline IS NOT NULL AND {OPEN}
+             UNION SELECT pipeline FROM deadlines
+             UNION SELECT pipeline FROM dependencies
+             UNION SELECT value FROM dependencies, json_each(after) WHERE step = ''"
         );
         self.all(&sql, [], |row| row.get(0)).map(HashSet::from_iter)
     }

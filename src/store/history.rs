@@ -1,11 +1,14 @@
 //! Reads pipelines, runs and jobs.
 
+use std::ops::Range;
+
 use rusqlite::{Params, params};
 use serde::{Deserialize, Serialize};
 
-use super::records::WordColumn;
+use super::records::{JsonColumn, WordColumn};
 use super::{Result, Tx};
 use crate::estimate::EXTRA_RUNS_FOR_WEEKENDS;
+use crate::grouping;
 use crate::model::time::{DAY, Zone};
 use crate::model::{Millis, Run, RunId};
 
@@ -66,8 +69,65 @@ impl Tx<'_> {
 
     /// Newest first.
     pub fn newest_runs(&self, pipeline: &str, limit: usize) -> Result<Vec<Run>> {
-        let clause = "pipelines.name = ? ORDER BY runs.submit_ms DESC, runs.name DESC LIMIT ?";
-        self.runs_where(clause, params![pipeline, limit as i64])
+        self.older_runs(pipeline, 0, limit)
+    }
+
+    /// The same, after so many of the newest.
+    pub fn older_runs(&self, pipeline: &str, skipped: u32, limit: usize) -> Result<Vec<Run>> {
+        let clause =
+            "pipelines.name = ? ORDER BY runs.submit_ms DESC, runs.name DESC LIMIT ? OFFSET ?";
+        self.runs_where(clause, params![pipeline, limit as i64, skipped])
+    }
+
+    /// The newest runs that no user has excluded, oldest first.
+    pub fn included_runs(&self, pipeline: &str, limit: usize) -> Result<Vec<Run>> {
+        let mut runs = self.runs_where(
+            "pipelines.name = ? AND NOT excluded
+             ORDER BY runs.submit_ms DESC, runs.name DESC LIMIT ?",
+            params![pipeline, limit as i64],
+        )?;
+        runs.reverse();
+        Ok(runs)
+    }
+
+    /// The runs that were submitted within some time, and so many from before it. Oldest first.
+    pub fn runs_around(
+        &self,
+        pipeline: &str,
+        when: Range<Millis>,
+        earlier: usize,
+    ) -> Result<Vec<Run>> {
+        let mut runs = self.runs_where(
+            "pipelines.name = ? AND runs.submit_ms < ?
+             ORDER BY runs.submit_ms DESC, runs.name DESC LIMIT ?",
+            params![pipeline, when.start, earlier as i64],
+        )?;
+        runs.reverse();
+        runs.extend(self.runs_where(
+            "pipelines.name = ? AND runs.submit_ms >= ? AND runs.submit_ms < ?
+             ORDER BY runs.submit_ms, runs.name",
+            params![pipeline, when.start, when.end],
+        )?);
+        Ok(runs)
+    }
+
+    /// The pipelines whose last run before `submitted` ended within some time, or has one of `jobs`.
+    pub fn pipelines_ending(
+        &self,
+        submitted: Millis,
+        ended: Range<Millis>,
+        jobs: &Vec<String>,
+    ) -> Result<Vec<String>> {
+        self.all(
+            "SELECT name FROM pipelines WHERE EXISTS (
+                 SELECT 1 FROM jobs
+                 WHERE run_id = (SELECT id FROM runs WHERE pipeline_id = pipelines.id AND submit_ms < ?1
+                                 ORDER BY submit_ms DESC LIMIT 1)
+                 AND (finish_ms >= ?2 AND finish_ms < ?3 OR EXISTS (
+                     SELECT 1 FROM json_each(?4) WHERE value IN (job, details ->> 'array'))))",
+            params![submitted, ended.start, ended.end, JsonColumn(jobs)],
+            |row| row.get(0),
+        )
     }
 
     /// When a pipeline's newest runs were submitted, oldest first.
@@ -179,7 +239,10 @@ impl Tx<'_> {
             |row| row.try_into(),
         )?;
         let with_jobs = |(row, pipeline, run, excluded)| {
-            Ok(Run { id: RunId { pipeline, run }, excluded, jobs: self.jobs_of_run(row)? })
+            let mut run =
+                Run { id: RunId { pipeline, run }, excluded, jobs: self.jobs_of_run(row)? };
+            grouping::name_steps(&mut run);
+            Ok(run)
         };
         heads.into_iter().map(with_jobs).collect()
     }

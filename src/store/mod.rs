@@ -8,6 +8,8 @@ mod applications;
 mod audit;
 mod backup;
 mod containers;
+mod coverage;
+mod deadlines;
 mod deliveries;
 mod engine;
 mod error;
@@ -22,8 +24,11 @@ mod jobs;
 mod records;
 mod reservations;
 mod retention;
+mod shapes;
+mod sources;
 mod tokens;
 mod tx;
+mod webhooks;
 
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
@@ -38,14 +43,18 @@ pub(crate) use applications::ApplicationFilter;
 pub(crate) use audit::{AuditEntry, AuditedChange};
 pub(crate) use backup::copy;
 pub(crate) use containers::{Chunk, ContainerRow};
+pub(crate) use coverage::CoveredSpan;
+pub(crate) use deadlines::{DeadlineState, Dependency};
 pub(crate) use deliveries::Delivery;
 pub(crate) use error::StoreError;
 pub(crate) use history::{PipelineRow, PipelineVersion, RunCursor};
 pub(crate) use history_edit::{HistoryEdit, RunSummary, StoredJob};
 pub(crate) use reservations::{BookingRow, ReservationFilter};
 pub(crate) use retention::Aged;
+pub(crate) use sources::SourceRow;
 pub(crate) use tokens::Token;
 pub(crate) use tx::Tx;
+pub(crate) use webhooks::{EventFilter, WebhookProgress};
 
 /// How long to wait for another process's lock before saying so. A server then gives up, since the
 /// commands that could hold it for longer send their work to the server.
@@ -61,7 +70,8 @@ pub(crate) type Result<T, E = StoreError> = std::result::Result<T, E>;
 pub(crate) struct Store {
     path: PathBuf,
     readers: Mutex<Vec<Connection>>,
-    writer: Mutex<Connection>,
+    /// This lock is given in the order of asking, so that one busy writer cannot starve another.
+    writer: tokio::sync::Mutex<Connection>,
 }
 
 impl Store {
@@ -74,12 +84,12 @@ impl Store {
         writer.pragma_update(None, "synchronous", "FULL")?;
         writer.pragma_update(None, "foreign_keys", true)?;
         writer.pragma_update(None, "cache_size", -32 * 1024)?;
-        Ok(Self { path: path.into(), readers: Mutex::default(), writer: Mutex::new(writer) })
+        Ok(Self { path: path.into(), readers: Mutex::default(), writer: writer.into() })
     }
 
     /// Reads the whole file, so that a server never writes to a damaged one.
     pub fn prepare_to_serve(&self) -> Result<()> {
-        let writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
+        let writer = self.writer.blocking_lock();
         writer.busy_timeout(LOCK_TIMEOUT)?;
         format::check(&writer, "quick_check")
     }
@@ -118,7 +128,7 @@ impl Store {
         dry_run: bool,
         work: impl FnOnce(&Tx) -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut writer = self.writer.blocking_lock();
         let tx = Tx(writer
             .transaction_with_behavior(TransactionBehavior::Immediate)
             .map_err(StoreError::from)?);
@@ -135,6 +145,8 @@ fn connect(path: &Path) -> Result<Connection> {
     connection.busy_handler(Some(wait_for_lock))?;
     // Otherwise SQLite plans a statement again for each new value that is bound to it.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    // On macOS a plain fsync leaves writes in the drive's cache. Elsewhere this does nothing.
+    connection.pragma_update(None, "fullfsync", true)?;
     connection.set_prepared_statement_cache_capacity(64);
     Ok(connection)
 }

@@ -1,14 +1,16 @@
 //! Reservations and their bookings.
 
-use std::sync::Arc;
-
 use rusqlite::{Params, params};
 
 use super::records::{JsonColumn, WordColumn};
+use super::shapes::{ShapeReader, ShapeWriter};
 use super::{Result, Tx};
 use crate::model::{BookingId, Millis, ReservationId, Sums};
-use crate::plan::{Booking, CalendarRecords, Reservation, Shape};
+use crate::plan::{Booking, CalendarRecords, Reservation};
 use crate::scheduler::Outcome;
+
+const TROUBLED: &str =
+    "closed = 0 AND (status = 'dropped' OR (status = 'placed' AND (undersized OR at_risk)))";
 
 /// A booking, with what its applications have done.
 #[derive(Default)]
@@ -99,13 +101,57 @@ impl Tx<'_> {
         Ok(rows.into_iter().map(|row| row.booking).collect())
     }
 
+    /// For each pipeline, how many of its bookings have arrived by `now` and are due after `since`.
+    pub fn booked_pipelines(&self, since: Millis, now: Millis) -> Result<Vec<(String, u32)>> {
+        self.all(
+            "SELECT pipeline, count(*) FROM (
+                 SELECT reservation_id FROM bookings INDEXED BY open_bookings_by_arrival
+                 WHERE closed = 0 AND arrival_ms <= ?2
+                 UNION ALL SELECT reservation_id FROM bookings
+                 WHERE closed = 1 AND deadline_ms > ?1 AND arrival_ms <= ?2)
+             CROSS JOIN reservations ON id = reservation_id WHERE pipeline IS NOT NULL GROUP BY pipeline",
+            [since, now],
+            |row| row.try_into(),
+        )
+    }
+
+    pub fn next_booked_deadline(&self, pipeline: &str, now: Millis) -> Result<Option<Millis>> {
+        self.value(
+            "SELECT min(deadline_ms) FROM reservations CROSS JOIN bookings ON reservation_id = id
+             WHERE pipeline = ? AND deadline_ms > ? AND status IN ('placed', 'dropped')",
+            params![pipeline, now],
+        )
+    }
+
+    /// The newest of one pipeline's, oldest first, but for those that were skipped or cancelled.
+    pub fn arrived_bookings(
+        &self,
+        pipeline: &str,
+        since: Millis,
+        now: Millis,
+        limit: usize,
+    ) -> Result<Vec<BookingRow>> {
+        let mut rows = self.bookings_where(
+            "reservation_id IN (SELECT id FROM reservations WHERE pipeline = ?)
+             AND deadline_ms > ? AND arrival_ms <= ? AND status NOT IN ('skipped', 'cancelled')
+             ORDER BY arrival_ms DESC LIMIT ?",
+            params![pipeline, since, now, limit as i64],
+        )?;
+        rows.reverse();
+        Ok(rows)
+    }
+
     /// Those that are open and dropped, undersized or at risk, by deadline.
-    pub fn troubled_bookings(&self, limit: usize) -> Result<Vec<Booking>> {
-        let clause =
-            "closed = 0 AND (status = 'dropped' OR (status = 'placed' AND (undersized OR at_risk)))
-                      ORDER BY deadline_ms LIMIT ?";
-        let rows = self.bookings_where(clause, [limit as i64])?;
+    pub fn troubled_bookings(&self, skipped: u32, limit: usize) -> Result<Vec<Booking>> {
+        let clause = format!("{TROUBLED} ORDER BY deadline_ms, reservation_id LIMIT ? OFFSET ?");
+        let rows = self.bookings_where(&clause, params![limit as i64, skipped])?;
         Ok(rows.into_iter().map(|row| row.booking).collect())
+    }
+
+    pub fn count_troubled_bookings(&self) -> Result<usize> {
+        let count: u32 =
+            self.value(&format!("SELECT count(*) FROM bookings WHERE {TROUBLED}"), [])?;
+        Ok(count as usize)
     }
 
     /// The next one whose run is to come or under way, or else the last.
@@ -137,14 +183,15 @@ impl Tx<'_> {
         .map(drop)
     }
 
-    /// The bookings that are not closed or were due after `since`, and their reservations.
-    pub(super) fn calendar(&self, since: Millis) -> Result<CalendarRecords> {
-        let wanted =
-            "closed = 0 OR (closed = 1 AND deadline_ms > ?1 AND status IN ('placed', 'finished'))";
+    /// The bookings that are not closed or not due by `now`, those that were in the plan and due
+    /// after `since`, and their reservations.
+    pub(super) fn calendar(&self, since: Millis, now: Millis) -> Result<CalendarRecords> {
+        let wanted = "closed = 0 OR (closed = 1 AND deadline_ms > ?1 AND status != 'cancelled'
+                                     AND (deadline_ms > ?2 OR status IN ('placed', 'finished')))";
         let owners = format!("id IN (SELECT reservation_id FROM bookings WHERE {wanted})");
-        let reservations = self.reservations_where(&owners, [since])?;
-        let bookings =
-            self.bookings_where(&format!("{wanted} ORDER BY reservation_id, occurrence"), [since])?;
+        let reservations = self.reservations_where(&owners, [since, now])?;
+        let in_order = format!("{wanted} ORDER BY reservation_id, occurrence");
+        let bookings = self.bookings_where(&in_order, [since, now])?;
         Ok(CalendarRecords {
             reservations: reservations.into_iter().map(|open| (open.id, open)).collect(),
             bookings: bookings.into_iter().map(|row| (row.booking.id, Some(row.booking))).collect(),
@@ -154,9 +201,10 @@ impl Tx<'_> {
 
     pub(super) fn save_calendar(&self, changes: &CalendarRecords) -> Result<()> {
         changes.reservations.values().try_for_each(|changed| self.save_reservation(changed))?;
+        let mut shapes = ShapeWriter::default();
         for (id, booking) in &changes.bookings {
             match booking {
-                Some(booking) => self.save_booking(booking),
+                Some(booking) => self.save_booking(booking, &mut shapes),
                 None => self.execute(
                     "DELETE FROM bookings WHERE reservation_id = ? AND occurrence = ?",
                     params![id.reservation.0, id.occurrence],
@@ -193,24 +241,20 @@ impl Tx<'_> {
     }
 
     fn bookings_where(&self, clause: &str, params: impl Params) -> Result<Vec<BookingRow>> {
-        // A reservation's occurrences mostly have one shape, which is parsed and kept once.
-        let mut last = (String::new(), Arc::<Shape>::default());
+        let mut shapes = ShapeReader::default();
         let sql = format!(
             "SELECT reservation_id, occurrence, arrival_ms, deadline_ms, status, start_ms, shape,
                  undersized, claimed, jobs_done, extended, at_risk, closed, late, finish_ms,
-                 outcome, used
+                 outcome, used, shape_id
              FROM bookings WHERE {clause}"
         );
         self.all(&sql, params, |row| {
-            if row.get_ref(6)?.as_str()? != last.0 {
-                last = (row.get(6)?, row.get::<_, JsonColumn<_>>(6)?.0);
-            }
             let booking = Booking {
                 id: BookingId { reservation: ReservationId(row.get(0)?), occurrence: row.get(1)? },
                 window: row.get(2)?..row.get(3)?,
                 status: row.get::<_, WordColumn<_>>(4)?.0,
                 start_ms: row.get(5)?,
-                shape: last.1.clone(),
+                shape: shapes.shape(self, row, [6, 17])?,
                 undersized: row.get(7)?,
                 joined: row.get(8)?,
                 jobs_done: row.get(9)?,
@@ -258,16 +302,17 @@ impl Tx<'_> {
         .map(drop)
     }
 
-    fn save_booking(&self, booking: &Booking) -> Result<usize> {
+    fn save_booking(&self, booking: &Booking, shapes: &mut ShapeWriter) -> Result<usize> {
+        let (shape, shape_id) = shapes.columns(self, &booking.shape)?;
         self.execute(
             "INSERT INTO bookings
                  (reservation_id, occurrence, arrival_ms, deadline_ms, status, start_ms, shape,
-                  undersized, claimed, jobs_done, extended, at_risk, closed, late)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)
+                  undersized, claimed, jobs_done, extended, at_risk, closed, late, shape_id)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)
              ON CONFLICT DO UPDATE
              SET (arrival_ms, deadline_ms, status, start_ms, shape, undersized, claimed, jobs_done,
-                  extended, at_risk, closed, late)
-                 = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)",
+                  extended, at_risk, closed, late, shape_id)
+                 = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)",
             params![
                 booking.id.reservation.0,
                 booking.id.occurrence,
@@ -275,7 +320,7 @@ impl Tx<'_> {
                 booking.window.end,
                 WordColumn(booking.status),
                 booking.start_ms,
-                JsonColumn(&booking.shape),
+                shape,
                 booking.undersized,
                 booking.joined,
                 booking.jobs_done,
@@ -283,6 +328,7 @@ impl Tx<'_> {
                 booking.at_risk,
                 booking.closed,
                 booking.late,
+                shape_id,
             ],
         )
     }

@@ -222,3 +222,27 @@ fn an_agent_that_starts_before_its_server_waits_for_it() {
     let server = site.serve(&[]);
     eventually("it joins", || server.send("GET", "nodes/early", &[], b"").0 == 200);
 }
+
+#[test]
+fn the_memory_and_cpu_time_of_a_whole_process_tree_reach_the_history() {
+    let (site, server, _agents) = Site::with_agents("", &["one"]);
+    // The kernel stops the loop after a second of CPU time. Its parent never waits for it, and the
+    // two processes that hold 40 MB each are left running.
+    let script = "for each in 1 2; do
+            ((head -c 40000000 /dev/zero; touch $each.full; sleep 600) | tail -n 1 &)
+        done
+        ((sh -c 'ulimit -t 1; while :; do :; done'; touch spent; sleep 600) &)
+        until [ -e 1.full -a -e 2.full -a -e spent ]; do sleep 0.1; done; sleep 1";
+    assert_eq!(site.run(&["--pipeline", "tree"], script).0, Some(0));
+    let container = &server.get("applications/1/containers")["items"][0];
+    let used = &site.json(&["runs", "tree"])[0]["jobs"][0]["attempts"][0]["used"][0];
+    for (measure, expected) in [("peak_memory_mb", 76..200), ("cpu_ms", 950..5000)] {
+        assert!(expected.contains(&used[measure].as_u64().unwrap()), "{used}");
+        assert_eq!(used[measure], container[measure]);
+    }
+
+    let hog = "(head -c 100000000 /dev/zero; sleep 600) | tail -n 1";
+    site.run(&["--pipeline", "hog", "--resources", "memory_mb=50,vcores=1"], hog);
+    let attempt = &site.json(&["runs", "hog"])[0]["jobs"][0]["attempts"][0];
+    assert!(attempt["cause"] == "out_of_memory" && attempt["used"][0]["out_of_memory"] == true);
+}

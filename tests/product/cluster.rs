@@ -149,9 +149,15 @@ fn yarns_routes_show_the_same_cluster() {
         json!([1, 6])
     );
     assert_eq!(get("apps?finalStatus=SUCCEEDED"), json!({"apps": {}}));
-    for (path, exception) in
-        [("apps?states=busy", "BadRequestException"), ("apps/application_1_1", "NotFoundException")]
-    {
+    let count = |query: &str| get(&format!("apps?{query}"))["apps"]["app"].as_array().map(Vec::len);
+    assert_eq!(count("queue=&limit=&states=&startedTimeEnd="), Some(3));
+    assert_eq!((count("queue=root.prod.etl"), count("name=nope")), (count("queue=etl"), None));
+    assert_eq!(count("states=KILLED&states=RUNNING&limit=3&limit=1"), Some(3));
+    for (path, exception) in [
+        ("apps?queue=nope", "BadRequestException"),
+        ("apps?states=busy", "BadRequestException"),
+        ("apps/application_1_1", "NotFoundException"),
+    ] {
         let (_, body) = server.send("GET", &format!("/ws/v1/cluster/{path}"), &[], b"");
         assert_eq!(body["RemoteException"]["exception"], exception);
     }

@@ -1,16 +1,15 @@
-//! Exports, and `skyline apply`.
+//! Exports, and what the tests of each cluster share.
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::harness::{Server, Site, each, history};
+use crate::harness::{CLUSTER, Site, fixture, history};
 
 const NASTY: &str = "a'b $(touch gone) `x`;\n-n é";
-const RESERVATIONS: &str = "/ws/v1/cluster/reservation";
 
-fn site_with(pipeline: &str) -> Site {
+pub fn site_with(pipeline: &str) -> Site {
     let site = Site::new();
     site.write("a.csv", history(pipeline, 3));
     site.text(&["import", "a.csv"]);
@@ -18,7 +17,7 @@ fn site_with(pipeline: &str) -> Site {
 }
 
 /// Books `etl` for an hour on each of three days.
-fn daily(site: &Site, more: &[&str]) {
+pub fn daily(site: &Site, more: &[&str]) {
     let when = ["--arrival", &hours(0), "--until", &hours(48)];
     let how = ["--every", "1d", "--within", "4h", "--config", "cluster.toml", "--user", "root"];
     let what = if more.contains(&"--stage") { &[][..] } else { &["--model", "lp"] };
@@ -26,7 +25,7 @@ fn daily(site: &Site, more: &[&str]) {
 }
 
 /// The exit status, and each change as `action` with a mark for drift (~) or a refusal (!).
-fn apply(site: &Site, target: &[&str]) -> (i32, Vec<String>, Value) {
+pub fn apply(site: &Site, target: &[&str]) -> (i32, Vec<String>, Value) {
     let arguments = [&["apply"], target, &["--json", "--horizon", "7d"]].concat();
     let output = site.command(&arguments).output().unwrap();
     let reply: Value = serde_json::from_slice(&output.stdout)
@@ -53,13 +52,13 @@ fn echoing(site: &Site) -> String {
     format!("{}:{}", site.path("bin").display(), std::env::var("PATH").unwrap())
 }
 
-fn stdout(command: &mut Command) -> String {
+pub fn stdout(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
 
-fn shell(site: &Site, script: &str) -> Command {
+pub fn shell(site: &Site, script: &str) -> Command {
     let mut shell = Command::new("sh");
     shell.args(["-ec", script]).current_dir(site.path(""));
     shell
@@ -76,7 +75,7 @@ fn names_stay_text_in_shell_lines() {
 }
 
 #[test]
-fn an_orchestrator_uses_the_estimate_or_else_its_defaults() {
+fn an_orchestrator_uses_the_advice_or_else_submits_the_job_as_it_is() {
     let site = site_with("etl");
     let server = site.serve(&[]);
     let (path, url) = (echoing(&site), server.url.clone());
@@ -90,144 +89,53 @@ fn an_orchestrator_uses_the_estimate_or_else_its_defaults() {
                 .env("no_proxy", "*"),
         )
     };
-    assert!(submit("etl").contains("--ntasks=3\n--cpus-per-task=1\n--mem-per-cpu=1024M\n"));
-    assert!(submit("new").contains("--ntasks=16\n"));
+    assert!(submit("etl").starts_with("--job-name=etl\n"));
+    assert_eq!(submit("new"), "job.sh\n");
     server.process.signal(nix::sys::signal::Signal::SIGSTOP);
-    assert!(submit("etl").contains("--ntasks=16\n"));
+    assert_eq!(submit("etl"), "job.sh\n");
     drop(server);
-    assert!(submit("etl").ends_with("--time=240\njob.sh\n"));
-}
-
-fn yarn_post(yarn: &Server, route: &str, body: &Value) -> Value {
-    let (status, reply) = yarn.post(&format!("{RESERVATIONS}/{route}"), body);
-    assert!(status < 300, "{route}: {reply}");
-    reply
+    assert_eq!(submit("etl"), "job.sh\n");
 }
 
 #[test]
-fn apply_keeps_yarn_in_step_and_touches_nothing_else() {
+fn apply_for_one_queue_leaves_even_the_obsolete_bookings_of_others() {
     let (site, theirs) = (site_with("etl"), Site::new());
-    let yarn = theirs.serve(&[]);
-    let target = ["yarn", &yarn.url, "--into", "batch"];
-    let open = || each(&yarn.get("reservations")["items"], "name").as_array().unwrap().len();
-    let changes = || apply(&site, &target).1;
-
-    // Somebody else's reservation, made from an export.
-    let exported = site.text(&["export", "yarn", "etl", "--queue", "batch", "--model", "lp"]);
-    let mut body: Value = serde_json::from_str(&exported).unwrap();
-    body["reservation-id"] =
-        yarn_post(&yarn, "new-reservation", &json!({}))["reservation-id"].take();
-    yarn_post(&yarn, "submit", &body);
-
-    daily(&site, &[]);
-    assert_eq!(apply(&site, &[&target[..], &["--dry-run"]].concat()).1, ["create"; 3]);
-    assert_eq!(open(), 1);
-    let (_, made, first) = apply(&site, &target);
-    assert_eq!((made, changes(), open()), (vec!["create".into(); 3], vec!["keep".into(); 3], 4));
-    let joins = site.json(&["export", "yarn", "--reservation", "1"])["arguments"][0].take();
-    assert_eq!(
-        joins,
-        format!("-Dmapreduce.job.reservation.id={}", first[0]["id"].as_str().unwrap())
-    );
-
-    site.text(&["skip", "1", "1"]);
-    site.text(&["move", "1", "2", "--arrival", &hours(30), "--deadline", &hours(33)]);
-    yarn_post(&yarn, "delete", &json!({"reservation-id": first[2]["id"]}));
-    assert_eq!(changes(), ["delete", "update", "create~"]);
-
-    // YARN loses its nodes for the first hour of one, which it then moves.
-    yarn.create("maintenance", &json!({"start": hours(30), "end": hours(31)}));
-    assert_eq!(changes(), ["keep~", "keep"]);
-
-    // There is no room there for more, and what it has stays.
-    yarn.create("reservations", &json!({"arrival": hours(48), "deadline": hours(52), "stages": [
-        {"containers": 5, "resources": {"memory_mb": 1024, "vcores": 1}, "duration_ms": 14_400_000}]}));
-    daily(
-        &site,
-        &["--replace", "1", "--stage", "containers=4,duration=1h,memory_mb=1024,vcores=1"],
-    );
-    let (status, made, all) = apply(&site, &target);
-    assert_eq!((status, made, open()), (1, vec!["update".into(), "update!".into()], 4));
-    assert!(all[1]["refusal"].as_str().unwrap().contains("no room"), "{all}");
-
-    let with = |more: &[&str]| apply(&site, &[&target[..], more].concat()).1;
-    assert_eq!(with(&["--queue", "another"]), [""; 0]);
-    assert_eq!(with(&["--withdraw", "--dry-run"]), ["delete"; 2]);
-
-    site.text(&["cancel", "1"]);
-    assert_eq!((changes(), open()), (vec!["delete".into(); 2], 2));
-}
-
-#[test]
-#[ignore = "needs tests/slurm.sh"]
-fn slurm_runs_a_job_inside_our_reservation_and_is_kept_in_step() {
-    let site = site_with("etl");
-    let run = |script: &str| stdout(&mut shell(&site, script));
-    let changes = || apply(&site, &["slurm"]).1;
-    run("scontrol create reservation ReservationName=skyline-other StartTime=now Duration=60 \
-         CoreCnt=5 Users=nobody");
-    let now = ["--deadline", "2h", "--placement", "earliest", "--config", "cluster.toml"];
-    site.text(&[&["reserve", "etl", "--model", "lp", "--user", "root"], &now[..]].concat());
-    let (_, made, all) = apply(&site, &["slurm"]);
-    assert_eq!((made, changes()), (vec!["create".into()], vec!["keep".into()]));
-
-    // All eight cores are now reserved, so only a job that names ours can run.
-    site.write(
-        "job.sh",
-        "#!/bin/sh\n#SBATCH --wait --output=out\necho $SLURM_JOB_RESERVATION $SLURM_NTASKS",
-    );
-    run("sbatch --job-name=outsider --mem=1 --wrap 'touch outsider'");
-    let lines = site.text(&["export", "slurm", "--reservation", "1"]);
-    run(lines.lines().last().unwrap());
-    assert_eq!(run("cat out"), format!("{} 3\n", all[0]["name"].as_str().unwrap()));
-    assert!(!site.path("outsider").exists());
-    run("scancel --name=outsider");
-    site.text(&["cancel", "1"]);
-
-    // One is made from its exported line, and is recognised.
-    daily(&site, &[]);
-    run(site.text(&["export", "slurm", "--reservation", "2"]).lines().next().unwrap());
-    let (_, made, all) = apply(&site, &["slurm"]);
-    assert_eq!(made, ["delete", "create", "create", "keep"]);
-    run(&format!(
-        "scontrol update ReservationName={} Duration=5",
-        all[1]["name"].as_str().unwrap()
-    ));
-    run(&format!("scontrol delete ReservationName={}", all[2]["name"].as_str().unwrap()));
-    assert_eq!(changes(), ["update~", "create~", "keep"]);
-
-    run(&format!(
-        "TZ=UTC scontrol create reservation ReservationName=theirs Duration=60 CoreCnt=5 \
-         Users=nobody StartTime={}",
-        hours(0).trim_end_matches('Z')
-    ));
-    daily(
-        &site,
-        &["--replace", "2", "--stage", "containers=4,duration=1h,memory_mb=1024,vcores=1"],
-    );
-    let (status, made, all) = apply(&site, &["slurm"]);
-    assert_eq!((status, made), (1, ["update!", "update", "update"].map(String::from).into()));
-    assert!(all[0]["refusal"].as_str().unwrap().ends_with("busy; the old one stays"), "{all}");
-
-    assert!(site.error(&["apply", "slurm", "--partition", "typo"]).contains("typo"));
-
-    // New timing gives new names, and a waiting job keeps an old one from being deleted. It is
-    // held, or FLEX would let it run at once.
-    let waited_for = all[1]["name"].as_str().unwrap();
-    run(&format!("sbatch --job-name=waits --hold --mem=1 --reservation={waited_for} --wrap true"));
-    let stage = "containers=1,duration=1h,memory_mb=1024,vcores=1";
-    let when = ["--arrival", &hours(24), "--until", &hours(24), "--every", "1d", "--within", "1h"];
-    site.text(&[&["reserve", "etl", "--replace", "2", "--stage", stage], &when[..]].concat());
-    assert_eq!(changes(), ["delete", "delete!", "delete", "create!"]);
-    run("scancel --name=waits");
+    let queue = |name| format!("[queues.{name}]\ncapacity = 50\nreservable = true\n");
+    let nodes = CLUSTER.split("[queues").next().unwrap();
+    site.write("cluster.toml", format!("{nodes}{}{}", queue("a"), queue("b")));
+    daily(&site, &["--queue", "a"]);
+    daily(&site, &["--queue", "b"]);
+    let other = theirs.serve(&[]);
+    let target = ["yarn", &other.url, "--into", "batch"];
+    let only = |queue| [&target[..], &["--queue", queue]].concat();
+    assert_eq!(apply(&site, &only("b")).1, ["create"; 3]);
 
     site.text(&["cancel", "2"]);
-    assert_eq!(changes(), ["delete"]);
-    assert_eq!(run("scontrol --oneliner show reservation").lines().count(), 2);
+    assert_eq!(apply(&site, &only("a")).1, ["create"; 3]);
+    assert!(site.error(&[&["apply"], &only("typo")[..]].concat()).contains("typo"));
+    assert_eq!(apply(&site, &only("b")).1, ["delete"; 3]);
+}
+
+#[test]
+fn a_job_that_was_only_ever_killed_is_exported_with_more_and_shown_beside_its_own() {
+    let site = Site::new();
+    site.text(&["import", &fixture("slurm/steps.txt")]);
+    let output = site.command(&["export", "slurm", "oom"]).output().unwrap();
+    let [line, said] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    let row = said.lines().find(|row| row.starts_with("--mem ")).expect(&said);
+    let [_, present, ours, ..] = row.split_whitespace().collect::<Vec<_>>()[..] else { panic!() };
+    assert_eq!(present, "100M");
+    assert!(ours.trim_end_matches('M').parse::<u64>().unwrap() > 100);
+    assert!(line.contains(&format!(" --mem={ours} ")), "{line}");
+
+    assert!(site.error(&["export", "slurm", "oom", "--arrival", "1h"]).contains("no estimate"));
+    assert!(site.error(&["export", "slurm", "oom", "--step", "typo"]).contains("typo"));
+    let page = site.serve(&[]).text("/pipeline?name=oom");
+    assert!(page.contains(&format!("<td>--mem</td><td>100M</td><td>{ours}</td>")));
 }
 
 /// From a midnight that is far enough ahead never to come during a test.
-fn hours(hours: i64) -> String {
+pub fn hours(hours: i64) -> String {
     let days = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64 / 86_400;
     static FIRST: std::sync::OnceLock<i64> = std::sync::OnceLock::new();
     let midnight = FIRST.get_or_init(|| days + 3) * 86_400;

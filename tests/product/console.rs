@@ -2,9 +2,9 @@
 
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::harness::{Site, booking, fixture, history, slots};
+use crate::harness::{CLUSTER, Site, booking, fixture, history, slots};
 
 const MARKUP: &str = "</title></svg><script>alert('&amp;')</script>";
 
@@ -18,11 +18,50 @@ fn a_browser_uploads_reads_the_estimate_books_it_and_finds_it_in_the_plan() {
         site.text(&[command, which, "--db", "reports.db", "--report", &format!("{command}.html")]);
     }
     let server = site.start(&["serve", "--config", &fixture("cluster.toml")]);
+    let files = ["odd.csv", "simulate.html", "backtest.html"].map(|name| site.path(name));
+    browse(
+        "main_path",
+        json!({"url": server.url, "history": runs, "name": MARKUP, "files": files}),
+    );
+}
+
+#[test]
+#[ignore = "needs Chromium, its driver, and Python's selenium"]
+fn a_browser_sees_what_needs_attention_keeps_its_place_and_notices_trouble() {
+    let site = Site::new();
+    site.write("cluster.toml", format!("require_tokens = true\n{CLUSTER}"));
+    let server = site.serve(&[]);
+    // Its last run was killed for memory, and the one before ended after the deadline.
+    let today = jiff::Timestamp::now().as_second() / 86_400;
+    let row = |days_ago: i64| {
+        let start = (today - days_ago) * 86_400;
+        let (end, ending) = match days_ago {
+            1 => (start + 60, "failed,out_of_memory"),
+            2 => (start + 7200, "ok,"),
+            _ => (start + 60, "ok,"),
+        };
+        format!("scoring,{days_ago},{start},{end},1024,1,{ending}\n")
+    };
+    let rows: String = (1..12).map(row).collect();
+    site.write(
+        "scoring.csv",
+        format!("pipeline,run,start,end,memory_mb,vcores,status,cause\n{rows}"),
+    );
+    site.text(&["import", "scoring.csv", &fixture("nightly.csv")]);
+    site.text(&["deadline", "scoring", "--cron", "0 0 * * *", "--by", "01:00"]);
+    let token = |user| site.text(&["tokens", "create", user, "--role", "admin"]).trim().to_owned();
+    let tokens = ["first", "second"].map(token);
+    browse(
+        "operator_day",
+        json!({"url": server.url, "pid": server.process.id(), "tokens": tokens}),
+    );
+}
+
+fn browse(scenario: &str, settings: Value) {
+    let script = format!("{}/tests/browser/{scenario}.py", env!("CARGO_MANIFEST_DIR"));
     let mut python = Command::new("python3");
-    python.args([concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser.py"), &server.url, &runs]);
-    python.arg(site.path("odd.csv")).arg(MARKUP);
-    python.args(["simulate.html", "backtest.html"].map(|report| site.path(report)));
-    assert!(python.env("no_proxy", "*").status().unwrap().success());
+    python.args(["-B", &script, &settings.to_string()]).env("no_proxy", "*");
+    assert!(python.status().unwrap().success());
 }
 
 #[test]
@@ -39,7 +78,16 @@ fn names_stay_text_on_every_page_and_nothing_comes_from_elsewhere() {
     let name = serde_urlencoded::to_string([("name", MARKUP)]).unwrap();
     let (pipeline, backtest) = (format!("/pipeline?{name}"), format!("/backtest?{name}"));
     let missing = format!("{pipeline}x");
-    for path in ["/", &pipeline, &missing, "/plan?day=2998-01-01", "/reservations/1", "/queues"] {
+    for path in [
+        "/",
+        &pipeline,
+        &missing,
+        "/plan?day=2998-01-01",
+        "/reservations/1",
+        "/reservations",
+        "/queues",
+        "/applications",
+    ] {
         let page = server.page(path, &[]);
         let policy = page.headers()["content-security-policy"].to_str().unwrap();
         assert!(policy.starts_with("default-src 'none';") && !policy.contains("unsafe"));
@@ -49,20 +97,10 @@ fn names_stay_text_on_every_page_and_nothing_comes_from_elsewhere() {
     assert!(server.text(&backtest).contains("nothing to predict"));
     let report = std::fs::read_to_string(site.path("report.html")).unwrap();
     assert!(report.contains("Peak rectangles") && !report.contains(MARKUP));
+    assert!(
+        report.contains("the history in")
+            && report.contains("--deadline 1s")
+            && !report.contains("0 of 0")
+    );
     assert!(!report.contains("src=") && !report.contains("href=\"/"));
-}
-
-#[test]
-fn a_form_that_is_sent_twice_books_once_in_the_viewers_zone() {
-    let site = Site::new();
-    let server = site.serve(&[]);
-    server.upload(history("etl", 1));
-    let form = "arrival=2998-01-01T09:00&deadline=2998-01-02T09:00&nonce=1&book=true";
-    for _ in 0..2 {
-        let reply =
-            server.form("/pipeline?name=etl", &[("cookie", "skyline_zone=Asia/Tokyo")], form);
-        assert_eq!(reply.status(), 303, "{}", reply.body());
-    }
-    let booked = server.get("reservations")["items"].take();
-    assert_eq!(crate::harness::each(&booked, "arrival"), json!(["2998-01-01T00:00:00Z"]));
 }

@@ -1,15 +1,18 @@
-//! Kills the server at seeded moments of mixed work. `SKYLINE_KILLS` says how many times.
+//! Kills the server, or cuts its power, at seeded moments of mixed work. `SKYLINE_KILLS` says how
+//! many times.
 //!
 //! Each piece of work has a name of its own and goes through steps. After a kill, it must be there
-//! once and whole, at the last step that was acknowledged or at the one that was under way.
+//! once and whole, at the last step that was acknowledged or at the one that was under way. Each
+//! event must reach a webhook at least once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Server, Site, slots};
+use crate::harness::{Server, Site, eventually, slots};
+use crate::{power, watching};
 
 const CLUSTER: &str = r#"
 nodes = [{ name = "worker", count = 8, resources = { memory_mb = 1048576, vcores = 1024 } }]
@@ -141,12 +144,30 @@ fn found(site: &Site, server: &Server) -> Steps {
 
 #[test]
 fn what_was_acknowledged_is_there_once_and_whole_after_each_kill() {
+    crash_repeatedly(|site| site.serve(&[]), |_, _| {});
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn what_was_acknowledged_is_there_once_and_whole_after_each_loss_of_power() {
+    let (preload, mut lost) = (format!("export LD_PRELOAD='{}'", power::SHIM.display()), 0);
+    crash_repeatedly(
+        |site| site.serve_after(&preload),
+        |site, seed| lost += power::cut(site, seed),
+    );
+    println!("{lost} sectors were lost");
+}
+
+fn crash_repeatedly(serve: impl Fn(&Site) -> Server, mut after_kill: impl FnMut(&Site, u64)) {
     let kills = std::env::var("SKYLINE_KILLS").map_or(5, |kills| kills.parse().unwrap());
     let (mut acknowledged, mut unacknowledged) = (0, 0);
     for first in (0..kills).step_by(KILLS_PER_DATABASE as usize) {
         let site = Site::new();
-        site.write("cluster.toml", CLUSTER);
-        let (mut server, mut expected) = (site.serve(&[]), Steps::new());
+        let (url, receiver) = watching::receiver();
+        receiver.lock().unwrap().0 = 200;
+        let webhook = format!("webhooks = [{{ url = '{url}', events = ['booked', 'cancelled'] }}]");
+        site.write("cluster.toml", format!("{CLUSTER}{webhook}"));
+        let (mut server, mut expected) = (serve(&site), Steps::new());
         for seed in first..kills.min(first + KILLS_PER_DATABASE) {
             let (moment, replies) =
                 (fastrand::Rng::with_seed(seed).usize(..150), AtomicUsize::new(0));
@@ -169,7 +190,8 @@ fn what_was_acknowledged_is_there_once_and_whole_after_each_kill() {
                 workers.into_iter().map(|worker| worker.join().unwrap()).collect::<Vec<_>>()
             });
             drop(server);
-            server = site.serve(&[]);
+            after_kill(&site, seed);
+            server = serve(&site);
             let found = found(&site, &server);
             for (done, under_way) in outcomes {
                 expected.extend(done);
@@ -182,6 +204,12 @@ fn what_was_acknowledged_is_there_once_and_whole_after_each_kill() {
             assert_eq!(found, expected, "seed {seed}");
             acknowledged += replies.into_inner();
         }
+        let booked = expected.iter().filter(|(name, _)| name.starts_with("Booking"));
+        let events: usize = booked.map(|(_, steps)| steps).sum();
+        eventually("every event is delivered", || {
+            let bodies = &receiver.lock().unwrap().1;
+            bodies.iter().map(|body| body["id"].as_i64()).collect::<BTreeSet<_>>().len() == events
+        });
     }
     println!("{kills} kills, {acknowledged} changes acknowledged, {unacknowledged} only committed");
     assert!(acknowledged > 0);

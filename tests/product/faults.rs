@@ -170,3 +170,40 @@ fn a_closed_standard_error_stops_nothing() {
     let (_, closed) = std::io::pipe().unwrap();
     assert!(site.command(&["import", "etl.csv"]).stderr(closed).output().unwrap().status.success());
 }
+
+#[test]
+fn a_server_logs_what_an_operator_needs_and_shows_how_its_engine_is_doing() {
+    let site = Site::new();
+    let server = site.serve_after("ulimit -Sn 64");
+    let idle = |_| TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
+    let _more_than_the_soft_limit: Vec<_> = (0..100).map(idle).collect();
+    server.upload(history("etl", 8));
+    server.create("reservations", &request());
+    site.text(&["drain", "worker-1"]);
+    eventually("it is repaired", || server.text("/metrics").contains("engine_repairing 0"));
+    let metrics = server.text("/metrics");
+    // Following the estimate may have been a third command by now.
+    let count = |line: &str| line.strip_prefix("skyline_engine_queue_seconds_count ")?.parse().ok();
+    assert!(matches!(metrics.lines().find_map(count), Some(2u32 | 3)), "{metrics}");
+    for series in ["commit_seconds_bucket", "accounting_mismatches 0"] {
+        assert!(metrics.contains(&format!("skyline_engine_{series}")), "{series}");
+    }
+    assert_eq!(server.get("/healthz")["status"], "ok");
+    let log = server.log();
+    for line in ["2 nodes, 1 queues", "3 jobs added", "\"worker-1\" is draining", "1 dropped"] {
+        assert!(log.contains(line), "{line} is not in {log}");
+    }
+}
+
+#[test]
+fn a_server_that_cannot_commit_says_so_at_healthz_and_recovers() {
+    let site = Site::new();
+    let server = site.serve(&[]);
+    let rename =
+        |from, to| site.sqlite().execute_batch(&format!("ALTER TABLE {from} RENAME TO {to}"));
+    rename("applications", "hidden").unwrap();
+    assert!(server.post("applications", &json!({"name": "x", "requests": slots(1)})).0 >= 500);
+    assert_eq!(server.page("/healthz", &[]).status(), 503);
+    rename("hidden", "applications").unwrap();
+    eventually("it is healthy", || server.page("/healthz", &[]).status() == 200);
+}

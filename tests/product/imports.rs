@@ -14,10 +14,10 @@ fn importing_a_folder_again_changes_nothing() {
     let site = Site::new();
     let import = || site.json(&["import", &fixture("logs"), &fixture("spark")]);
     let first = import();
-    // Two files are not logs, and neither stops the rest.
-    assert_eq!(counts(&first), [16, 0, 0, 2], "{first}");
+    // Three files are not logs, and none stops the rest.
+    assert_eq!(counts(&first), [17, 0, 0, 3], "{first}");
     let runs = site.json(&["runs"]);
-    assert_eq!((counts(&import()), site.json(&["runs"])), ([0, 0, 16, 2], runs));
+    assert_eq!((counts(&import()), site.json(&["runs"])), ([0, 0, 17, 3], runs));
     assert!(
         !std::fs::read(site.path("skyline.db"))
             .unwrap()

@@ -107,8 +107,11 @@ fn a_server_prunes_what_has_ended_and_never_what_is_live() {
 #[test]
 fn the_example_config_works_with_and_without_its_commented_keys() {
     let (site, example) = (Site::new(), include_str!("../../examples/skyline.toml"));
-    let key = regex::Regex::new(r"(?m)^#(\w)").unwrap();
-    for config in [example, &key.replace_all(example, "$1")] {
+    let key = regex::Regex::new(r"(?m)^#(\S)").unwrap();
+    let receiver = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", receiver.local_addr().unwrap());
+    let local = example.replace("https://hooks.slack.com", &address).replace("sacct", "true");
+    for config in [example, &key.replace_all(&local, "$1")] {
         site.write("cluster.toml", config);
         assert_eq!(site.serve(&[]).get("nodes")["items"].as_array().unwrap().len(), 11);
     }

@@ -168,7 +168,7 @@ fn yarns_routes_take_and_give_its_notation() {
         ["delete", "delete", "update", "submit"].map(|route| post(route, &body).0),
         [200, 400, 400, 400]
     );
-    assert_eq!(server.get("/ws/v1/cluster/reservation/list?queue=batch"), Value::Null);
+    assert_eq!(server.get("/ws/v1/cluster/reservation/list?queue=batch"), json!({}));
 
     if let Some(python) = std::env::var_os("YARN_CLIENT_PYTHON") {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/yarn_client.py");

@@ -14,7 +14,10 @@ fn logs_and_the_stored_history_replay_alike_and_nothing_is_stored() {
     drop(server);
 
     let found: serde_json::Value = serde_json::from_str(&from_logs).unwrap();
-    assert_eq!(each(&found["policies"], "policy"), serde_json::json!(["none", "peak", "skyline"]));
+    assert_eq!(
+        each(&found["policies"], "policy"),
+        serde_json::json!(["none", "peak", "skyline", "priority"])
+    );
     let skyline = &found["policies"][2];
     assert!(skyline["runs"].as_u64() > skyline["missed"].as_u64(), "{skyline}");
     assert!(
@@ -36,4 +39,13 @@ fn the_cluster_that_is_tried_does_not_become_the_real_one() {
 
     assert!(site.error(&["simulate", "--load", "70"]).contains("like 0.7"));
     assert!(site.error(&["simulate", "--to", "1970-01-01T00:00:00Z"]).contains("no run"));
+}
+
+#[test]
+fn the_policies_differ_on_the_readmes_example() {
+    let (log, config) = (fixture("crowded.csv"), fixture("cluster.toml"));
+    let found = Site::new().json(&["simulate", &log, "--config", &config]);
+    let figure = |policy: usize, name: &str| found["policies"][policy][name].as_f64().unwrap();
+    assert!(figure(0, "missed") > 10.0 && figure(2, "missed") == 0.0, "{found}");
+    assert!(figure(2, "refused") < figure(1, "refused"));
 }

@@ -97,3 +97,29 @@ fn an_estimate_that_another_build_cached_is_made_again() {
     test.sqlite().execute_batch(spoil).unwrap();
     assert_eq!(test.get("/pipelines/etl/estimate"), estimate);
 }
+
+#[test]
+fn a_reservation_follows_an_estimate_of_many_sizes_and_says_once_when_it_cannot_follow() {
+    let test = TestService::new("");
+    test.import_runs([600; 3].into_iter());
+    let request = json!({"pipeline": "etl", "estimate": {"model": "lp", "last": 1},
+                         "repeat": {"every": "7d"}, "arrival": "2030-01-02T00:00:00Z"});
+    test.post("/reservations", request);
+    let start = test.now() / 1000 - 20_000;
+    let row = |n: i64| {
+        format!("etl,wide,{n},{},{},{},1\n", start + 60 * n, start + 60 * n + 60, 1000 + n)
+    };
+    let header = "pipeline,run,job,start,end,memory_mb,vcores\n";
+    test.import(&(header.to_owned() + &(0..150).map(row).collect::<String>()), Default::default());
+    let sizes = test.get("/reservations/1")["container_sizes"].as_array().unwrap().len();
+    assert!((2..=100).contains(&sizes), "{sizes} sizes; {:?}", test.news());
+
+    for _ in 0..2 {
+        let spoil = "UPDATE runs SET excluded = 1; UPDATE pipelines SET revision = revision + 1000";
+        test.sqlite().execute_batch(spoil).unwrap();
+        let news = test.news();
+        let refusals =
+            news.iter().filter(|one| one.starts_with("growth_refused: it cannot follow"));
+        assert_eq!(refusals.count(), 1, "{news:?}");
+    }
+}

@@ -1,7 +1,7 @@
 //! A service in a scratch folder, called as a client would call it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -14,7 +14,7 @@ use crate::ingest::{Input, ReadOptions};
 use crate::model::Millis;
 use crate::model::time::{DAY, SECOND};
 use crate::service::importer::ImportReport;
-use crate::service::{Caller, Config, Result, Service, following};
+use crate::service::{Caller, Config, Result, Service, upkeep};
 use crate::testing::at;
 
 /// Eight slots of 1 GiB and one vcore.
@@ -25,14 +25,22 @@ queues.default = { capacity = 100, reservable = true }
 
 pub(crate) struct TestService {
     pub service: Service,
-    time: Arc<AtomicI64>,
+    time: Arc<Time>,
     folder: TempDir,
+}
+
+#[derive(Default)]
+struct Time {
+    wall: AtomicI64,
+    monotonic: AtomicI64,
+    /// Runs in whichever thread next reads the wall clock.
+    trap: Mutex<Option<Box<dyn FnOnce() + Send>>>,
 }
 
 impl TestService {
     /// Its clock stands at the start of 2030.
     pub fn new(more_config: &str) -> Self {
-        let time = Arc::new(AtomicI64::new(at("2030-01-01T00:00:00Z")));
+        let time = Arc::new(Time { wall: at("2030-01-01T00:00:00Z").into(), ..Time::default() });
         let config = Config::parse(&format!("{CLUSTER}{more_config}")).unwrap();
         Self::open(tempfile::tempdir().unwrap(), time, config)
     }
@@ -43,9 +51,14 @@ impl TestService {
         Self::open(self.folder, self.time, config)
     }
 
-    fn open(folder: TempDir, time: Arc<AtomicI64>, config: Config) -> Self {
-        let source = time.clone();
-        let clock = Clock::new(move || source.load(Ordering::Relaxed));
+    fn open(folder: TempDir, time: Arc<Time>, config: Config) -> Self {
+        let (source, steady) = (time.clone(), time.clone());
+        let wall = move || {
+            let trap = source.trap.lock().unwrap().take();
+            trap.into_iter().for_each(|trap| trap());
+            source.wall.load(Ordering::Relaxed)
+        };
+        let clock = Clock::new(wall, move || steady.monotonic.load(Ordering::Relaxed));
         let service = Service::open(&folder.path().join("skyline.db"), config, clock).unwrap();
         Self { service, time, folder }
     }
@@ -55,7 +68,22 @@ impl TestService {
     }
 
     pub fn advance(&self, by: Millis) {
-        self.time.fetch_add(by, Ordering::Relaxed);
+        self.time.monotonic.fetch_add(by.max(0), Ordering::Relaxed);
+        self.step_clock(by);
+    }
+
+    /// Changes the wall clock, while no time passes.
+    pub fn step_clock(&self, by: Millis) {
+        self.time.wall.fetch_add(by, Ordering::Relaxed);
+    }
+
+    pub fn on_next_clock_read(&self, trap: impl FnOnce() + Send + 'static) {
+        *self.time.trap.lock().unwrap() = Some(Box::new(trap));
+    }
+
+    /// Does what a server does unasked.
+    pub fn keep_up(&self) {
+        upkeep::keep_up(&self.service).unwrap();
     }
 
     /// Opens the database behind the service's back.
@@ -96,6 +124,47 @@ impl TestService {
         self.send(&Caller::local(), Method::Post, path, body).unwrap()
     }
 
+    #[track_caller]
+    pub fn put(&self, path: &str, body: Value) -> Value {
+        self.send(&Caller::local(), Method::Put, path, body).unwrap()
+    }
+
+    /// Each event's kind and detail, but for those that only say that something was booked.
+    pub fn news(&self) -> Vec<String> {
+        self.keep_up();
+        let line = |event: &Value| {
+            format!("{}: {}", event["kind"].as_str().unwrap(), event["detail"].as_str().unwrap())
+        };
+        let events = self.get("/events")["items"].take();
+        events
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|event| event["kind"] != "booked")
+            .map(line)
+            .collect()
+    }
+
+    /// Imports one run for each day, counted from 2030. Each step is its name, the minutes of the day
+    /// at which it starts and ends, its memory in GiB and its status.
+    pub fn import_days(
+        &self,
+        pipeline: &str,
+        days: std::ops::Range<Millis>,
+        steps: impl Fn(Millis) -> Vec<(&'static str, Millis, Millis, u64, &'static str)>,
+    ) {
+        let mut log = "pipeline,run,job,start,end,memory_mb,vcores,status\n".to_owned();
+        for day in days {
+            for (step, start, end, gib, status) in steps(day) {
+                let time = |minute| (at("2030-01-01T00:00:00Z") + day * DAY) / SECOND + minute * 60;
+                let (start, end, memory_mb) = (time(start), time(end), gib * 1024);
+                log +=
+                    &format!("{pipeline},day{day},{step},{start},{end},{memory_mb},1,{status}\n");
+            }
+        }
+        self.import(&log, ReadOptions::default());
+    }
+
     /// Daily runs of `etl` up to yesterday, each of two slots for some seconds.
     pub fn import_runs(&self, seconds: impl ExactSizeIterator<Item = Millis>) {
         let first = self.now() - seconds.len() as Millis * DAY;
@@ -112,7 +181,7 @@ impl TestService {
         std::fs::write(&path, log).unwrap();
         let logs = Logs { read, ..vec![Input::file("log", path)].into() };
         let report = self.call(&IMPORT_LOGS, (logs, NewRules(Vec::new())));
-        following::follow_estimates(&self.service).unwrap();
+        self.keep_up();
         report
     }
 

@@ -1,6 +1,7 @@
 //! Scenarios on a virtual clock. The books are recounted from the events after every step.
 
 mod bookings;
+mod deadlines;
 mod feedback;
 mod month;
 mod nodes;
@@ -8,6 +9,7 @@ mod placement;
 mod queues;
 mod random;
 mod recount;
+mod together;
 mod topology;
 mod world;
 

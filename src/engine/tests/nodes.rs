@@ -97,3 +97,26 @@ fn the_node_that_stands_in_for_a_cluster_gives_way_to_the_first_agent() {
     world.settle();
     assert_eq!(world.nodes_of(id), ["a"; 2]);
 }
+
+#[test]
+fn agents_that_join_together_fare_as_they_would_one_by_one() {
+    let heartbeat = |(name, agent, count): (&str, &str, u64)| Command::Heartbeat {
+        node: NodeSpec { name: name.into(), rack: "/".into(), label: None, capacity: slots(count) },
+        agent: agent.into(),
+        ended: Vec::new(),
+    };
+    let all =
+        [("c", "1", 1), ("d", "2", 2), ("c", "3", 1), ("e", "4", 0), ("a", "5", 3), ("d", "2", 2)];
+    for config in ["", "stand_in = true"] {
+        let [together, one_by_one] = [all.len(), 1].map(|size| {
+            let mut engine = World::with(config).engine;
+            let batches =
+                all.chunks(size).map(|some| some.iter().copied().map(heartbeat).collect());
+            let replies = batches.flat_map(|batch| engine.run(batch).0);
+            let refusals: Vec<_> = replies.map(Result::err).collect();
+            (refusals, engine.scheduler.nodes("").collect::<Vec<_>>())
+        });
+        assert_eq!(together, one_by_one);
+        assert_eq!(together.0.iter().flatten().count(), 2);
+    }
+}

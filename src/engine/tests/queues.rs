@@ -212,3 +212,25 @@ fn small_work_does_not_starve_large_work_of_its_place_under_a_limit() {
         assert_eq!(world.applications[&large].start_ms, Some(3 * SECOND), "{limit}");
     }
 }
+
+#[test]
+fn idle_users_are_forgotten_and_their_queue_keeps_their_totals() {
+    let mut engine = World::new().engine;
+    let mut submit = |user: String, request| {
+        let requests = vec![request];
+        let own = Submission { name: "x".into(), user: Some(user), requests, ..Default::default() };
+        engine.submit(own).unwrap();
+        engine.settle();
+        engine.advance(engine.now() + 2 * SECOND);
+    };
+    submit("steady".into(), request(1));
+    (0..1000).for_each(|number| submit(format!("user-{number}"), timed(1, 1)));
+    engine.advance(engine.now() + 60 * SECOND);
+    for queue in engine.scheduler().metrics() {
+        let users: Vec<_> = queue.users.iter().filter_map(|own| own.user.as_deref()).collect();
+        assert!(users.len() == 101 && users.contains(&"steady") && users.contains(&"user-999"));
+        let counts = queue.metrics.totals.counts;
+        assert_eq!((counts.applications_submitted, counts.applications_succeeded), (1001, 1000));
+        assert_eq!(queue.metrics.allocated.containers, 1);
+    }
+}

@@ -5,8 +5,11 @@ use fastrand::Rng;
 
 use super::world::cluster;
 use super::*;
+use crate::estimate::RunProfile;
 use crate::model::Resource;
+use crate::model::time::Timestamp;
 use crate::scheduler::{NodeSpec, NodeState, NodeView};
+use crate::testing::run;
 
 const GRACE: Millis = 2 * SECOND;
 
@@ -58,9 +61,27 @@ fn act(world: &mut World, promises: &mut Promises, random: &mut Rng, mixed: bool
     let container = random.choice(world.containers.values()).cloned();
     let reservation = world.reservations.keys().rev().nth(random.usize(..3)).copied();
     let user = random.choice([None, Some("ann"), Some("bob")]).flatten().map(String::from);
-    let who = Submission { user, priority: random.i32(0..2), ..Submission::default() };
+    let deadline = (random.u8(..3) == 0).then(|| Timestamp((second + random.i64(1..40)) * SECOND));
+    let history = random.bool().then(|| run(0, &[(random.i64(1..20), 2)]));
+    let (priority, profile) = (random.i32(0..2), RunProfile::of(history.as_slice()));
+    let who = Submission { user, priority, deadline, profile, ..Submission::default() };
     let node = random.choice(["n-1", "g", "agent-0", "agent-1"]).unwrap();
     match (random.u8(..20), container) {
+        (0, _) if mixed => {
+            let queue =
+                random.choice([None, Some("batch"), Some("fair")]).flatten().map(String::from);
+            let reservation = reservation.filter(|_| queue.is_none());
+            let requests = vec![any_request(random, mixed), any_request(random, mixed)];
+            let name = "together".into();
+            _ = world.engine.submit(Submission {
+                name,
+                queue,
+                reservation,
+                requests,
+                together: true,
+                ..who
+            });
+        }
         (0..=3, _) => {
             let queue = random.choice(["batch", "fair", "capped"]).map(String::from);
             _ = world.try_submit(Submission { queue, ..who }, any_request(random, mixed));
@@ -188,6 +209,7 @@ fn is_short(world: &World, id: BookingId) -> bool {
         world.records.is_empty() && world.containers.values().all(|c| c.resources == slots(1));
     let own =
         world.applications.values().filter(|own| own.booking == Some(id) && own.finish.is_none());
+    let own = own.filter(|own| !own.waits_together());
     own.flat_map(|application| &application.asks).filter(|ask| ask.waiting > 0).any(|ask| {
         let nodes = world.engine.scheduler.nodes("");
         let simple =

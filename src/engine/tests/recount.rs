@@ -10,6 +10,7 @@ fn sum<'a>(containers: impl Iterator<Item = &'a Container>) -> Resources {
 
 impl World {
     pub fn recount(&self) {
+        assert_eq!(self.engine.mismatches(), [""; 0]);
         for node in self.engine.scheduler.nodes("") {
             let used = sum(self.containers.values().filter(|held| *held.node == node.spec.name));
             assert!(used.fits_in(&node.spec.capacity), "{node:?} is overfilled");
@@ -48,6 +49,8 @@ impl World {
         for (index, ask) in application.asks.iter().enumerate() {
             let own: Vec<_> = self.live(application.id).filter(|held| held.ask == index).collect();
             assert!(!ask.request.gang || own.is_empty() || ask.waiting == 0, "a gang is split");
+            let is_left_out = index < application.together && ask.waiting > ask.again.len() as u64;
+            assert!(!is_left_out || application.start_ms.is_none(), "it did not start together");
             let numbers: BTreeSet<_> = own.iter().map(|held| held.index).collect();
             assert!(numbers.len() == own.len() && numbers.last() < Some(&ask.request.containers));
             for container in own {

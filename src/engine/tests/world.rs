@@ -121,6 +121,9 @@ impl World {
             self.bookings.iter().map(|(id, booking)| (*id, Some(booking.clone()))).collect();
         let live = self.applications.values().filter(|application| application.finish.is_none());
         let snapshot = Snapshot {
+            links: Default::default(),
+            slice: Default::default(),
+            applied: Default::default(),
             nodes: self.records.values().cloned().collect(),
             maintenance: self.engine.maintenance.clone(),
             calendar: CalendarRecords {
@@ -248,7 +251,13 @@ impl World {
             (
                 *id,
                 start_ms,
-                Ending { exit: *exit, exit_code: Some(3), peak_memory_mb: 1, ago_ms: 0 },
+                Ending {
+                    exit: *exit,
+                    exit_code: Some(3),
+                    peak_memory_mb: 1,
+                    cpu_ms: None,
+                    ago_ms: 0,
+                },
             )
         };
         let ended: Vec<_> = ended.iter().map(report).collect();

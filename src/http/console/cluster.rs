@@ -1,20 +1,51 @@
-//! The page of queues, nodes and live applications.
+//! The pages of queues, nodes and applications.
 
 use actix_web::get;
+use actix_web::web::{self, ServiceConfig};
 
-use super::replies::{PageReply, Viewer};
-use crate::api::applications;
-use crate::api::cluster::overview;
-use crate::console::cluster;
+use super::replies::{PageReply, show};
+use crate::api::cluster::{LIST_NODES, overview};
+use crate::api::{self, PageQuery, Query};
+use crate::console::applications::{self, ApplicationQuery, PER_PAGE};
+use crate::console::{Viewer, cluster};
 use crate::http::state::Shared;
+use crate::service::Caller;
+use crate::store::ApplicationFilter;
+
+pub(super) fn routes(config: &mut ServiceConfig) {
+    config.service((queues, nodes, search));
+}
 
 /// `/cluster` is YARN's.
 #[get("/queues")]
-pub(super) async fn show(state: Shared, viewer: Viewer) -> PageReply {
-    let zone = viewer.0.clone();
-    let page = state.run(move |service| {
-        let live = applications::live(service, cluster::APPLICATIONS)?;
-        Ok(cluster::page(&overview(service)?, &live, &zone, service.clock.now()))
-    });
-    viewer.show(page.await?)
+async fn queues(state: Shared, viewer: Viewer) -> PageReply {
+    show(&state, viewer, |service, viewer| {
+        let live = api::applications::live(service, PER_PAGE)?;
+        Ok(cluster::page(&overview(service)?, &live, &viewer.zone, service.clock.now()))
+    })
+    .await
+}
+
+#[get("/nodes")]
+async fn nodes(
+    state: Shared,
+    by: Caller,
+    viewer: Viewer,
+    web::Query(page): web::Query<PageQuery>,
+) -> PageReply {
+    show(&state, viewer, move |service, _| {
+        Ok(cluster::nodes(&LIST_NODES.call(service, &by, Query(page))?))
+    })
+    .await
+}
+
+#[get("/applications")]
+async fn search(state: Shared, viewer: Viewer, query: web::Query<ApplicationQuery>) -> PageReply {
+    show(&state, viewer, move |service, viewer| {
+        let search = Some(query.search.trim().to_owned()).filter(|text| !text.is_empty());
+        let filter = ApplicationFilter { search, before: query.before, ..Default::default() };
+        let found = api::applications::search(service, &filter, PER_PAGE + 1)?;
+        Ok(applications::page(&found, &query, &viewer.zone, service.clock.now()))
+    })
+    .await
 }

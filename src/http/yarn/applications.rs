@@ -2,18 +2,20 @@
 
 use actix_web::get;
 use actix_web::http::StatusCode;
-use actix_web::web::{Json, Path, Query, ServiceConfig};
+use actix_web::web::{Json, Path, ServiceConfig};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::cluster::cluster_id;
+use super::parameters::{Parameters, find_queue};
 use super::replies::{YarnReply, memory, words, wrapped};
 use crate::api::applications::{self, ApplicationView};
 use crate::export::vcores;
 use crate::http::problem::Problem;
 use crate::http::state::Shared;
-use crate::model::{ApplicationId, Millis, Resource, Resources, Span};
+use crate::model::{ApplicationId, Millis, Resource, Resources, Span, invalid};
 use crate::scheduler::ApplicationState::{self, Failed, Killed, Pending, Running, Succeeded};
+use crate::service::Error;
 use crate::store::ApplicationFilter;
 
 /// The newest this many are listed at most. YARN forgets all but as many ended ones.
@@ -44,6 +46,7 @@ struct WhichApps {
     state: Option<String>,
     states: Option<String>,
     final_status: Option<String>,
+    name: Option<String>,
     user: Option<String>,
     queue: Option<String>,
     limit: Option<std::num::NonZeroUsize>,
@@ -67,7 +70,7 @@ impl WhichApps {
         // Every application here has the one type, and no tags.
         let types = self.application_types.unwrap_or_default().to_uppercase();
         let ours = (types.is_empty() || types.split(',').any(|kind| kind.trim() == TYPE))
-            && self.application_tags.is_none_or(|tags| tags.is_empty());
+            && self.application_tags.is_none();
         let wanted = [Pending, Running, Succeeded, Failed, Killed].into_iter().filter(|state| {
             ours && allows(&states, names(*state).0) && allows(&statuses, names(*state).1)
         });
@@ -80,19 +83,25 @@ impl WhichApps {
         };
         Ok(ApplicationFilter {
             states: Some(wanted.collect()),
-            user: self.user.filter(|user| !user.is_empty()),
+            name: self.name,
+            user: self.user,
             queue: self.queue.filter(|queue| !queue.is_empty()),
             submitted: range(self.started_time_begin, self.started_time_end)?,
             finished: range(self.finished_time_begin, self.finished_time_end)?,
+            ..ApplicationFilter::default()
         })
     }
 }
 
 #[get("/apps")]
-async fn list(state: Shared, which: Query<WhichApps>) -> YarnReply {
+async fn list(state: Shared, Parameters(which): Parameters<WhichApps>) -> YarnReply {
     let limit = which.limit.map_or(MAX_LISTED, |limit| limit.get().min(MAX_LISTED));
-    let filter = which.into_inner().filter()?;
+    let mut filter = which.filter()?;
     let apps = state.run(move |service| {
+        if let Some(queue) = &mut filter.queue {
+            let unknown = || Error::Invalid(invalid!("Unknown queue: {queue}"));
+            *queue = find_queue(service, queue)?.ok_or_else(unknown)?;
+        }
         let cluster = service.store.read(|tx| tx.created_ms())?;
         let (found, now) = (applications::newest(service, &filter, limit)?, service.clock.now());
         Ok(found.iter().map(|(view, spans)| app(cluster, view, spans, now)).collect())

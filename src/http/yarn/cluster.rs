@@ -1,10 +1,11 @@
 //! The cluster as a whole, its nodes, and its queues as a CapacityScheduler's.
 
 use actix_web::get;
-use actix_web::web::{self, Json, Path, Query, ServiceConfig};
+use actix_web::web::{self, Json, Path, ServiceConfig};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::parameters::{Parameters, queue_path};
 use super::replies::{YarnReply, memory, resource, words, wrapped};
 use crate::api::cluster::{GET_NODE, Overview, overview};
 use crate::export::vcores;
@@ -26,7 +27,7 @@ const NODE_STATES: &[&str] = &[
 ];
 
 pub(super) fn routes(config: &mut ServiceConfig) {
-    config.service(web::resource(["", "/", "/info"]).get(info));
+    config.service(web::resource(["", "/info"]).get(info));
     config.service((metrics, list_nodes, get_node, scheduler));
 }
 
@@ -44,7 +45,7 @@ pub(super) async fn info(state: Shared) -> YarnReply {
         "haState": "ACTIVE",
         "resourceManagerVersion": concat!("Skyline ", env!("CARGO_PKG_VERSION")),
         // The version whose routes these follow.
-        "hadoopVersion": "3.2.0",
+        "hadoopVersion": "3.4.1",
     }})))
 }
 
@@ -92,7 +93,7 @@ struct WhichNodes {
 }
 
 #[get("/nodes")]
-async fn list_nodes(state: Shared, which: Query<WhichNodes>) -> YarnReply {
+async fn list_nodes(state: Shared, Parameters(which): Parameters<WhichNodes>) -> YarnReply {
     let states = words(which.states.as_deref(), NODE_STATES)?;
     let nodes = state.run(overview).await?.nodes;
     let wanted =
@@ -145,6 +146,7 @@ fn queue(own: &QueueMetrics, parent: &QueueMetrics, all: &[QueueMetrics]) -> Val
     let Metrics { applications, allocated, pending, held, .. } = &own.metrics;
     let mut queue = json!({
         "queueName": own.queue,
+        "queuePath": queue_path(own, all),
         "state": "RUNNING",
         "numApplications": applications.pending + applications.running,
         "resourcesUsed": resource(&allocated.resources),

@@ -3,10 +3,12 @@
 mod applications;
 mod cluster;
 mod definitions;
+mod parameters;
 mod replies;
 mod reservations;
 
 use actix_web::HttpRequest;
+use actix_web::middleware::NormalizePath;
 use actix_web::web::{self, ServiceConfig};
 pub(super) use replies::RemoteException;
 
@@ -15,8 +17,6 @@ use super::load::MAX_JSON_BYTES;
 use super::problem::{Problem, no_route};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
-    let query = web::QueryConfig::default()
-        .error_handler(|error, _| RemoteException::from(Problem::invalid(error)).into());
     let json = web::JsonConfig::default()
         .limit(MAX_JSON_BYTES)
         .content_type_required(false)
@@ -24,7 +24,7 @@ pub(super) fn routes(config: &mut ServiceConfig) {
     // Clients look for the active ResourceManager at `/cluster`.
     config.route("/cluster", web::get().to(cluster::info)).service(
         web::scope("/ws/v1/cluster")
-            .app_data(query)
+            .wrap(NormalizePath::trim())
             .app_data(json)
             .configure(cluster::routes)
             .configure(applications::routes)

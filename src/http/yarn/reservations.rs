@@ -1,13 +1,14 @@
 //! YARN's reservation routes. Its id for a reservation is that reservation's key here.
 
 use actix_web::http::StatusCode;
-use actix_web::web::{Json, Query, ServiceConfig};
+use actix_web::web::{Json, ServiceConfig};
 use actix_web::{HttpResponse, get, post};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::cluster::cluster_id;
 use super::definitions::{entry, mapped};
+use super::parameters::{Parameters, find_queue};
 use super::replies::{RemoteException, YarnReply};
 use crate::api::booking::{KeyHeader, RESERVE, ReservationRequest, UPDATE_RESERVATION};
 use crate::api::occurrences::OccurrenceState;
@@ -91,6 +92,11 @@ async fn plan<T: Send + 'static>(
     })
 }
 
+/// One that is unknown stays as it is, for the plan to refuse.
+fn our_name(service: &Service, queue: Option<String>) -> service::Result<Option<String>> {
+    queue.map(|queue| Ok(find_queue(service, &queue)?.unwrap_or(queue))).transpose()
+}
+
 fn request(body: Body, named: SimpleAuth) -> Result<(YarnId, ReservationRequest), Problem> {
     let id = YarnId::parse(&body.reservation_id)?;
     let request =
@@ -111,7 +117,7 @@ async fn new_reservation(state: Shared) -> YarnReply {
 async fn submit(
     state: Shared,
     by: Caller,
-    named: Query<SimpleAuth>,
+    named: Parameters<SimpleAuth>,
     body: Json<Body>,
 ) -> Result<HttpResponse, RemoteException> {
     let (id, request) = request(body.0, named.0)?;
@@ -127,6 +133,7 @@ async fn submit(
         {
             return Err(CalendarError::KeyReused(id).into());
         }
+        let request = ReservationRequest { queue: our_name(service, request.queue)?, ..request };
         RESERVE.call(service, &by, (DryRun(false), api::Json(request), KeyHeader::default()))
     });
     let booked = booked.await?;
@@ -140,7 +147,7 @@ async fn submit(
 async fn update(
     state: Shared,
     by: Caller,
-    named: Query<SimpleAuth>,
+    named: Parameters<SimpleAuth>,
     body: Json<Body>,
 ) -> YarnReply {
     let (id, request) = request(body.0, named.0)?;
@@ -152,14 +159,14 @@ async fn update(
         UPDATE_RESERVATION.call(service, &by, (Path(own), DryRun(false), request))
     })
     .await?;
-    Ok(Json(Value::Null))
+    Ok(Json(json!({})))
 }
 
 #[post("/reservation/delete")]
 async fn delete(state: Shared, by: Caller, body: Json<Body>) -> YarnReply {
     let id = YarnId::parse(&body.reservation_id)?;
     plan(&state, move |service| reservations::cancel_open(service, &by, id.find(service)?)).await?;
-    Ok(Json(Value::Null))
+    Ok(Json(json!({})))
 }
 
 #[derive(Deserialize)]
@@ -173,19 +180,15 @@ struct ListQuery {
 }
 
 #[get("/reservation/list")]
-async fn list(state: Shared, by: Caller, Query(which): Query<ListQuery>) -> YarnReply {
-    let id = which
-        .reservation_id
-        .filter(|id| !id.is_empty())
-        .map(|id| YarnId::parse(&id))
-        .transpose()?;
+async fn list(state: Shared, by: Caller, Parameters(which): Parameters<ListQuery>) -> YarnReply {
+    let id = which.reservation_id.map(|id| YarnId::parse(&id)).transpose()?;
     let from = which.start_time.unwrap_or(0).max(0);
     let to = which.end_time.filter(|end| *end >= 0).unwrap_or(Millis::MAX);
     if to < from {
         return Err(Problem::invalid("end-time is before start-time").into());
     }
     let found = plan(&state, move |service| {
-        let queue = calendar::reservable_queue(service, which.queue)?;
+        let queue = calendar::reservable_queue(service, our_name(service, which.queue)?)?;
         match id
             .map(|id| id.find(service).and_then(|id| GET_RESERVATION.call(service, &by, Path(id))))
         {
@@ -201,7 +204,10 @@ async fn list(state: Shared, by: Caller, Query(which): Query<ListQuery>) -> Yarn
         found.await?.into_iter().filter(|view| view.current.state != OccurrenceState::Cancelled);
     let entries: Vec<_> =
         found.map(|view| entry(&YarnId::of(&view).key(), &view, allocations)).collect();
-    Ok(Json(mapped(json!({"reservations": entries}))))
+    Ok(Json(match entries.is_empty() {
+        true => json!({}),
+        false => mapped(json!({"reservations": entries})),
+    }))
 }
 
 fn open_between(

@@ -4,12 +4,13 @@
 //! What a job asked for is in its `category`, which reads like qsub's options. Memory is asked for
 //! by the slot. The file does not say how slots were spread over hosts.
 
-use crate::ingest::batch::{JobTotals, length};
+use crate::ingest::batch::{JobTotals, gang_use, length};
 use crate::ingest::cells::MB;
 use crate::ingest::collector::Findings;
 use crate::ingest::error::{SkippedLine, UnreadableLog, quoted};
 use crate::ingest::format::{Exactness, LogFormat, OpenLog, Recognition};
 use crate::ingest::{details, lines};
+use crate::model::time::SECOND;
 use crate::model::{Attempt, Cause, Job, Millis, Status};
 
 pub(super) const FORMAT: LogFormat = LogFormat {
@@ -26,8 +27,14 @@ pub(super) const FORMAT: LogFormat = LogFormat {
 /// The resources by which sites have their users ask for memory, the most telling first.
 const MEMORY: [&str; 7] =
     ["m_mem_free", "mem_free", "h_rss", "h_data", "virtual_free", "h_vmem", "s_vmem"];
+/// Those of them that limit virtual memory.
+const VIRTUAL: [&str; 4] = ["h_data", "virtual_free", "h_vmem", "s_vmem"];
 /// Words by which sites name the parallel environments that keep a job on one host.
 const ONE_HOST: [&str; 7] = ["smp", "thread", "shared", "omp", "serial", "local", "multicore"];
+/// `maxvmem` is polled, so a shorter job may have been seen only at its start.
+const MIN_SAMPLED: Millis = 10 * SECOND;
+const RU_MAXRSS: usize = 16;
+const CPU: usize = 36;
 const CATEGORY: usize = 39;
 
 fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
@@ -90,9 +97,14 @@ fn read_record(fields: &[&str], findings: &mut Findings) -> Result<(), SkippedLi
         gpus: gpus.map_or(0.0, f64::from),
     };
 
-    let over_time = requested("h_rt").and_then(length).is_some_and(|limit| end - start >= limit);
-    let over_memory =
-        memory("h_vmem").zip(bytes(peak_bytes)).is_some_and(|(most, peak)| peak >= most);
+    let time_limit_ms = ["h_rt", "s_rt"].into_iter().filter_map(|name| length(requested(name)?));
+    let time_limit_ms = time_limit_ms.filter(|limit| *limit > 0).min();
+    let over_time = time_limit_ms.is_some_and(|limit| end - start >= limit);
+    // With ACCT_RESERVED_USAGE, `maxvmem` repeats the request, and `cpu` is the slots' time.
+    let limits = || ["h_vmem", "s_vmem"].into_iter().filter_map(memory);
+    let is_reserved = limits().any(|limit| Some(limit) == bytes(peak_bytes));
+    let peak_virtual = bytes(peak_bytes).filter(|_| !is_reserved);
+    let over_memory = limits().any(|limit| peak_virtual > Some(limit));
     // The codes of `failed` are those of sge_status(5), and 137 is the exit status after SIGKILL.
     let (status, cause) = match (number(11, "failed")?, number(12, "exit_status")?) {
         (0, 0) => (Status::Succeeded, None),
@@ -102,7 +114,23 @@ fn read_record(fields: &[&str], findings: &mut Findings) -> Result<(), SkippedLi
         (37 | 100, _) | (0, 137) => (Status::Killed, None),
         _ => (Status::Failed, None),
     };
-    let kept = MEMORY.into_iter().chain(["h_rt", "gpu"]);
+
+    // `maxvmem` adds up the job's processes, and `ru_maxrss` is that of the largest, in KB.
+    let peak_bytes = match MEMORY.into_iter().find(|name| memory(name).is_some()) {
+        Some(name) if VIRTUAL.contains(&name) => {
+            peak_virtual.filter(|_| end - start >= MIN_SAMPLED)
+        }
+        _ => bytes(fields[RU_MAXRSS]).filter(|_| slots == 1.0).map(|kb| kb * 1024.0),
+    };
+    let cpu_ms = fields[CPU].parse::<f64>().ok().filter(|_| !is_reserved).map(|s| s * 1000.0);
+    let spans = totals.spans(start..end, findings)?;
+    // The record of a job on several hosts may be for all of them, or only for the first.
+    let used = match totals.nodes == 1.0 {
+        true => gang_use(&spans, peak_bytes.map(|peak| peak / MB), cpu_ms),
+        false => Vec::new(),
+    };
+
+    let kept = MEMORY.into_iter().chain(["h_rt", "s_rt", "gpu"]);
     let kept = kept.filter_map(|name| Some((name.into(), requested(name)?.into())));
     let parallel = after("-pe").take(2).map(String::from).reduce(|name, n| format!("{name} {n}"));
     let mut job = Job {
@@ -111,7 +139,7 @@ fn read_record(fields: &[&str], findings: &mut Findings) -> Result<(), SkippedLi
         user: Some(owner.into()),
         queue: Some(queue.into()),
         source: FORMAT.source(),
-        attempts: Attempt { status, cause, ..Attempt::default() }.into(),
+        attempts: Attempt { status, cause, time_limit_ms, used, ..Attempt::default() }.into(),
         submit_ms: Some(time(8, "submission_time")?).filter(|time| *time > 0).unwrap_or(start),
         finish_ms: end,
         gang: true,
@@ -121,7 +149,7 @@ fn read_record(fields: &[&str], findings: &mut Findings) -> Result<(), SkippedLi
     if task.is_some() {
         job.note(details::ARRAY, &job_number.to_string());
     }
-    let job = job.holding(totals.spans(start..end, findings)?)?;
+    let job = job.holding(spans)?;
     findings.job(&format!("{id}@{}", job.submit_ms), job)
 }
 

@@ -1,11 +1,13 @@
 //! The list of log formats. Recognition, `--format` and the OpenAPI document all follow from it.
 
+mod airflow;
 mod csv;
 pub(super) mod extract;
 mod grid_engine;
 mod jhist;
 mod json;
 mod native;
+mod nextflow;
 mod pbs;
 pub(super) mod sacct;
 mod spark;
@@ -30,6 +32,7 @@ pub(super) static ALL: &[LogFormat] = &[
     spark::FORMAT,
     sacct::json::FORMAT,
     yarn_apps::FORMAT,
+    airflow::FORMAT,
     pbs::FORMAT,
     grid_engine::FORMAT,
     yarn_rm::WRAPPED,
@@ -37,6 +40,7 @@ pub(super) static ALL: &[LogFormat] = &[
     native::FORMAT,
     swf::FORMAT,
     json::FORMAT,
+    nextflow::FORMAT,
     csv::FORMAT,
     sacct::FORMAT,
 ];

@@ -10,14 +10,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::ingest::batch::{JobTotals, length};
+use crate::ingest::batch::{JobTotals, gang_use, length};
 use crate::ingest::cells::{MB, size_unit};
 use crate::ingest::collector::Findings;
 use crate::ingest::error::{SkippedLine, UnreadableLog, quoted};
 use crate::ingest::format::{Exactness, LogFormat, OpenLog, Recognition};
 use crate::ingest::{details, lines};
 use crate::model::time::SECOND;
-use crate::model::{Attempt, Cause, Job, Millis, Status};
+use crate::model::{Attempt, Cause, Job, MeasuredUse, Millis, Span, Status};
 
 pub(super) const FORMAT: LogFormat = LogFormat {
     record_per_attempt: true,
@@ -33,6 +33,9 @@ pub(super) const FORMAT: LogFormat = LogFormat {
 /// The entries of `Resource_List` that say how a job was launched.
 const LAUNCH: [&str; 10] =
     ["select", "place", "nodes", "ncpus", "mpiprocs", "ngpus", "mem", "pmem", "vmem", "walltime"];
+
+/// Memory is polled, by Torque this seldom, so a shorter job may have been seen only at its start.
+const MIN_SAMPLED: Millis = 45 * SECOND;
 
 fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
     findings.warn(
@@ -93,7 +96,15 @@ impl<'a> PbsAttributes<'a> {
     }
 
     fn requested(&self, resource: &str) -> Option<&'a str> {
-        let is_it = |key: &str| key.strip_prefix("Resource_List.") == Some(resource);
+        self.in_list("Resource_List.", resource)
+    }
+
+    fn used(&self, resource: &str) -> Option<&'a str> {
+        self.in_list("resources_used.", resource)
+    }
+
+    fn in_list(&self, list: &str, resource: &str) -> Option<&'a str> {
+        let is_it = |key: &str| key.strip_prefix(list) == Some(resource);
         self.0.iter().find(|(key, _)| is_it(key)).map(|(_, value)| *value)
     }
 
@@ -105,10 +116,13 @@ impl<'a> PbsAttributes<'a> {
     fn report(&self, id: &str, kind: &str, findings: &mut Findings) -> Result<(), SkippedLine> {
         let start =
             self.time("start").ok_or_else(|| format!("job {} never started", quoted(id)))?;
-        let (end, attempt) = match kind {
+        let (end, mut attempt) = match kind {
             "S" => (start, Attempt { status: Status::Incomplete, ..Attempt::default() }),
             _ => (self.time("end").ok_or("the record has no end time")?, self.ending(kind)?),
         };
+        let spans = self.totals()?.spans(start..end, findings)?;
+        attempt.used = self.measured(&spans, end - start);
+        attempt.time_limit_ms = self.requested("walltime").and_then(length).filter(|ms| *ms > 0);
         let text = |key| self.get(key).map(String::from);
         let requested = |name| Some((String::from(name), self.requested(name)?.to_owned()));
         let mut job = Job {
@@ -127,8 +141,18 @@ impl<'a> PbsAttributes<'a> {
         let key = format!("{id}@{}", job.submit_ms);
         job.note(details::ARRAY, id.split_once('[').map_or("", |(array, _)| array));
         details::arrive_when_eligible(&mut job, self.time("etime"), start);
-        let spans = self.totals()?.spans(start..end, findings)?;
         findings.job(&key, job.holding(spans)?)
+    }
+
+    /// PBS adds up use over a job's nodes, so the peak of one is known only if there is just one.
+    /// A job that is limited only in virtual memory is measured in that.
+    fn measured(&self, spans: &[Span], elapsed: Millis) -> Vec<MeasuredUse> {
+        let asks = |names: [&str; 2]| names.iter().any(|name| self.requested(name).is_some());
+        let is_virtual = asks(["vmem", "pvmem"]) && !asks(["mem", "pmem"]);
+        let peak_mb = self.used(if is_virtual { "vmem" } else { "mem" }).and_then(megabytes);
+        let nodes: u64 = spans.iter().map(|span| span.count).sum();
+        let cpu_ms = self.used("cput").and_then(length).map(|ms| ms as f64);
+        gang_use(spans, peak_mb.filter(|_| nodes == 1 && elapsed >= MIN_SAMPLED), cpu_ms)
     }
 
     fn totals(&self) -> Result<JobTotals, SkippedLine> {
@@ -171,9 +195,10 @@ impl<'a> PbsAttributes<'a> {
             Some(code) => code,
             None => return Err("the record is cut off before its Exit_status".into()),
         };
-        // Older versions only kill the job, so the limit that it reached has to show why.
+        // Torque's codes mean other things to PBS Professional, and older versions only kill the
+        // job. So the limit that it reached has to show why.
         let reached = |name, read: fn(&str) -> Option<f64>| {
-            let used = self.get(&format!("resources_used.{name}")).and_then(read);
+            let used = self.used(name).and_then(read);
             let limit = self.requested(name).and_then(read).filter(|limit| *limit > 0.0);
             !(0..128).contains(&code) && used.zip(limit).is_some_and(|(used, limit)| used >= limit)
         };
@@ -185,7 +210,9 @@ impl<'a> PbsAttributes<'a> {
             {
                 (Status::Killed, Some(Cause::Timeout))
             }
-            _ if reached("mem", megabytes) => (Status::Failed, Some(Cause::OutOfMemory)),
+            _ if reached("mem", megabytes) || reached("vmem", megabytes) => {
+                (Status::Failed, Some(Cause::OutOfMemory))
+            }
             256.. => (Status::Killed, None),
             _ => (Status::Failed, None),
         };

@@ -1,10 +1,14 @@
 //! The Standard Workload Format: `;` header lines, then 18 numbers a job, with -1 for unknown.
+//!
+//! Memory and CPU time are means over a job's processors, each of which is a container here.
 
+use crate::ingest::batch::gang_use;
 use crate::ingest::collector::Findings;
 use crate::ingest::error::{SkippedLine, UnreadableLog, quoted};
 use crate::ingest::format::{Exactness, LogFormat, OpenLog, Recognition};
 use crate::ingest::lines;
-use crate::model::{Job, Millis, Resources, Span, Status};
+use crate::model::time::MAX_DURATION;
+use crate::model::{Attempt, Cause, Job, Millis, Resources, Span, Status};
 
 /// For a log that records no memory.
 const DEFAULT_MB_PER_PROCESSOR: u64 = 1024;
@@ -36,7 +40,7 @@ fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
             wait,
             seconds,
             processors,
-            _,
+            cpu_seconds,
             used_kb,
             asked_processors,
             asked_seconds,
@@ -83,20 +87,35 @@ fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
             Some(_) => vec![label('u', user), label('e', executable)],
             None => vec![label('u', user), label('p', Some(processors)), label('t', asked_seconds)],
         };
+        let finish_ms = when.end;
+        let spans =
+            [Span { when, size: Resources::new(memory_mb, 1000), count: processors as u64 }];
+        let limit = asked_seconds.filter(known);
+        let timed_out = status != Status::Succeeded && limit.is_some_and(|limit| seconds >= limit);
+        let attempt = Attempt {
+            status,
+            cause: timed_out.then_some(Cause::Timeout),
+            time_limit_ms: limit.map(|limit| ((limit * 1000.0) as Millis).min(MAX_DURATION)),
+            used: gang_use(
+                &spans,
+                used_kb.map(|kb| kb / 1024.0),
+                cpu_seconds.map(|each| each * processors * 1000.0),
+            ),
+            ..Attempt::default()
+        };
         let job = Job {
             id: id.to_string(),
             name: Some(name.into_iter().flatten().collect::<Vec<_>>().join("-")),
             user: label('u', user),
             queue: label('q', queue),
             source: FORMAT.source(),
-            attempts: status.into(),
+            attempts: attempt.into(),
             submit_ms: millis(0.0),
-            finish_ms: when.end,
+            finish_ms,
             gang: true,
             ..Job::default()
         };
-        let span = Span { when, size: Resources::new(memory_mb, 1000), count: processors as u64 };
-        let job = job.holding([span])?;
+        let job = job.holding(spans)?;
         findings.job(&format!("{id}@{}", job.submit_ms), job)
     })
 }

@@ -42,7 +42,6 @@ const KINDS: &[(&str, &str, &str)] = &[
     (r#"^"JOB_(FINISH|NEW)2?"\ ""#, "an LSF accounting or event file", USE_CSV),
     (r"\A \s* (JOBID \ + USER \ + STAT\ | Job\ <\d+>,)", "the output of LSF's bjobs", USE_CSV),
     (r#"^ClusterId\ =\ \d | \A 000\ \(\d+\.\d+\.\d+\)"#, "an HTCondor history or log", USE_CSV),
-    (r"\A task_id [\t,] hash [\t,]", "a Nextflow trace", "import its cluster's log instead"),
     (r#"\A \s* (apiVersion: | \{ \s* "apiVersion")"#, "a list of Kubernetes objects", USE_CSV),
     (r#"\A \s* \[ \s* \{ \s* "id" (?s:.*) "sparkUser""#, "a Spark History reply", USE_EVENT_LOG),
     (r"^\d.{0,60} INFO .{0,60} Running\ Spark\ version", "a Spark driver's log", USE_EVENT_LOG),

@@ -18,9 +18,10 @@ use crate::ingest::fragment::Fragment;
 use crate::ingest::fragment::yarn::{
     ApplicationSummary, LoggedContainer, YarnApplication, YarnContainerKey, earliest,
 };
-use crate::ingest::lines;
+use crate::ingest::{diagnostics, lines};
+use crate::model::mapreduce::is_reservations_queue;
 use crate::model::time::{INSTANTS, MINUTE, Zone};
-use crate::model::{Millis, Resource, Resources, Status};
+use crate::model::{Cause, Millis, Resource, Resources, Status};
 
 pub(super) const STOCK: LogFormat = LogFormat::new(
     "yarn-rm",
@@ -52,6 +53,7 @@ const ACCEPTED: &str = "Accepted application application_";
 const SUBMIT: &str = "=Submit Application Request";
 const ALLOCATED: &str = "=AM Allocated Container";
 const RELEASED: &str = "=AM Released Container";
+const ATTEMPT_ENDED: &str = "Updating application attempt appattempt_";
 const MASTER: &str = "MasterContainer: Container: ";
 
 fn any_of(messages: &[&str]) -> Regex {
@@ -59,7 +61,7 @@ fn any_of(messages: &[&str]) -> Regex {
 }
 
 static STOCK_MESSAGES: LazyLock<Regex> = LazyLock::new(|| {
-    any_of(&[TRANSITION, ASSIGNED, SUMMARY, STORING, ACCEPTED, SUBMIT, ALLOCATED])
+    any_of(&[TRANSITION, ASSIGNED, SUMMARY, STORING, ACCEPTED, SUBMIT, ALLOCATED, ATTEMPT_ENDED])
 });
 static WRAPPED_MESSAGES: LazyLock<Regex> =
     LazyLock::new(|| any_of(&[SUMMARY, SUBMIT, ALLOCATED, RELEASED, MASTER]));
@@ -123,6 +125,7 @@ impl ResourceManagerReader<'_> {
         self.assigns |= message == ASSIGNED;
         if matches!(state, Some(b"ACQUIRED" | b"RUNNING" | b"RESERVED"))
             || (self.assigns && message == ALLOCATED)
+            || (message == ATTEMPT_ENDED && memchr::memmem::find(rest, b"state: FAILED").is_none())
         {
             return Ok(());
         }
@@ -165,6 +168,15 @@ impl ResourceManagerReader<'_> {
                 let (key, _) = self.container(rest.as_bytes())?;
                 self.application(key).default_size = size(rest);
                 key
+            }
+            ATTEMPT_ENDED => {
+                let [start, number, attempt] =
+                    numbers(&rest[message.len()..]).ok_or("the attempt's id cannot be read")?;
+                let status = word_after(rest.trim_end(), "exit status: ");
+                let status = status.and_then(|status| status.parse().ok());
+                let exits = &mut self.application((start, number)).master_exits;
+                exits.extend(status.map(|status: i32| (attempt, status)));
+                (start, number)
             }
             SUBMIT if rest.contains("RESULT=FAILURE") => return Ok(()),
             _ => {
@@ -336,7 +348,10 @@ fn word_after<'a>(text: &'a str, label: &str) -> Option<&'a str> {
 fn note_submission(application: &mut YarnApplication, line: &str) {
     let word = |label| word_after(line, label).map(String::from);
     application.user = application.user.take().or_else(|| word("from user: "));
-    application.queue = application.queue.take().or_else(|| word("in queue: "));
+    application.queue = application
+        .queue
+        .take()
+        .or_else(|| word("in queue: ").filter(|queue| !is_reservations_queue(queue)));
     application.execution =
         application.execution.take().or_else(|| word("CALLERCONTEXT=HIVE_QUERY_ID:"));
 }
@@ -358,11 +373,16 @@ fn summarise(
         _ => return Err("the application's summary is cut off before its final status".into()),
     };
     application.user = text("user").or(application.user.take());
-    application.queue = text("queue").or(application.queue.take());
+    application.queue =
+        text("queue").filter(|queue| !is_reservations_queue(queue)).or(application.queue.take());
     application.summary.get_or_insert(ApplicationSummary {
         logged,
         name: text("name"),
         status,
+        // Any other cause that it names may be that of any of its containers.
+        timed_out: field("diagnostics").and_then(|text| diagnostics::cause(text.as_bytes()))
+            == Some(Cause::Timeout),
+        is_mapreduce: field("applicationType") == Some("MAPREDUCE"),
         submit_epoch: epoch("submitTime").or_else(|| epoch("startTime")),
         finish_epoch: epoch("finishTime"),
         memory_seconds: field("memorySeconds").and_then(|seconds| seconds.parse().ok()),

@@ -44,9 +44,14 @@ pub(super) fn join(ordered: &[&Job]) -> Result<Job, JobError> {
             span.when.start = span.when.start.max(from).min(span.when.end);
             span
         }));
-        tries.extend(attempt.attempts.iter().cloned());
+        let own =
+            if ordered.len() > 1 { attempt.dated_attempts() } else { attempt.attempts.clone() };
+        tries.extend(own.iter().cloned().map(|mut one| {
+            one.start_ms = one.start_ms.map(|start| start.max(from)).min(one.end_ms);
+            one
+        }));
     }
-    tries.pop();
+    let last_try = tries.pop().unwrap_or_default();
     // Whatever its own log says, an attempt that was followed by another has ended, and not well.
     for earlier in &mut tries {
         earlier.status = match earlier.status {
@@ -59,7 +64,7 @@ pub(super) fn join(ordered: &[&Job]) -> Result<Job, JobError> {
         identity: first.identity.clone(),
         submit_ms: first.submit_ms,
         timezone: ordered.iter().find_map(|attempt| attempt.timezone.clone()),
-        attempts: Attempts { earlier: tries, last: last.attempts.last.clone() },
+        attempts: Attempts { earlier: tries, last: last_try },
         ..(*last).clone()
     };
     job.details.remove(SUBMITTED_MS);

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use crate::ingest::diagnostics;
+use crate::model::mapreduce::MASTER;
 use crate::model::time::{HOUR, MINUTE, Zone};
 use crate::model::{
-    Attempt, Attempts, Job, JobError, Millis, Resource, Resources, Source, Span, Status,
+    Attempt, Attempts, Cause, Job, JobError, MeasuredUse, Millis, Resource, Resources, Source,
+    Span, Status,
 };
 
 /// For a container whose size the log does not give: YARN's default minimum.
@@ -44,6 +47,9 @@ pub(crate) struct ApplicationSummary {
     pub logged: Millis,
     pub name: Option<String>,
     pub status: Status,
+    /// It reached the end of its lifetime.
+    pub timed_out: bool,
+    pub is_mapreduce: bool,
     pub submit_epoch: Option<Millis>,
     pub finish_epoch: Option<Millis>,
     pub memory_seconds: Option<u64>,
@@ -71,6 +77,8 @@ pub(crate) struct YarnApplication {
     /// For containers that have no size of their own.
     pub default_size: Option<Resources>,
     pub containers: BTreeMap<YarnContainerKey, LoggedContainer>,
+    /// The exit status of the master of each attempt that failed, by the attempt's number.
+    pub master_exits: BTreeMap<u64, i32>,
 }
 
 /// The earlier of two times, where either may be unknown.
@@ -98,6 +106,7 @@ impl YarnApplication {
             .min_by_key(|summary| summary.logged);
         self.nearby_offset = self.nearby_offset.or(other.nearby_offset);
         self.default_size = self.default_size.take().or(other.default_size);
+        self.master_exits.extend(other.master_exits);
         for (key, theirs) in other.containers {
             let ours = self.containers.entry(key).or_default();
             ours.start = earliest(ours.start, theirs.start);
@@ -203,13 +212,17 @@ impl YarnApplication {
             .summary
             .as_ref()
             .filter(|_| self.has_beginning() && !self.is_missing_lines(&spans));
-        // YARN starts another attempt only when one has failed.
-        let failed = Attempt { status: Status::Failed, ..Attempt::default() };
-        let status = summary.map_or(Status::Incomplete, |summary| summary.status);
-        let attempts = Attempts {
-            earlier: vec![failed; attempt_starts.len().saturating_sub(1)],
-            last: Attempt { status, ..Attempt::default() },
+        let mut numbers = attempt_starts.keys().copied();
+        let mut last = numbers.next_back().map(|number| self.failed(number)).unwrap_or_default();
+        last.status = summary.map_or(Status::Incomplete, |summary| summary.status);
+        last.cause = match last.status {
+            Status::Failed => last.cause,
+            Status::Killed => summary.filter(|summary| summary.timed_out).map(|_| Cause::Timeout),
+            Status::Succeeded | Status::Incomplete => None,
         };
+        // YARN starts another attempt only when one has failed.
+        let attempts =
+            Attempts { earlier: numbers.map(|number| self.failed(number)).collect(), last };
         let job = Job {
             id: self.id.clone(),
             name: self.summary.as_ref().and_then(|summary| summary.name.clone()),
@@ -226,6 +239,25 @@ impl YarnApplication {
             ..Job::default()
         };
         job.holding(spans)
+    }
+
+    /// An attempt that failed, for the reason that its master's exit status gives. Its first
+    /// container is the master's.
+    fn failed(&self, number: u64) -> Attempt {
+        let cause =
+            self.master_exits.get(&number).copied().and_then(diagnostics::cause_of_yarn_exit);
+        let killed_master = (cause == Some(Cause::OutOfMemory)).then(|| {
+            let (.., master) = self.allocated().find(|(key, ..)| key.attempt() == number)?;
+            let is_mapreduce = self.summary.as_ref().is_some_and(|summary| summary.is_mapreduce);
+            Some(MeasuredUse {
+                role: is_mapreduce.then(|| MASTER.name.into()),
+                size: master.size.clone()?,
+                out_of_memory: true,
+                ..MeasuredUse::default()
+            })
+        });
+        let used = killed_master.flatten().into_iter().collect();
+        Attempt { status: Status::Failed, cause, used, ..Attempt::default() }
     }
 
     /// Whether a file from the middle of its life is missing, by the summary's own total. Before

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::time::Zone;
 use crate::model::{
-    Attempt, Attempts, Cause, Containers, Job, MeasuredUse, Resources, Source, Status, StepFunction,
+    Attempt, Attempts, Cause, Containers, Job, JvmMemory, MeasuredUse, Resources, Source, Status,
+    StepFunction,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -27,15 +28,10 @@ pub(in crate::ingest) struct LoggedJobRecord {
     #[serde(skip_serializing_if = "Option::is_none")]
     queue: Option<String>,
     source: Option<String>,
-    /// This, `cause` and `used` describe the last attempt.
-    #[serde(default)]
-    status: StatusWord,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cause: Option<CauseWord>,
+    #[serde(flatten)]
+    last_attempt: AttemptRecord,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    used: Vec<LoggedUseRecord>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    earlier_attempts: Vec<EarlierAttemptRecord>,
+    earlier_attempts: Vec<AttemptRecord>,
     submit_ms: i64,
     start_ms: i64,
     finish_ms: i64,
@@ -76,18 +72,43 @@ enum CauseWord {
 }
 
 #[derive(Serialize, Deserialize)]
-struct EarlierAttemptRecord {
+struct AttemptRecord {
+    #[serde(default)]
     status: StatusWord,
+    #[serde(skip_serializing_if = "Option::is_none")]
     cause: Option<CauseWord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attempt_start_ms: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attempt_end_ms: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_limit_ms: Option<i64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     used: Vec<LoggedUseRecord>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct LoggedUseRecord {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    role: Option<String>,
     size: Resources,
     peak_memory_mb: Option<u64>,
     cpu_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held_ms: Option<i64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    out_of_memory: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    jvm: Option<LoggedJvmRecord>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct LoggedJvmRecord {
+    heap_mb: u64,
+    overhead_mb: u64,
+    peak_heap_mb: Option<u64>,
+    peak_overhead_mb: Option<u64>,
+    heap_exhausted: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,14 +118,15 @@ struct CountsRecord {
 }
 
 /// Converts both ways between a working type and a record that has the same variants or fields.
+/// `with` names an optional field that has a record of its own.
 macro_rules! mirror {
     ($working:ident, $record:ident: $($variant:ident)|+) => {
         mirror!(@enum $working, $record, $($variant)+);
         mirror!(@enum $record, $working, $($variant)+);
     };
-    ($working:ident, $record:ident { $($field:ident),+ }) => {
-        mirror!(@struct $working, $record, $($field)+);
-        mirror!(@struct $record, $working, $($field)+);
+    ($working:ident, $record:ident { $($field:ident),+ } $(with $part:ident)?) => {
+        mirror!(@struct $working, $record, $($field)+, $($part)?);
+        mirror!(@struct $record, $working, $($field)+, $($part)?);
     };
     (@enum $from:ident, $to:ident, $($variant:ident)+) => {
         impl From<$from> for $to {
@@ -113,10 +135,10 @@ macro_rules! mirror {
             }
         }
     };
-    (@struct $from:ident, $to:ident, $($field:ident)+) => {
+    (@struct $from:ident, $to:ident, $($field:ident)+, $($part:ident)?) => {
         impl From<$from> for $to {
-            fn from($from { $($field),+ }: $from) -> Self {
-                Self { $($field),+ }
+            fn from($from { $($field,)+ $($part)? }: $from) -> Self {
+                Self { $($field,)+ $($part: $part.map(Into::into))? }
             }
         }
     };
@@ -124,28 +146,45 @@ macro_rules! mirror {
 
 mirror!(Status, StatusWord: Succeeded | Killed | Failed | Incomplete);
 mirror!(Cause, CauseWord: OutOfMemory | Timeout | Preempted | NodeFailure);
-mirror!(MeasuredUse, LoggedUseRecord { size, peak_memory_mb, cpu_ms });
+mirror!(MeasuredUse, LoggedUseRecord { role, size, peak_memory_mb, cpu_ms, held_ms, out_of_memory } with jvm);
+mirror!(
+    JvmMemory,
+    LoggedJvmRecord { heap_mb, overhead_mb, peak_heap_mb, peak_overhead_mb, heap_exhausted }
+);
 mirror!(Containers, CountsRecord { size, counts });
 
 fn each_into<A: Into<B>, B>(all: Vec<A>) -> Vec<B> {
     all.into_iter().map(Into::into).collect()
 }
 
-impl From<Attempt> for EarlierAttemptRecord {
-    fn from(Attempt { status, cause, used }: Attempt) -> Self {
-        Self { status: status.into(), cause: cause.map(Into::into), used: each_into(used) }
+impl From<Attempt> for AttemptRecord {
+    fn from(Attempt { status, cause, start_ms, end_ms, time_limit_ms, used }: Attempt) -> Self {
+        Self {
+            status: status.into(),
+            cause: cause.map(Into::into),
+            attempt_start_ms: start_ms,
+            attempt_end_ms: end_ms,
+            time_limit_ms,
+            used: each_into(used),
+        }
     }
 }
 
-impl From<EarlierAttemptRecord> for Attempt {
-    fn from(EarlierAttemptRecord { status, cause, used }: EarlierAttemptRecord) -> Self {
-        Self { status: status.into(), cause: cause.map(Into::into), used: each_into(used) }
+impl From<AttemptRecord> for Attempt {
+    fn from(record: AttemptRecord) -> Self {
+        Self {
+            status: record.status.into(),
+            cause: record.cause.map(Into::into),
+            start_ms: record.attempt_start_ms,
+            end_ms: record.attempt_end_ms,
+            time_limit_ms: record.time_limit_ms,
+            used: each_into(record.used),
+        }
     }
 }
 
 impl From<Job> for LoggedJobRecord {
     fn from(job: Job) -> Self {
-        let EarlierAttemptRecord { status, cause, used } = job.attempts.last.into();
         Self {
             job: job.id,
             identity: job.identity,
@@ -155,9 +194,7 @@ impl From<Job> for LoggedJobRecord {
             user: job.user,
             queue: job.queue,
             source: Some(job.source.as_str().into()),
-            status,
-            cause,
-            used,
+            last_attempt: job.attempts.last.into(),
             earlier_attempts: each_into(job.attempts.earlier),
             submit_ms: job.submit_ms,
             start_ms: job.start_ms,
@@ -176,8 +213,7 @@ impl From<Job> for LoggedJobRecord {
 
 impl From<LoggedJobRecord> for Job {
     fn from(record: LoggedJobRecord) -> Self {
-        let LoggedJobRecord { status, cause, used, .. } = record;
-        let last = EarlierAttemptRecord { status, cause, used }.into();
+        let last = record.last_attempt.into();
         Self {
             id: record.job,
             identity: record.identity,

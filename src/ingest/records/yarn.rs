@@ -27,6 +27,8 @@ pub(in crate::ingest) struct YarnRecord {
     default_size: Option<Resources>,
     /// A key is 12 bits of attempt, 20 of epoch and 32 of container number.
     containers: BTreeMap<u64, YarnContainerRecord>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    master_exits: BTreeMap<u64, i32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -34,6 +36,10 @@ struct YarnSummaryRecord {
     logged: i64,
     name: Option<String>,
     status: StatusWord,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    timed_out: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_mapreduce: bool,
     submit_epoch: Option<i64>,
     finish_epoch: Option<i64>,
     memory_seconds: Option<u64>,
@@ -64,6 +70,8 @@ impl From<YarnApplication> for YarnRecord {
                 logged: summary.logged,
                 name: summary.name,
                 status: summary.status.into(),
+                timed_out: summary.timed_out,
+                is_mapreduce: summary.is_mapreduce,
                 submit_epoch: summary.submit_epoch,
                 finish_epoch: summary.finish_epoch,
                 memory_seconds: summary.memory_seconds,
@@ -71,6 +79,7 @@ impl From<YarnApplication> for YarnRecord {
             nearby_offset: application.nearby_offset,
             default_size: application.default_size,
             containers: application.containers.into_iter().map(container).collect(),
+            master_exits: application.master_exits,
         }
     }
 }
@@ -94,6 +103,8 @@ impl From<YarnRecord> for YarnApplication {
                 logged: summary.logged,
                 name: summary.name,
                 status: summary.status.into(),
+                timed_out: summary.timed_out,
+                is_mapreduce: summary.is_mapreduce,
                 submit_epoch: summary.submit_epoch,
                 finish_epoch: summary.finish_epoch,
                 memory_seconds: summary.memory_seconds,
@@ -101,6 +112,7 @@ impl From<YarnRecord> for YarnApplication {
             nearby_offset: record.nearby_offset,
             default_size: record.default_size,
             containers: record.containers.into_iter().map(container).collect(),
+            master_exits: record.master_exits,
         }
     }
 }

@@ -112,3 +112,62 @@ fn grid_engine_gives_sizes_reruns_arrays_and_causes() {
     let in_millis = regex::Regex::new(r"\b17\d{8}\b").unwrap().replace_all(&log, "${0}000");
     assert_eq!(joined(read_one(&*in_millis).clean()), jobs);
 }
+
+/// The peak memory, CPU seconds and time limit in seconds of a log's only job.
+fn measured(log: &str) -> (Option<u64>, Option<u64>, Option<i64>) {
+    let job = read_one(log).clean().remove(0);
+    let attempt = &job.attempts.last;
+    let cpu_ms = attempt.used.iter().filter_map(|used| used.cpu_ms).reduce(|a, b| a + b);
+    let limit = attempt.time_limit_ms.map(|ms| ms / SECOND);
+    (job.attempts.peak_memory_mb(), cpu_ms.map(|ms| ms / 1000), limit)
+}
+
+#[test]
+fn pbs_gives_a_peak_only_where_it_is_one_nodes_and_was_sampled() {
+    let record = |hosts: &str, request: &str, seconds: i64, mem: &str| {
+        measured(&format!(
+            "03/22/2026 03:00:00;E;7.head;start=1774144800 end={} exec_host={hosts} Exit_status=0 \
+             Resource_List.{request} Resource_List.walltime=02:00:00 resources_used.cput=100:00:30 \
+             resources_used.mem={mem} resources_used.vmem=5gb",
+            1_774_144_800 + seconds
+        ))
+    };
+    let with_peak = |peak| (peak, Some(360_030), Some(7200));
+    assert_eq!(record("a/0*4", "mem=16gb", 600, "2097152kb"), with_peak(Some(2048)));
+    assert_eq!(record("a/0*4", "vmem=16gb", 600, "2097152kb"), with_peak(Some(5120)));
+    assert_eq!(record("a/0*4+b/0*4", "ngpus=3", 600, "2097152kb"), with_peak(None));
+    assert_eq!(record("a/0*4", "mem=16gb", 5, "900kb"), with_peak(None));
+    assert_eq!(record("a/0*4", "mem=16gb", 600, "0kb"), with_peak(None));
+}
+
+#[test]
+fn grid_engines_peak_is_of_the_kind_of_memory_that_was_requested() {
+    let log = text("batch/grid-engine");
+    let four_slots = log.lines().nth(3).unwrap();
+    assert_eq!(measured(four_slots), (Some(954), Some(1), Some(3600)));
+    let mut brief: Vec<_> = four_slots.split(':').collect();
+    brief[10] = brief[9];
+    assert_eq!(measured(&brief.join(":")).0, None);
+    // The resident size is only that of its largest process.
+    let resident = four_slots.replace("h_vmem", "mem_free");
+    assert_eq!(measured(&resident).0, None);
+    assert_eq!(measured(&resident.replace(":smp:4:", ":NONE:1:")).0, Some(9));
+    assert_eq!(measured(&four_slots.replace(":smp:", ":mpi:")), (None, None, Some(3600)));
+
+    // A site that accounts for what was reserved has measured nothing, and shows no kill.
+    let reserved =
+        four_slots.replace("1000000000.0", "17179869184.0").replace(":0:0:600:", ":0:1:600:");
+    assert_eq!(measured(&reserved), (None, None, Some(3600)));
+    assert_eq!(endings(&read_one(reserved).clean()[0]), [(Status::Failed, None)]);
+}
+
+#[test]
+fn swf_has_means_for_each_processor() {
+    let line = |seconds, cpu, kb, status| {
+        format!("1 100 20 {seconds} 4 {cpu} {kb} 4 600 2097152 {status} 7 1 -1 1 -1 -1 -1")
+    };
+    assert_eq!(measured(&line(300, 250, 524_288, 1)), (Some(512), Some(1000), Some(600)));
+    assert_eq!(measured(&line(300, -1, 0, 1)), (None, None, Some(600)));
+    let cause = |seconds, status| endings(&read_one(line(seconds, -1, -1, status)).clean()[0])[0].1;
+    assert_eq!([cause(605, 0), cause(300, 0), cause(605, 1)], [Some(Cause::Timeout), None, None]);
+}

@@ -160,6 +160,9 @@ fn a_cause_is_kept_unless_the_job_succeeded() {
     assert_eq!(ending(",out_of_memory"), (Status::Failed, Some(Cause::OutOfMemory)));
     assert_eq!(ending("failed,timeout"), (Status::Failed, Some(Cause::Timeout)));
     assert_eq!(ending("timeout,"), (Status::Killed, Some(Cause::Timeout)));
+    for cells in [",OOMKilled", ",Out of memory.", "OUT_OF_MEMORY,"] {
+        assert_eq!(ending(cells), (Status::Failed, Some(Cause::OutOfMemory)));
+    }
     assert_eq!(ending("succeeded,timeout"), (Status::Succeeded, None));
 }
 

@@ -4,12 +4,16 @@ mod batch;
 mod csv;
 mod damage;
 mod hadoop;
+mod mapreduce;
+mod nextflow;
 mod reimports;
 mod requeues;
+mod sacct_steps;
 mod sacct_text;
 mod slurm;
 mod spark;
 mod spark_clusters;
+mod spark_use;
 
 use std::io::Write;
 

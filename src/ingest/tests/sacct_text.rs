@@ -77,8 +77,8 @@ fn launch_settings_and_causes_are_kept_and_passwords_are_not() {
     let jobs = joined(read_one(fixture("batch/sacct.txt")).clean());
     assert_eq!(
         launch(&jobs[0]).join(" "),
-        "--cpus-per-task=2 --mem=16G --nodes=2 --ntasks=8 \
-         NTasks=8 ReqCPUS=16 ReqMem=32G ReqNodes=2 Timelimit=02:00:00"
+        "--cpus-per-task=2 --mem=16G --nodes=2 --ntasks=8 MinMemoryNode=16384 \
+         NTasks=8 NumTasks=8 ReqCPUS=16 ReqMem=32G ReqNodes=2 Timelimit=02:00:00"
     );
     assert_eq!(
         endings(&jobs[0]),

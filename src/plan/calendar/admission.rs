@@ -3,16 +3,19 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::{Calendar, CalendarError, span};
+use super::repacking::Repacking;
+use super::{Calendar, CalendarError, describe_undersized, span};
 use crate::model::time::{HOUR, INSTANTS, Timestamp};
 use crate::model::{BookingId, Millis, ReservationId, Resource};
 use crate::plan::reservation::check_window;
 use crate::plan::{
     Booking, BookingStatus, Competitor, Definition, IdempotencyKey, Limit, NoPlace, NoRoom,
-    Placement, PlanEventKind, Reservation, Timing,
+    Placement, PlanEventKind, Reservation, Shortfall, Timing,
 };
 
 const MAX_COMPETITORS: usize = 10;
+/// A daily reservation has no more occurrences within the horizon.
+const MAX_SHORTFALLS: usize = 36;
 
 /// A reservation with its first booking that is still to run.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +24,8 @@ pub(crate) struct Accepted {
     pub first: Booking,
     /// It had been made before, under the same key.
     pub repeated: bool,
+    /// In words, each occurrence of a repeating one that was dropped or cut short.
+    pub shortfalls: Vec<String>,
 }
 
 impl Calendar {
@@ -227,24 +232,29 @@ impl Calendar {
         self.insert(reservation);
         kept.into_iter().for_each(|booking| self.put_in(booking));
         let (mut under_maintenance, mut spare) = (Vec::new(), to_place.len().saturating_sub(1));
+        let mut repacking = Repacking::default();
         let placed = to_place.into_iter().try_for_each(|booking| {
-            match self.placed_for_need(&booking) {
+            match self.placed_with_repacking(&booking, &mut repacking) {
                 Ok(placed) => self.put_in(placed),
                 Err(NoPlace::Short(short)) if short.limit == Limit::Maintenance && spare > 0 => {
                     spare -= 1;
                     under_maintenance.push((booking.id, short));
                     self.put_in(Booking { status: BookingStatus::Dropped, ..booking });
                 }
-
                 Err(miss) => return Err(self.no_room(&booking, miss)),
             }
             Ok(())
         });
-        let accepted = placed.map(|()| self.accepted(id, false));
+        let accepted = placed.map(|()| Accepted {
+            shortfalls: self.shortfalls(id, &under_maintenance),
+            ..self.accepted(id, false)
+        });
         if dry_run || accepted.is_err() {
             self.withdraw(id);
+            self.undo_moves(repacking);
             return accepted;
         }
+        self.keep_moves(repacking, id);
         self.changes.reservations.insert(id, self.reservations[&id].clone());
         let bookings = self.bookings.range(super::all_of(id));
         self.changes.bookings.extend(bookings.map(|(id, booking)| (*id, Some(booking.clone()))));
@@ -269,17 +279,45 @@ impl Calendar {
             reservation: self.reservations[&id].clone(),
             first: first.cloned().unwrap_or_default(),
             repeated,
+            shortfalls: Vec::new(),
         }
+    }
+
+    fn shortfalls(
+        &self,
+        id: ReservationId,
+        dropped: &[(BookingId, Box<Shortfall>)],
+    ) -> Vec<String> {
+        let describe = |booking: &Booking| {
+            let why = match dropped.iter().find(|(own, _)| *own == booking.id) {
+                Some((_, short)) => format!("has no room: {short}"),
+                None if booking.undersized => {
+                    format!("is cut short: {}", describe_undersized(booking))
+                }
+                None => "has no room".into(),
+            };
+            format!("the occurrence that arrives at {} {why}", Timestamp(booking.window.start))
+        };
+        let repeats = self.reservations[&id].definition.recurrence().is_some();
+        let mut short = (self.bookings_of(id))
+            .filter(|one| repeats && (one.undersized || one.status == BookingStatus::Dropped));
+        let mut all: Vec<_> = short.by_ref().take(MAX_SHORTFALLS).map(describe).collect();
+        let more = Some(short.count()).filter(|more| *more > 0);
+        all.extend(more.map(|more| format!("{more} later occurrences lack room too")));
+        all
     }
 
     /// Adds the competing bookings and the earliest start that would work, for a booking that was
     /// taken out.
     pub(super) fn no_room(&self, booking: &Booking, miss: NoPlace) -> CalendarError {
         let owner = self.definition(booking.id);
+        let (own, competing): (Vec<_>, _) = (self.competitors(&owner, &miss).into_iter())
+            .partition(|other| other.reservation == booking.id.reservation);
         CalendarError::NoRoom(Box::new(NoRoom {
             queue: owner.queue.clone(),
             arrival: owner.recurrence().map(|_| Timestamp(booking.window.start)),
-            competing: self.competitors(&owner, &miss),
+            competing,
+            overlaps_itself: !own.is_empty(),
             earliest: self.earliest(booking, &owner),
             miss,
         }))
@@ -308,8 +346,8 @@ impl Calendar {
             (competes && theirs.label == owner.label && amount > 0)
                 .then_some((Reverse(amount), other.id))
         };
-        let mut shares: Vec<_> =
-            self.bookings.values().filter(overlaps).filter_map(share).collect();
+        let near = self.open.overlapping(when.clone()).map(|id| &self.bookings[&id]);
+        let mut shares: Vec<_> = near.filter(overlaps).filter_map(share).collect();
         shares.sort_unstable();
         let competitor = |(_, id): (_, BookingId)| Competitor {
             reservation: id.reservation,
@@ -324,9 +362,10 @@ impl Calendar {
     /// Looks in ever longer windows, since room is usually near and the plan may be large.
     fn earliest(&self, booking: &Booking, owner: &Definition) -> Option<Range<Timestamp>> {
         let (demand, last) = (owner.need.at(booking.window.start), *INSTANTS.end());
-        let mut window = booking.window.start.max(self.now)..booking.window.end;
+        let mut window = self.ready_ms(booking)..booking.window.end;
         while window.end < last {
-            window.end = last.min(window.end + 8 * (window.end - window.start).max(HOUR));
+            window.end =
+                last.min(window.end.max(window.start) + 8 * (window.end - window.start).max(HOUR));
             match self.partitions[&owner.label].place(
                 owner,
                 demand,

@@ -68,8 +68,9 @@ impl Calendar {
                 && window.start < when.end
                 && (&*owner().queue, &owner().label) == (queue, label)
         };
-        let mut bookings: Vec<_> = self.bookings.values().filter(shown).collect();
-        bookings.sort_by_key(|booking| booking.start_ms);
+        let near = self.open.overlapping(window.clone()).map(|id| &self.bookings[&id]);
+        let mut bookings: Vec<_> = near.filter(shown).collect();
+        bookings.sort_by_key(|booking| (booking.start_ms, booking.id));
         let whole = |booking: &&Booking| {
             (self.reservations[&booking.id.reservation].clone(), (*booking).clone())
         };
@@ -80,6 +81,26 @@ impl Calendar {
             count: bookings.len(),
             bookings: bookings.iter().take(most).map(whole).collect(),
         }
+    }
+
+    /// Each plan whose load at this moment is not the sum of its bookings, in words.
+    pub fn mismatches(&self) -> Vec<String> {
+        let mut sums = BTreeMap::<_, Resources>::new();
+        let near = self.open.overlapping(self.now..self.now + 1).filter_map(|id| self.booking(id));
+        for (owner, booking) in near.filter(|(_, booking)| booking.in_plan()) {
+            let sum = sums.entry((&owner.label, &owner.queue)).or_default();
+            *sum = sum.plus(&booking.shape.skyline.at(self.now - booking.start_ms));
+        }
+        let mut found = Vec::new();
+        for (label, partition) in &self.partitions {
+            for (queue, plan) in &partition.plans {
+                let (load, sum) = (plan.load.at(self.now), sums.remove(&(label, queue)));
+                if load != sum.unwrap_or_default() {
+                    found.push(format!("the plan of {queue:?} holds {load}, unlike its bookings"));
+                }
+            }
+        }
+        found
     }
 
     pub fn booking_counts(&self) -> BookingCounts {

@@ -4,19 +4,32 @@
 //! change that fails puts the old one back, which leaves everything exactly as it was.
 
 mod admission;
+mod backlog;
 mod excerpt;
+mod following;
+mod links;
 mod occurrences;
+mod progress;
+mod repacking;
 mod repair;
+mod rewind;
 mod runs;
+mod timeline;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 pub(crate) use admission::Accepted;
+pub(crate) use backlog::Slice;
 pub(crate) use excerpt::{BookingCounts, PlanExcerpt};
+pub(crate) use links::Links;
+pub(crate) use progress::StepProgress;
 
+use self::backlog::Backlog;
 use self::occurrences::HORIZON;
+use self::timeline::Timeline;
 
 use super::partition::Partition;
 use super::{
@@ -54,6 +67,9 @@ pub(crate) struct CalendarRecords {
     pub events: Vec<PlanEvent>,
 }
 
+/// The lowest goes first: the highest priority, and then the oldest.
+type Rank = (Reverse<i32>, ReservationId);
+
 #[derive(Debug, Default)]
 pub(crate) struct Calendar {
     now: Millis,
@@ -65,14 +81,20 @@ pub(crate) struct Calendar {
     bookings: BTreeMap<BookingId, Booking>,
     keys: BTreeMap<(Option<String>, String), ReservationId>,
     pipelines: BTreeSet<(String, ReservationId)>,
-    /// Each open booking, by its deadline.
-    closing: BTreeSet<(Millis, BookingId)>,
+    links: Links,
+    /// The same the other way round: for each pipeline, those that depend on it.
+    downstream: Links,
+    /// Those that another cluster has been given.
+    applied: BTreeSet<BookingId>,
+    /// The open bookings, by time.
+    open: Timeline,
     /// When each recurring reservation's next occurrence comes within the horizon.
     rolling: BTreeSet<(Millis, ReservationId)>,
     /// The bookings that are dropped, undersized or keeping a run waiting.
-    short_of_room: BTreeSet<BookingId>,
-    /// The time in which room has come free since those were last tried.
+    short_of_room: Timeline,
+    /// The time in which room has just come free.
     freed: Option<Range<Millis>>,
+    backlog: Backlog,
     /// How many live applications each booking has.
     live: BTreeMap<BookingId, u32>,
     last_id: ReservationId,
@@ -86,18 +108,23 @@ impl Calendar {
         let mut calendar = Self { now, last_id, oldest_kept: Millis::MIN / 2, ..Self::default() };
         let ids: Vec<_> = entries.reservations.keys().copied().collect();
         entries.reservations.into_values().for_each(|reservation| calendar.insert(reservation));
+        let mut closed_early = Vec::new();
         for booking in entries.bookings.into_values().flatten() {
-            if booking.closed {
-                calendar.apply_load(&booking, true)
-            } else {
+            if !booking.closed {
                 calendar.put_in(booking)
+            } else if booking.window.end > now && calendar.ended_by_time(&booking) {
+                closed_early.push(booking)
+            } else {
+                calendar.apply_load(&booking, true)
             }
         }
+        calendar.reopen(closed_early);
         ids.into_iter().for_each(|id| calendar.forget_if_over(id));
         calendar
     }
 
     pub fn take_changes(&mut self) -> CalendarRecords {
+        self.backlog.note_events_taken();
         std::mem::take(&mut self.changes)
     }
 
@@ -128,8 +155,17 @@ impl Calendar {
         self.bookings.range(all_of(id)).map(|(_, booking)| booking)
     }
 
+    fn reservations_of(&self, pipeline: &str) -> impl Iterator<Item = &Reservation> + use<'_> {
+        let own = (pipeline.into(), ReservationId(0))..=(pipeline.into(), ReservationId(i64::MAX));
+        self.pipelines.range(own).map(|(_, id)| &self.reservations[id])
+    }
+
     fn definition(&self, id: BookingId) -> Arc<Definition> {
         self.reservations[&id.reservation].definition.clone()
+    }
+
+    fn rank(&self, id: ReservationId) -> Rank {
+        (Reverse(self.reservations[&id].definition.priority), id)
     }
 
     fn insert(&mut self, reservation: Reservation) {
@@ -179,23 +215,32 @@ impl Calendar {
         }
     }
 
+    fn is_short_of_room(&self, booking: &Booking) -> bool {
+        let waits = booking.status == BookingStatus::Placed && booking.start_ms > self.now;
+        booking.status == BookingStatus::Dropped
+            || if booking.joined { waits } else { booking.undersized }
+    }
+
     fn put_in(&mut self, booking: Booking) {
         self.apply_load(&booking, true);
-        self.closing.insert((booking.window.end, booking.id));
-        let waits = booking.status == BookingStatus::Placed && booking.start_ms > self.now;
-        if booking.status == BookingStatus::Dropped
-            || if booking.joined { waits } else { booking.undersized }
-        {
-            self.short_of_room.insert(booking.id);
+        self.open.insert(&booking);
+        if self.is_short_of_room(&booking) {
+            self.short_of_room.insert(&booking);
         }
         self.bookings.insert(booking.id, booking);
     }
 
     fn take_out(&mut self, id: BookingId) -> Booking {
-        let booking = self.bookings.remove(&id).expect("it is open");
+        let booking = self.unlist(id);
         self.apply_load(&booking, false);
-        self.closing.remove(&(booking.window.end, id));
-        self.short_of_room.remove(&id);
+        booking
+    }
+
+    /// Takes a booking out of every index, and leaves its load in the plan.
+    fn unlist(&mut self, id: BookingId) -> Booking {
+        let booking = self.bookings.remove(&id).expect("it is open");
+        self.open.remove(&booking);
+        self.short_of_room.remove(&booking);
         booking
     }
 
@@ -206,6 +251,7 @@ impl Calendar {
     }
 
     /// A booking that was taken out, as it would be with `demand` placed in what is left of its window.
+    /// It goes after the bookings that it depends on, and as early as it can if others depend on it.
     fn placed(
         &self,
         booking: &Booking,
@@ -213,10 +259,19 @@ impl Calendar {
         placement: Placement,
     ) -> Result<Booking, NoPlace> {
         let owner = &self.reservations[&booking.id.reservation].definition;
-        let window = booking.window.start.max(self.now)..booking.window.end;
-        let (start_ms, shape) =
-            self.partitions[&owner.label].place(owner, demand, window, placement)?;
+        let mut window = self.ready_ms(booking)..booking.window.end;
+        if placement == Placement::OnArrival {
+            window.end = window.end.min(window.start + demand.shortest().0);
+        }
+        let placement = if self.is_awaited(owner) { Placement::Earliest } else { placement };
+        let placed = self.partitions[&owner.label].place(owner, demand, window, placement);
+        let (start_ms, shape) = placed.map_err(|miss| self.blame_upstream(booking, miss))?;
         Ok(Booking { status: BookingStatus::Placed, start_ms, shape, ..booking.clone() })
+    }
+
+    /// Whether another pipeline depends on this reservation's.
+    fn is_awaited(&self, owner: &Definition) -> bool {
+        owner.pipeline.as_ref().is_some_and(|own| self.downstream.contains_key(own))
     }
 
     /// The same, for what its reservation needs now. A run that is waiting starts as soon as it
@@ -260,17 +315,23 @@ impl Calendar {
             .zip(occurrence)
         {
             Some((last, occurrence)) => last.occurrences.push(occurrence),
-            None => {
-                let occurrences = occurrence.into_iter().collect();
-                self.changes.events.push(PlanEvent {
-                    at,
-                    kind,
-                    reservation,
-                    occurrences,
-                    detail: detail(),
-                });
-            }
+            None => self.changes.events.push(self.event(kind, reservation, occurrence, detail())),
         }
+    }
+
+    fn event(
+        &self,
+        kind: PlanEventKind,
+        reservation: ReservationId,
+        occurrence: Option<u32>,
+        detail: String,
+    ) -> PlanEvent {
+        // One that has just ended is only among the changes.
+        let owner = self.reservations.get(&reservation);
+        let owner = owner.or_else(|| self.changes.reservations.get(&reservation));
+        let pipeline = owner.and_then(|owner| owner.definition.pipeline.clone());
+        let occurrences = occurrence.into_iter().collect();
+        PlanEvent { at: Timestamp(self.now), kind, reservation, pipeline, occurrences, detail }
     }
 
     fn emit_for(&mut self, kind: PlanEventKind, id: BookingId, detail: impl FnOnce() -> String) {

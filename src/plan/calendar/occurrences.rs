@@ -12,16 +12,20 @@ use crate::plan::{Booking, BookingStatus, Demand, PlanEventKind, Reservation};
 pub(super) const HORIZON: Millis = 35 * DAY;
 /// No more of one reservation's are booked at a time, which shortens the horizon of short periods.
 const MAX_OCCURRENCES: usize = 1000;
+/// Nor more than have this many change points together, since each point is entered in the plan.
+/// A daily reservation of the largest skyline still reaches the horizon.
+const MAX_OPEN_POINTS: usize = 400_000;
 
 impl Reservation {
     /// Generates its occurrences up to a horizon from `now`, beside the `open` ones that it has.
     /// If it has none, it gets the next however far away that is.
     pub(super) fn occurrences(&mut self, now: Millis, open: usize) -> Vec<Booking> {
+        let most = MAX_OCCURRENCES.min(MAX_OPEN_POINTS.div_ceil(self.definition.need.points()));
         let mut new = Vec::new();
         while let Some((arrival, recurrence)) =
             self.next_arrival_ms.zip(self.definition.recurrence())
             && (arrival - HORIZON <= now || open + new.len() == 0)
-            && open + new.len() < MAX_OCCURRENCES
+            && open + new.len() < most
         {
             let window = arrival..recurrence.deadline(arrival);
             // Those that passed while no server ran are left out.
@@ -46,7 +50,7 @@ impl Calendar {
     pub fn close_and_roll(&mut self) {
         let now = self.now;
         let mut due = Vec::new();
-        while let Some(&(_, id)) = self.closing.first().filter(|(at, _)| *at <= now) {
+        while let Some((_, id)) = self.open.first().filter(|(at, _)| *at <= now) {
             self.close(id);
             due.push(id.reservation);
         }
@@ -54,11 +58,16 @@ impl Calendar {
             self.rolling.pop_first();
             due.push(id);
         }
-        due.sort_by_key(|id| self.rank(*id));
-        due.dedup();
-        for id in due {
-            self.roll(id);
-            self.forget_if_over(id);
+        let due: Vec<_> = due.into_iter().map(|id| self.rank(id)).collect();
+        self.backlog.to_roll.extend(&due);
+        while !self.backlog.to_roll.is_empty() && !self.backlog.slice.is_over() {
+            self.backlog.to_roll.pop_first().into_iter().for_each(|(_, id)| self.roll(id));
+        }
+        // The store knows a reservation to be open by its bookings, so one without any cannot wait.
+        for (_, id) in due {
+            if self.bookings_of(id).next().is_none() {
+                self.roll(id);
+            }
         }
 
         let oldest_kept = now - self.history_needed();
@@ -69,8 +78,9 @@ impl Calendar {
     }
 
     pub fn next_wake(&self) -> Option<Millis> {
-        let closing = self.closing.first().map(|(at, _)| *at);
-        closing.into_iter().chain(self.rolling.first().map(|(at, _)| *at)).min()
+        let closing = self.open.first().map(|(at, _)| at);
+        let rolling = self.rolling.first().map(|(at, _)| *at);
+        [closing, rolling, self.has_backlog().then_some(self.now)].into_iter().flatten().min()
     }
 
     pub fn skip(&mut self, id: BookingId) -> Result<(), CalendarError> {
@@ -130,9 +140,7 @@ impl Calendar {
 
     /// Its shape stays in the plan, as past use.
     fn close(&mut self, id: BookingId) {
-        let booking = self.bookings.remove(&id).expect("it is open");
-        self.closing.remove(&(booking.window.end, id));
-        self.short_of_room.remove(&id);
+        let booking = self.unlist(id);
         let (deadline, late) = (Timestamp(booking.window.end), self.live.contains_key(&id));
         if late {
             self.emit_for(PlanEventKind::DeadlineMissed, id, || {
@@ -148,7 +156,7 @@ impl Calendar {
 
     /// Books the occurrences that have come within the horizon. None displaces what is booked.
     fn roll(&mut self, id: ReservationId) {
-        let mut reservation = self.reservations[&id].clone();
+        let Some(mut reservation) = self.reservations.get(&id).cloned() else { return };
         let new = reservation.occurrences(self.now, self.bookings_of(id).count());
         if reservation != self.reservations[&id] {
             self.edit(id, |old| *old = reservation);
@@ -190,5 +198,6 @@ impl Calendar {
                 }
             }
         }
+        self.forget_if_over(id);
     }
 }

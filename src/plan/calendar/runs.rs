@@ -7,10 +7,11 @@ use crate::model::time::{MINUTE, SECOND, Timestamp};
 use crate::model::{Amount, BookingId, Millis, ReservationId, Resources, Skyline, invalid};
 use crate::plan::{Booking, BookingStatus, Definition, Demand, Placement, PlanEventKind, Shape};
 
-/// A run may come this early, and still be taken for an occurrence's.
+/// A run may come this early, and still be taken for an occurrence's. It is never more than a tenth
+/// of the window, or of the time since the arrival before.
 const EARLY: Millis = MINUTE;
 /// An extension is a tenth of the booking's length, but no less than this.
-const MIN_EXTENSION: Millis = 10 * SECOND;
+pub(super) const MIN_EXTENSION: Millis = 10 * SECOND;
 
 impl Calendar {
     /// The booking for an application that names a reservation: the current one, or else the next.
@@ -36,12 +37,8 @@ impl Calendar {
         pipeline: &str,
         suits: impl Fn(&Definition) -> bool,
     ) -> Option<BookingId> {
-        let own = self.pipelines.range(
-            (pipeline.into(), ReservationId(0))..=(pipeline.into(), ReservationId(i64::MAX)),
-        );
-        let bookings = own
-            .filter(|(_, id)| suits(&self.reservations[id].definition))
-            .flat_map(|(_, id)| self.bookings_of(*id));
+        let own = self.reservations_of(pipeline).filter(|own| suits(&own.definition));
+        let bookings = own.flat_map(|own| self.bookings_of(own.id));
         bookings
             .filter(|booking| {
                 matches!(booking.status, BookingStatus::Placed | BookingStatus::Dropped)
@@ -96,11 +93,25 @@ impl Calendar {
         let mut booking = self.take_out(id);
         booking.jobs_done += 1;
         if last && booking.jobs_done >= self.definition(id).need.jobs {
-            self.free(self.now..booking.window.end);
-            (booking.shape, booking.status) =
-                (self.elapsed_part(&booking).unwrap_or_default(), BookingStatus::Finished);
+            booking = self.finished(booking);
         }
         self.save(booking);
+    }
+
+    /// Frees the rest of a booking whose run has succeeded on another cluster.
+    pub fn end_early(&mut self, id: BookingId) {
+        let is_placed = |booking: &Booking| booking.status == BookingStatus::Placed;
+        if self.bookings.get(&id).is_some_and(is_placed) && !self.has_live_applications(id) {
+            let booking = self.take_out(id);
+            let booking = self.finished(booking);
+            self.save(booking);
+        }
+    }
+
+    fn finished(&mut self, taken_out: Booking) -> Booking {
+        self.free(self.now..taken_out.window.end);
+        let shape = self.elapsed_part(&taken_out).unwrap_or_default();
+        Booking { shape, status: BookingStatus::Finished, ..taken_out }
     }
 
     /// Extends a booking whose run, at the time `at`, will still want what the skyline has given
@@ -194,7 +205,11 @@ impl Calendar {
         placed.is_ok().then(|| shape.into())
     }
 
-    fn has_arrived(&self, Booking { window, .. }: &Booking) -> bool {
-        window.start - EARLY.min((window.end - window.start) / 10) <= self.now
+    fn has_arrived(&self, Booking { id, window, .. }: &Booking) -> bool {
+        let early = window.start - self.now;
+        let before = || self.definition(*id).recurrence()?.previous(window.start);
+        early <= 0
+            || (early <= EARLY.min((window.end - window.start) / 10)
+                && before().is_none_or(|before| early <= (window.start - before) / 10))
     }
 }

@@ -174,3 +174,14 @@ fn a_booking_goes_past_the_stretch_in_which_its_users_average_is_used_up() {
     let start = calendar.book(whole(&[(10, 8)]), 0..500).unwrap().start_ms;
     assert_eq!((start / SECOND, refusal.earliest.map(|when| when.start.0)), (96, Some(start)));
 }
+
+#[test]
+fn many_sizes_merge_into_few_that_are_little_larger() {
+    let sizes: Vec<_> = (0..3000).map(|n| Resources::new(1000 + n, 1000 << (n % 3))).collect();
+    let merged = merged_upward(sizes.clone());
+    assert!(Demand::whole(&shape(&[(10, 100)]), merged.clone()).is_ok());
+    let is_close =
+        |size: &Resources, to: &Resources| size.fits_in(to) && to.fits_in(&size.scaled(1.1));
+    assert!(sizes.iter().all(|size| merged.iter().any(|to| is_close(size, to))));
+    assert_eq!(merged_upward(sizes[..100].to_vec()), sizes[..100]);
+}

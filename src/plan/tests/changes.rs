@@ -5,7 +5,7 @@ use super::*;
 
 fn resize(calendar: &mut Calendar, capacity: u64) {
     calendar.set_supply([(None, supply(1, capacity, BookingLimits::default()))].into());
-    calendar.use_freed_room();
+    calendar.replan();
 }
 
 #[test]
@@ -29,7 +29,7 @@ fn lost_capacity_moves_what_it_can_and_then_drops_the_lowest_priority_and_newest
     resize(&mut calendar, 6);
     assert_eq!(calendar.told(), [(Restored, 4)]);
     calendar.cancel(ReservationId(3)).unwrap();
-    calendar.use_freed_room();
+    calendar.replan();
     assert_eq!(calendar.told(), [(Cancelled, 3), (Restored, 2)]);
 }
 
@@ -56,7 +56,7 @@ fn a_booking_that_cannot_grow_stays_and_grows_when_there_is_room() {
     let other = calendar.book(whole(&[(100, 3)]), 0..100).unwrap().id.reservation;
     let follow = |calendar: &mut Calendar, steps: &[_]| {
         calendar.follow(id, whole(steps).into()).unwrap();
-        calendar.use_freed_room();
+        calendar.replan();
         let booked = calendar.bookings_of(id).next().unwrap().guarantee();
         (booked, calendar.told())
     };
@@ -125,7 +125,7 @@ fn a_dropped_booking_outlasts_its_partition_and_a_restart() {
     let mut calendar = Calendar::restore(calendar.take_changes(), ReservationId(1), 0);
     for (label, start) in [(None, None), (Some("gpu"), Some(0))] {
         calendar.set_supply(supplies(label));
-        calendar.use_freed_room();
+        calendar.replan();
         assert_eq!(calendar.starts(), [start]);
     }
 }

@@ -2,8 +2,10 @@
 
 mod admission;
 mod changes;
+mod crowding;
 mod properties;
 mod recurring;
+mod slices;
 
 use std::ops::Range;
 
@@ -51,7 +53,7 @@ impl Calendar {
     fn pass(&mut self, now: Millis) {
         self.set_time(now);
         self.close_and_roll();
-        self.use_freed_room();
+        self.replan();
     }
 
     /// For each reservation, the second at which its first booking starts, if it is placed.

@@ -61,6 +61,7 @@ fn limited(nodes: u64) -> Supply {
         instantaneous: Some(75.0),
         average: Some(60.0),
         window: Duration(10 * SECOND),
+        shared_margin: None,
     };
     supply(nodes, 4, limits)
 }
@@ -122,6 +123,7 @@ fn a_skyline_goes_where_a_search_of_every_start_puts_it() {
         let mut calendar = calendar(6);
         for (demand, arrival, slack) in requests {
             let Demand::Whole(shape) = &demand else { unreachable!() };
+            calendar.set_applied(all_bookings(&calendar).iter().map(|fixed| fixed.id).collect());
             let load = vcores(all_bookings(&calendar));
             let own = vcores([Booking {
                 shape: shape.clone(),
@@ -152,11 +154,11 @@ fn a_skyline_goes_where_a_search_of_every_start_puts_it() {
 }
 
 #[test]
-fn what_is_accepted_satisfies_its_definition_and_cancelling_restores_the_plan_exactly() {
+fn what_is_accepted_satisfies_its_definition_and_cancelling_leaves_nothing_behind() {
     let cases = prop::collection::vec((definitions(), definitions()), 1..16);
     for_all(cases, |requests| {
         let mut calendar = calendar_with(limited(2), 0);
-        let mut accepted = Vec::new();
+        let (empty, mut accepted) = (calendar.partitions.clone(), Vec::new());
         for (definition, update) in requests {
             let before = calendar.partitions.clone();
             let foreseen = calendar.reserve(definition.clone(), true);
@@ -167,7 +169,7 @@ fn what_is_accepted_satisfies_its_definition_and_cancelling_restores_the_plan_ex
                 assert_eq!(&calendar.partitions, &before);
                 continue;
             };
-            accepted.push((reservation.id, before));
+            accepted.push(reservation.id);
 
             let old = (calendar.partitions.clone(), all_bookings(&calendar));
             if calendar.update(reservation.id, update, false).is_err() {
@@ -187,10 +189,11 @@ fn what_is_accepted_satisfies_its_definition_and_cancelling_restores_the_plan_ex
             assert_eq!(booking.status, BookingStatus::Placed);
             check_satisfies(&booking, &calendar.booking(booking.id).unwrap().0.need.usual);
         }
-        for (id, before) in accepted.into_iter().rev() {
+        for id in accepted {
             calendar.cancel(id).unwrap();
-            assert_eq!(&calendar.partitions, &before);
+            assert_eq!(calendar.mismatches(), [""; 0]);
         }
+        assert_eq!(calendar.partitions, empty);
     });
 }
 

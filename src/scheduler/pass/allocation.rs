@@ -9,7 +9,7 @@ use super::holds::{HoldKey, Holds};
 use super::placement::{Blocker, propose};
 use super::starvation::owed_by_queue;
 use crate::model::{Amount, Resources};
-use crate::scheduler::state::{Allocator, AskClass, AskId, AskRank, QueueId};
+use crate::scheduler::state::{Allocator, AskClass, AskId, AskRank, AskView, QueueId};
 use crate::scheduler::{QueueOrder, Rises};
 
 /// How many blocked asks of one class a pass steps over, looking for one that is short enough to
@@ -151,7 +151,7 @@ impl AllocationRound<'_, '_> {
         {
             proposal = self.holds.propose_backfill(self.state, id, most, rises).ok_or(blocker);
         }
-        proposal.map(|nodes| self.state.start(id, &nodes))
+        proposal.map(|placements| self.state.start_all(&placements))
     }
 
     /// Gives holds to the asks that `by` is about to overtake, and returns whether any got one. An
@@ -178,8 +178,10 @@ impl AllocationRound<'_, '_> {
         let ask = self.state.ask(id);
         let Some(key) = HoldKey::against(ask, blocker) else { return };
         // An ask whose nodes are all down must not use up the queue's one hold of this kind.
+        let has_nodes =
+            |one: AskView| self.state.nodes().usable(one.partition, one.request).next().is_some();
         if !(self.first_blocked.contains_key(&key) || self.holds.contains(key))
-            && self.state.nodes().usable(ask.partition, ask.request).next().is_some()
+            && self.state.members(ask).into_iter().all(has_nodes)
         {
             self.first_blocked.insert(key, Some((id, blocker)));
         }

@@ -6,7 +6,7 @@
 //! that room, which is backfill.
 //!
 //! Invariants:
-//! - A hold is for one container or one gang, and an ask has at most one hold.
+//! - A hold is for one container, one gang or one joint ask, and an ask has at most one hold.
 //! - A hold is counted on its nodes and its account exactly while it is in [`Holds`].
 //! - Cancelling a hold is safe: an ask that still waits gets another before it is overtaken.
 
@@ -17,7 +17,8 @@ use crate::model::time::MINUTE;
 use crate::model::{Amount, ContainerId, Millis, Resource, Resources};
 use crate::scheduler::Rises;
 use crate::scheduler::state::{
-    Allocator, AskId, AskView, ClusterState, NodeCounts, NodeId, PartitionId, QueueId, Sign,
+    Allocator, AskId, AskView, ClusterState, NodeCounts, NodeId, PartitionId, Placements, QueueId,
+    Sign,
 };
 
 /// While a hold waits for a container whose end is not known, work this short may use its room. So
@@ -64,17 +65,24 @@ impl HoldKey {
 pub(crate) struct Hold {
     pub ask: AskId,
     /// No other hold is on these nodes.
-    pub nodes: NodeCounts,
-    /// It cannot be met before this, going by the durations of the containers in its way.
+    pub placements: Placements,
+    /// It cannot be met before this, going by the expected ends of the containers in its way.
     pub ready_ms: Millis,
     /// What it sets aside under the limits of its queue and user.
     amount: Resources,
-    /// The oldest container in its way that has no duration.
+    /// The oldest container in its way whose end is not known.
     open_ended: Option<ContainerId>,
     /// When to choose its nodes again.
     review_ms: Millis,
     /// The most that was idle on any of its nodes when it was last put in place.
     most_idle: Resources,
+}
+
+impl Hold {
+    /// None for a hold under a limit.
+    pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.placements.iter().flat_map(|(_, nodes)| nodes).map(|(node, _)| *node)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -100,7 +108,7 @@ impl Holds {
 
     /// Whether any hold is on a node that has this much idle.
     pub(super) fn any_with_idle(&self, size: &Resources) -> bool {
-        self.iter().any(|hold| !hold.nodes.is_empty() && size.fits_in(&hold.most_idle))
+        self.iter().any(|hold| !hold.placements.is_empty() && size.fits_in(&hold.most_idle))
     }
 
     /// Returns whether any hold was cancelled.
@@ -114,25 +122,32 @@ impl Holds {
         !self.take_all(state, keys).is_empty()
     }
 
-    /// Gives up the room that is held on a partition's nodes, since reserved work needs it.
-    pub(super) fn cancel_on_nodes_of(&mut self, state: &mut Allocator, partition: PartitionId) {
+    /// Gives up the room that is held on a partition's nodes, since work with a deadline needs it.
+    /// Returns whether there was any.
+    pub(super) fn cancel_on_nodes_of(
+        &mut self,
+        state: &mut Allocator,
+        partition: PartitionId,
+    ) -> bool {
         self.cancel_if(state, |state, hold| {
-            hold.nodes.iter().any(|(node, _)| state.nodes()[*node].partition == partition)
-        });
+            hold.nodes().any(|node| state.nodes()[node].partition == partition)
+        })
     }
 
     /// After nodes or queues have changed, cancels the holds that waiting could no longer meet.
     pub fn review(&mut self, state: &mut Allocator) {
         self.cancel_if(state, |state, hold| {
-            let ask = state.ask(hold.ask);
-            let could_host = |(node, count): &(NodeId, u64)| {
-                state.nodes().get(*node).is_some_and(|node| {
-                    node.accepts(ask.partition, ask.request)
-                        && ask.room_for(*count).fits_in(node.capacity())
+            let could_host = |(member, nodes): &(AskId, NodeCounts)| {
+                let ask = state.ask(*member);
+                nodes.iter().all(|(node, count)| {
+                    state.nodes().get(*node).is_some_and(|node| {
+                        node.accepts(ask.partition, ask.request)
+                            && ask.room_for(*count).fits_in(node.capacity())
+                    })
                 })
             };
-            let within_maximum = hold.amount.fits_in(&state.queues()[ask.queue].maximum);
-            !(within_maximum && hold.nodes.iter().all(could_host))
+            let maximum = &state.queues()[state.ask(hold.ask).queue].maximum;
+            !(hold.amount.fits_in(maximum) && hold.placements.iter().all(could_host))
         });
     }
 
@@ -144,7 +159,7 @@ impl Holds {
                 continue;
             }
             match propose(state, hold.ask, 1, rises) {
-                Ok(nodes) => state.start(hold.ask, &nodes),
+                Ok(placements) => state.start_all(&placements),
                 Err(blocker @ Blocker::Locality { .. }) => {
                     blocker.start_timer(state, hold.ask);
                     self.put(state, key, hold);
@@ -174,7 +189,7 @@ impl Holds {
         true
     }
 
-    /// Proposes nodes for an ask with a duration, counting as free the held room that is not
+    /// Proposes nodes for an ask with an expected length, counting as free the held room that is not
     /// needed before it ends.
     pub(super) fn propose_backfill(
         &mut self,
@@ -182,8 +197,8 @@ impl Holds {
         id: AskId,
         most: u64,
         rises: Rises,
-    ) -> Option<NodeCounts> {
-        let duration = state.ask(id).request.duration_ms?;
+    ) -> Option<Placements> {
+        let duration = state.ask(id).expected_ms?;
         let keys: Vec<_> = self.open_to_backfill(state, id, duration).collect();
         if keys.is_empty() {
             return None;
@@ -228,7 +243,7 @@ impl Holds {
         blocker: Blocker,
         most: u64,
         rises: Rises,
-    ) -> Result<NodeCounts, Blocker> {
+    ) -> Result<Placements, Blocker> {
         let AskView { queue, priority, waiting, .. } = state.ask(id);
         let lower =
             self.in_queue(queue).filter(|(_, hold)| state.ask(hold.ask).priority < priority);
@@ -255,10 +270,10 @@ impl Holds {
     }
 
     fn put(&mut self, state: &mut Allocator, key: HoldKey, mut hold: Hold) {
-        state.count_hold(hold.ask, &hold.nodes, &hold.amount, Sign::Plus);
-        let idle = hold.nodes.iter().map(|(node, _)| state.nodes()[*node].idle());
+        state.count_hold(hold.ask, &hold.placements, &hold.amount, Sign::Plus);
+        let idle = hold.nodes().map(|node| state.nodes()[node].idle());
         hold.most_idle = idle.fold(Resources::default(), |most, idle| most.upper(&idle));
-        if !hold.nodes.is_empty() {
+        if !hold.placements.is_empty() {
             state.request_pass(hold.review_ms.max(state.now() + 1));
         }
         self.by_key.insert(key, hold);
@@ -266,7 +281,7 @@ impl Holds {
 
     fn take(&mut self, state: &mut Allocator, key: HoldKey) -> Option<Hold> {
         let hold = self.by_key.remove(&key)?;
-        state.count_hold(hold.ask, &hold.nodes, &hold.amount, Sign::Minus);
+        state.count_hold(hold.ask, &hold.placements, &hold.amount, Sign::Minus);
         Some(hold)
     }
 
@@ -285,7 +300,7 @@ struct Opening {
     count: u64,
     /// The last of those ends that is known.
     known_ms: Millis,
-    /// The oldest of those containers that has no duration.
+    /// The oldest of those containers whose end is not known.
     open_ended: Option<ContainerId>,
 }
 
@@ -294,7 +309,7 @@ fn propose_hold(state: &ClusterState, ask: AskView, kind: HoldKind) -> Option<Ho
     let (now, nodes) = (state.now(), state.nodes());
     let mut hold = Hold {
         ask: ask.id,
-        nodes: Vec::new(),
+        placements: Vec::new(),
         ready_ms: now,
         amount: ask.room_for(ask.least),
         open_ended: None,
@@ -307,17 +322,28 @@ fn propose_hold(state: &ClusterState, ask: AskView, kind: HoldKind) -> Option<Ho
         return Some(hold);
     }
 
-    let usable = nodes.usable(ask.partition, ask.request);
-    let unheld = usable.filter(|node| nodes[*node].held == Resources::default());
-    let mut openings: Vec<_> = unheld.flat_map(|node| openings(state, node, ask)).collect();
-    openings.sort_unstable();
-    let (mut missing, mut openings) = (ask.least, openings.into_iter());
-    while missing > 0 {
-        let opening = openings.next()?;
-        hold.nodes.push((opening.node, opening.count.min(missing)));
-        missing = missing.saturating_sub(opening.count);
-        hold.ready_ms = hold.ready_ms.max(opening.known_ms);
-        hold.open_ended = hold.open_ended.into_iter().chain(opening.open_ended).min();
+    // What earlier members of a joint ask will take on each node.
+    let mut taken = BTreeMap::<NodeId, Resources>::new();
+    for member in state.members(ask) {
+        let usable = nodes.usable(member.partition, member.request);
+        let unheld = usable.filter(|node| nodes[*node].held == Resources::default());
+        let on_node =
+            |node| openings(state, node, member, taken.get(&node).cloned().unwrap_or_default());
+        let mut openings: Vec<_> = unheld.flat_map(on_node).collect();
+        openings.sort_unstable();
+        let (mut missing, mut openings, mut chosen) =
+            (member.least, openings.into_iter(), Vec::new());
+        while missing > 0 {
+            let opening = openings.next()?;
+            let (count, taken) =
+                (opening.count.min(missing), taken.entry(opening.node).or_default());
+            *taken = taken.plus(&member.room_for(count));
+            chosen.push((opening.node, count));
+            missing -= count;
+            hold.ready_ms = hold.ready_ms.max(opening.known_ms);
+            hold.open_ended = hold.open_ended.into_iter().chain(opening.open_ended).min();
+        }
+        hold.placements.push((member.id, chosen));
     }
     // The nodes may turn out to run services that never end, so the choice is reviewed. Reviews
     // grow further apart, or the hold could keep moving on just before it is met.
@@ -326,15 +352,17 @@ fn propose_hold(state: &ClusterState, ask: AskView, kind: HoldKind) -> Option<Ho
     Some(hold)
 }
 
-/// When room for an ask should open on a node. A container without a duration is expected to run
-/// for as long again as it already has, and at least a minute.
-fn openings(state: &ClusterState, node: NodeId, ask: AskView) -> Vec<Opening> {
+/// When room for an ask should open on a node, beside what is `taken`. A container whose end is not known
+/// is expected to run for as long again as it already has, and at least a minute.
+fn openings(state: &ClusterState, node: NodeId, ask: AskView, taken: Resources) -> Vec<Opening> {
     let now = state.now();
     // For each container: its expected end, its known end or else its id, and its size.
     let ends = state.nodes()[node].containers.iter().map(|id| {
         let live = &state.containers()[*id];
         let guess = now + MINUTE.max(now - live.container.start_ms);
-        (live.due_ms().unwrap_or(guess), live.due_ms().ok_or(*id), live.size())
+        // One that has outrun its pipeline's earlier jobs could go on for any time.
+        let end = live.due_ms().or(live.expected_end_ms.filter(|end| *end > now));
+        (end.unwrap_or(guess), end.ok_or(*id), live.size())
     });
     // The first entry frees nothing, and stands for the room that is idle already.
     let nothing = Resources::default();
@@ -346,7 +374,7 @@ fn openings(state: &ClusterState, node: NodeId, ask: AskView) -> Vec<Opening> {
     for (endings, (expected_ms, due, size)) in ends.into_iter().enumerate() {
         (room, known_ms) = (room.plus(size), known_ms.max(due.unwrap_or(known_ms)));
         open_ended = open_ended.into_iter().chain(due.err()).min();
-        let count = ask.size.count_in(&room).min(ask.least) - opened;
+        let count = ask.size.count_in(&room.minus(&taken)).min(ask.least) - opened;
         if count > 0 {
             openings.push(Opening { expected_ms, endings, node, count, known_ms, open_ended });
             opened += count;

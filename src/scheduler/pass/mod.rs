@@ -9,6 +9,7 @@
 
 mod allocation;
 mod counted_places;
+mod deadlines;
 mod holds;
 mod placement;
 mod preemption;
@@ -39,8 +40,12 @@ pub(super) fn run(
     reserved::give_notice(state, holds, preemptions);
     // Large asks try the room that is held for them.
     holds.serve(state, rises);
+    // Work without a deadline keeps a share of its queue.
+    deadlines::serve_ordinary_share(state, holds, rises);
     // The queues share out the rest.
     let starved = allocation::serve_queues(state, holds, rises);
+    // Notice goes out for work that would miss its deadline by waiting any longer.
+    deadlines::give_notice(state, holds, preemptions, rises);
     // Notice goes out for the queues that have been denied their guarantee for too long.
     starvation.give_notice(state, holds, preemptions, starved, rises);
 }

@@ -5,7 +5,7 @@
 use crate::model::{Millis, Resources};
 use crate::scheduler::Rises;
 use crate::scheduler::state::{
-    Allocator, AskId, AskView, ClusterState, LocalityLevel, NodeCounts, QueueId, total,
+    Allocator, AskId, AskView, ClusterState, LocalityLevel, Placements, QueueId, total,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,23 +58,21 @@ pub(crate) fn propose(
     id: AskId,
     most: u64,
     rises: Rises,
-) -> Result<NodeCounts, Blocker> {
+) -> Result<Placements, Blocker> {
     let (ask, nodes) = (state.ask(id), state.nodes());
     let count = within_limits(state, ask, most)?;
     if ask.request.has_places() && !nodes.has_room(ask.partition, ask.size) {
         return Err(Blocker::NoRoom);
     }
     let (level, relaxes_at) = allowed_locality(state, ask);
-    let find = |level, count| {
-        let found = nodes.find_room(ask.partition, ask.request, level, count);
-        (total(&found) >= ask.least).then_some(found)
-    };
+    let find = |level, count| state.find_room(ask, level, count);
     let Some(found) = find(level, count) else {
         let until = relaxes_at.filter(|_| find(LocalityLevel::Anywhere, ask.least).is_some());
         return Err(until.map_or(Blocker::NoRoom, |until| Blocker::Locality { until }));
     };
-    match fit_beside_bookings(state, ask, total(&found), rises)? {
-        all if all == total(&found) => Ok(found),
+    let count = total(&found[0].1).min(count);
+    match fit_beside_bookings(state, ask, count, rises)? {
+        all if all == count => Ok(found),
         fewer => find(level, fewer).ok_or(Blocker::NoRoom),
     }
 }
@@ -121,16 +119,22 @@ fn allowed_locality(state: &ClusterState, ask: AskView) -> (LocalityLevel, Optio
 /// How many of `count` containers could run to the end of their duration, beside what is booked at
 /// each rise on the way and the work that is already running.
 ///
-/// Running work without a duration is taken to run for ever. But an ask waits on account of such
-/// work for only as long as its own duration, or stating a duration could mean never starting.
+/// Running work with no expected end is taken to run for ever. But an ask waits on account of such
+/// work for only as long as its own duration, or stating a duration could mean never starting. One
+/// that states none goes by earlier jobs. It waits no longer than that in all, and not if it is urgent.
 fn fit_beside_bookings(
     state: &ClusterState,
     ask: AskView,
     mut count: u64,
     rises: Rises,
 ) -> Result<u64, Blocker> {
-    let Some(duration) = ask.request.duration_ms else { return Ok(count) };
+    let Some(duration) = ask.expected_ms else { return Ok(count) };
     let (now, queues, containers) = (state.now(), state.queues(), state.containers());
+    let defers_until = state.pending().timers(ask.id).deferred_to_booking.unwrap_or(now) + duration;
+    let is_urgent = || state.applications()[ask.id.application].application.is_urgent(now);
+    if ask.request.duration_ms.is_none() && (now >= defers_until || is_urgent()) {
+        return Ok(count);
+    }
     // Bookings take only from borrowers and from the unreserved work of their own queue. So what
     // fits in the guarantee of any other queue is safe.
     let queue = &queues[ask.queue];
@@ -145,7 +149,6 @@ fn fit_beside_bookings(
         return Ok(count);
     }
 
-    let defers_until = state.pending().timers(ask.id).deferred_to_booking.unwrap_or(now) + duration;
     let mut running = match now < defers_until {
         true => queues[partition.root].used.minus(&state.guarantees().covered(ask.partition, now)),
         false => containers.unreserved_timed(ask.partition),

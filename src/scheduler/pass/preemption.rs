@@ -10,25 +10,38 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::deadlines::owed_for_deadline;
 use super::starvation::owed_by_queue;
 use super::victims::VictimSearch;
+use crate::model::time::SECOND;
 use crate::model::{BookingId, ContainerId, Millis, Resources};
 use crate::scheduler::state::{
-    Allocator, AskId, AskView, ClusterState, LocalityLevel, NodeCounts, NodeId, Sign, total,
+    Allocator, AskId, AskView, ClusterState, LocalityLevel, NodeCounts, NodeId, Placements, Sign,
+    total,
 };
+
+/// How soon to search again after preemption could not find enough room.
+const RETRY_DELAY: Millis = SECOND;
+
+/// Whether the last search for an ask that failed was long enough ago. If not, asks for a pass then.
+pub(super) fn may_search_for_victims(state: &mut Allocator, id: AskId) -> bool {
+    let retry_ms = state.pending().timers(id).preemption_failed.map(|at| at + RETRY_DELAY);
+    retry_ms.filter(|at| *at > state.now()).map(|later| state.request_pass(later)).is_none()
+}
 
 /// Why an ask is owed room.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum PreemptionCause {
     Booking(BookingId),
     StarvedQueue,
+    Deadline,
 }
 
 impl PreemptionCause {
     fn booking(self) -> Option<BookingId> {
         match self {
             Self::Booking(id) => Some(id),
-            Self::StarvedQueue => None,
+            Self::StarvedQueue | Self::Deadline => None,
         }
     }
 }
@@ -36,6 +49,8 @@ impl PreemptionCause {
 /// Room for `count` containers on one node, and who must leave for it.
 #[derive(Debug)]
 pub(super) struct NodeClaim {
+    /// That of its preemption, or a member of that.
+    pub ask: AskId,
     pub node: NodeId,
     pub count: u64,
     /// It includes the members of their gangs on other nodes.
@@ -68,9 +83,18 @@ pub(crate) struct Preemption {
 }
 
 impl Preemption {
-    /// How many containers it makes room for.
+    /// How many containers it makes room for, where a joint ask counts as one.
     pub fn count(&self) -> u64 {
-        self.claims.iter().map(|claim| claim.count).sum()
+        let count = self.claims.iter().map(|claim| claim.count).sum();
+        if self.ask.is_joint() { u64::min(count, 1) } else { count }
+    }
+
+    /// Where the containers are to go.
+    pub fn placements(&self) -> Placements {
+        let of_member = |claims: &[NodeClaim]| {
+            (claims[0].ask, claims.iter().map(|claim| (claim.node, claim.count)).collect())
+        };
+        self.claims.chunk_by(|a, b| a.ask == b.ask).map(of_member).collect()
     }
 
     fn victims(&self) -> impl Iterator<Item = ContainerId> {
@@ -78,12 +102,16 @@ impl Preemption {
     }
 
     fn count_as_promised(&self, state: &mut Allocator, sign: Sign) {
-        let nodes = self.claims.iter().map(|claim| (claim.node, claim.count));
-        state.count_promise(self.ask, nodes, self.cause.booking(), sign);
+        for (ask, nodes) in self.placements() {
+            state.count_promise(ask, nodes.into_iter(), self.cause.booking(), sign);
+        }
     }
 
     /// Keeps the claims for the cheapest `count` containers.
     fn truncate(&mut self, mut count: u64) {
+        if count >= self.count() {
+            return;
+        }
         self.claims.retain_mut(|claim| {
             claim.count = claim.count.min(count);
             count -= claim.count;
@@ -100,6 +128,7 @@ impl Preemption {
                 state.guarantees()[id].owed(ask, self.due_ms.max(state.now()))
             }
             PreemptionCause::StarvedQueue => owed_by_queue(state.queues(), ask),
+            PreemptionCause::Deadline => owed_for_deadline(state, ask),
         });
     }
 
@@ -110,7 +139,7 @@ impl Preemption {
             PreemptionCause::Booking(_) => {
                 state.guarantees().future_start(ask, state.now()).map_or(u64::MAX, |_| 0)
             }
-            PreemptionCause::StarvedQueue => {
+            PreemptionCause::StarvedQueue | PreemptionCause::Deadline => {
                 let headroom = state.queues().headroom(ask.queue);
                 headroom.map(|(_, room)| ask.size.count_in(&room)).min().unwrap_or(u64::MAX)
             }
@@ -120,6 +149,9 @@ impl Preemption {
     /// Starts what fits on the claimed nodes. With `evict`, victims go one by one for as long as
     /// room is lacking. It must not be counted as promised meanwhile.
     fn start_on_claimed_nodes(&mut self, state: &mut Allocator, evict: bool) {
+        if self.ask.is_joint() {
+            return self.start_together(state, evict);
+        }
         let size = state.ask(self.ask).size.clone();
         let mut nodes = NodeCounts::new();
         for claim in &self.claims {
@@ -138,6 +170,29 @@ impl Preemption {
             state.start(self.ask, &nodes);
             self.claims.iter_mut().zip(nodes).for_each(|(claim, (_, count))| claim.count -= count);
             self.claims.retain(|claim| claim.count > 0);
+        }
+    }
+
+    /// Starts a joint ask on its claimed nodes or on any others. With `evict`, all its victims go if
+    /// there is no room without that.
+    fn start_together(&mut self, state: &mut Allocator, evict: bool) {
+        let room = |state: &ClusterState| {
+            let count = self.count().min(self.startable(state));
+            let mut claimed = BTreeMap::<NodeId, Resources>::new();
+            let claims_fit = self.claims.iter().all(|claim| {
+                let sum = claimed.entry(claim.node).or_default();
+                *sum = sum.plus(&state.ask(claim.ask).room_for(claim.count));
+                sum.fits_in(&state.nodes()[claim.node].free())
+            });
+            let anywhere = || state.find_room(state.ask(self.ask), LocalityLevel::Anywhere, count);
+            (count > 0 && claims_fit).then(|| self.placements()).or_else(anywhere)
+        };
+        if evict && room(state).is_none() {
+            self.victims().for_each(|victim| state.preempt(victim));
+        }
+        if let Some(placements) = room(state) {
+            state.start_all(&placements);
+            self.claims.clear();
         }
     }
 
@@ -200,6 +255,54 @@ impl Preemptions {
         found
     }
 
+    /// The same, and if that is not for all of them, has a later pass search again. Only a booking, whose
+    /// room is promised, is worth a pass of its own.
+    pub(super) fn begin_or_retry(
+        &mut self,
+        state: &mut Allocator,
+        search: &mut VictimSearch,
+        ask: AskId,
+        cause: PreemptionCause,
+        count: u64,
+    ) {
+        let (now, is_booked) = (state.now(), cause.booking().is_some());
+        let mut missing = count - self.begin(state, search, ask, cause, count);
+        if missing > 0 && is_booked && self.give_way_to(state, ask, cause, missing) {
+            *search = VictimSearch::new(state, search.due_ms());
+            missing -= self.begin(state, search, ask, cause, missing);
+        }
+        if missing > 0 {
+            state.update_timers(ask, |timers| timers.preemption_failed = Some(now));
+            if is_booked {
+                state.request_pass(now + RETRY_DELAY);
+            }
+        }
+    }
+
+    /// Cancels the preemptions that are for no booking, if a booking's ask would then find room.
+    fn give_way_to(
+        &mut self,
+        state: &mut Allocator,
+        ask: AskId,
+        cause: PreemptionCause,
+        count: u64,
+    ) -> bool {
+        let is_lesser = |other: &Preemption| other.cause.booking().is_none();
+        let lesser = || self.all.iter().filter(|other| is_lesser(other));
+        if lesser().next().is_none() {
+            return false;
+        }
+        lesser().for_each(|other| other.count_as_promised(state, Sign::Minus));
+        let due_ms = state.now() + state.config().timing.preemption_grace.0;
+        let helps = !VictimSearch::new(state, due_ms).propose(state, ask, cause, count).is_empty();
+        lesser().for_each(|other| other.count_as_promised(state, Sign::Plus));
+        if helps {
+            self.cancel_if(state, |_, other| is_lesser(other));
+            state.repeat_pass();
+        }
+        helps
+    }
+
     /// Starts what there is now room for, and evicts the victims whose notice is up.
     pub(super) fn serve(&mut self, state: &mut Allocator) {
         if self.all.is_empty() && state.containers().victims().is_empty() {
@@ -211,7 +314,8 @@ impl Preemptions {
             preemption.start_on_claimed_nodes(state, false);
             self.put(state, preemption);
         }
-        self.all.iter_mut().for_each(|preemption| preemption.start_elsewhere(state));
+        let single = self.all.iter_mut().filter(|preemption| !preemption.ask.is_joint());
+        single.for_each(|preemption| preemption.start_elsewhere(state));
         for mut preemption in self.take_if(state, |_, _| true) {
             if preemption.due_ms <= state.now() {
                 preemption.truncate_to_owed(state);
@@ -236,6 +340,9 @@ impl Preemptions {
     /// longer provide. The rest stays due when it was, unless the grace period is now shorter.
     pub fn review(&mut self, state: &mut Allocator, changed: &BTreeSet<NodeId>) {
         let latest_ms = state.now() + state.config().timing.preemption_grace.0;
+        self.cancel_if(state, |_, Preemption { ask, claims, .. }| {
+            ask.is_joint() && claims.iter().any(|claim| changed.contains(&claim.node))
+        });
         // What older preemptions have claimed on the changed nodes.
         let mut claimed = BTreeMap::<NodeId, Resources>::new();
         for preemption in &mut self.all {
@@ -252,8 +359,10 @@ impl Preemptions {
             }
             preemption.claims.retain(|claim| claim.count > 0);
             preemption.due_ms = preemption.due_ms.min(latest_ms);
-            let booking = preemption.cause.booking();
-            state.count_promise(preemption.ask, given_up.into_iter(), booking, Sign::Minus);
+            if !given_up.is_empty() {
+                let booking = preemption.cause.booking();
+                state.count_promise(preemption.ask, given_up.into_iter(), booking, Sign::Minus);
+            }
         }
         // Room for part of a gang is of no use.
         self.cancel_if(state, |state, preemption| {

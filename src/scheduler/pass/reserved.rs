@@ -5,14 +5,10 @@
 //! would mostly throw work away for nothing.
 
 use super::holds::Holds;
-use super::preemption::{PreemptionCause, Preemptions};
+use super::preemption::{PreemptionCause, Preemptions, may_search_for_victims};
 use super::victims::VictimSearch;
-use crate::model::time::SECOND;
 use crate::model::{BookingId, Millis, Resources};
-use crate::scheduler::state::{Allocator, AskId, ClusterState, LocalityLevel, total};
-
-/// How soon to search again after preemption could not find enough room.
-const RETRY_DELAY: Millis = SECOND;
+use crate::scheduler::state::{Allocator, AskId, ClusterState, LocalityLevel};
 
 /// Starts what is booked for now in room that is free or merely held. It does not wait for
 /// locality.
@@ -35,19 +31,11 @@ pub(super) fn give_notice(state: &mut Allocator, holds: &mut Holds, preemptions:
     for (booking, id) in covered_asks(state, now + grace) {
         let ask = state.ask(id);
         let owed = state.guarantees()[booking].owed(ask, now + grace);
-        if owed == 0 {
-            continue;
-        }
-        let failed_ms = state.pending().timers(id).preemption_failed;
-        if let Some(retry_ms) = failed_ms.map(|at| at + RETRY_DELAY).filter(|at| *at > now) {
-            state.request_pass(retry_ms);
-            continue;
-        }
-        holds.cancel_on_nodes_of(state, ask.partition);
-        let search = search.get_or_insert_with(|| VictimSearch::new(state, now + grace));
-        if preemptions.begin(state, search, id, PreemptionCause::Booking(booking), owed) < owed {
-            state.request_pass(now + RETRY_DELAY);
-            state.update_timers(id, |timers| timers.preemption_failed = Some(now));
+        let partition = ask.partition;
+        if owed > 0 && may_search_for_victims(state, id) {
+            holds.cancel_on_nodes_of(state, partition);
+            let search = search.get_or_insert_with(|| VictimSearch::new(state, now + grace));
+            preemptions.begin_or_retry(state, search, id, PreemptionCause::Booking(booking), owed);
         }
     }
 
@@ -82,9 +70,8 @@ pub(crate) fn expected_demand(state: &ClusterState, booking: BookingId, at: Mill
 fn start_covered(state: &mut Allocator, booking: BookingId, id: AskId) {
     let ask = state.ask(id);
     let count = ask.unpromised_in(&state.guarantees()[booking].unused_at(state.now()));
-    let nodes = state.nodes().find_room(ask.partition, ask.request, LocalityLevel::Anywhere, count);
-    if total(&nodes) >= ask.least {
-        state.start(id, &nodes);
+    if let Some(placements) = state.find_room(ask, LocalityLevel::Anywhere, count) {
+        state.start_all(&placements);
     }
 }
 

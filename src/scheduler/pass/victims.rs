@@ -1,7 +1,7 @@
 //! Proposes which containers to preempt, so that the least work is lost.
 //!
-//! A container's cost is its share of the partition times its age, and a gang's is the sum over
-//! its members. Each node bids its cheapest way to fit more containers, and the lowest bid is taken
+//! A container's cost is its share of the partition times its age, and more if it is urgent. A gang's is
+//! the sum over its members. Each node bids its cheapest way to fit more containers, and the lowest bid is taken
 //! until there is enough room. No victim is chosen unless it helps to fit a whole container.
 
 use std::cmp::Reverse;
@@ -18,6 +18,9 @@ use crate::scheduler::state::{
 
 /// How many more nodes than it needs a request with locality chooses among.
 const SPARE_NODES: usize = 32;
+
+/// How many times as dear urgent work is, since losing it may also lose a deadline.
+const URGENT_WEIGHT: f64 = 10.0;
 
 /// Whose containers may be taken. What a booking covers never is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,6 +60,7 @@ struct RoomOwed<'a> {
     missing: u64,
     /// How much more its queue will use once it has all the room.
     incoming: Resources,
+    cause: PreemptionCause,
     last_tier: VictimTier,
     /// A queue above it whose maximum is in the way. Only victims below that queue help.
     full_ancestor: Option<QueueId>,
@@ -104,7 +108,7 @@ impl VictimSearch {
         self.due_ms
     }
 
-    /// Room for up to `count` containers of an ask. For a gang, it is all or nothing.
+    /// Room for up to `count` containers of an ask. For a gang or a joint ask, it is all or nothing.
     pub fn propose(
         &mut self,
         state: &ClusterState,
@@ -112,7 +116,32 @@ impl VictimSearch {
         cause: PreemptionCause,
         count: u64,
     ) -> Vec<NodeClaim> {
-        let ask = state.ask(id);
+        let (ask, mut claims) = (state.ask(id), Vec::new());
+        for member in state.members(ask) {
+            let wanted = if id.is_joint() { member.waiting } else { count };
+            let own = self.propose_for(state, member, cause, wanted);
+            let found: u64 = own.iter().map(|claim| claim.count).sum();
+            if found < wanted && (ask.request.gang || id.is_joint()) {
+                *self = Self::new(state, self.due_ms);
+                return Vec::new();
+            }
+            claims.extend(own);
+        }
+        // A claim counts on all who leave its node, including those chosen for another ask.
+        for claim in &mut claims {
+            claim.victims.clone_from(&self.future_nodes[&claim.node].leaving);
+        }
+        claims
+    }
+
+    fn propose_for(
+        &mut self,
+        state: &ClusterState,
+        ask: AskView,
+        cause: PreemptionCause,
+        count: u64,
+    ) -> Vec<NodeClaim> {
+        let id = ask.id;
         let starved = cause == PreemptionCause::StarvedQueue;
         let mut headroom = state.queues().headroom(ask.queue).filter(|_| starved);
         let full = headroom.find(|(_, room)| ask.size.count_in(room) < ask.least);
@@ -121,12 +150,14 @@ impl VictimSearch {
             ask,
             missing: count,
             incoming: ask.room_for(count),
+            cause,
             last_tier: if starved { VictimTier::Borrowers } else { VictimTier::Unreserved },
             full_ancestor: full.map(|(queue, _)| queue),
         };
-        if self.class.as_ref() != state.pending().class(id) {
+        // A member of a joint ask has no class.
+        if self.class.is_none() || self.class.as_ref() != state.pending().class(id) {
             self.class = state.pending().class(id).cloned();
-            self.bidders = match starved && ask.request.has_places() && !ask.request.gang {
+            self.bidders = match starved && ask.request.has_places() && ask.least == 1 {
                 true => self.nearest_bidders(&owed),
                 false => state.nodes().usable(ask.partition, ask.request).collect(),
             };
@@ -144,20 +175,12 @@ impl VictimSearch {
                 continue;
             }
             let position = *positions.entry(node).or_insert_with(|| {
-                claims.push(NodeClaim { node, count: 0, victims: Vec::new() });
+                claims.push(NodeClaim { ask: id, node, count: 0, victims: Vec::new() });
                 claims.len() - 1
             });
             claims[position].count += bid.count;
             owed.missing -= bid.count;
             self.accept(&owed, node, bid);
-        }
-        if ask.request.gang && owed.missing > 0 {
-            *self = Self::new(state, self.due_ms);
-            return Vec::new();
-        }
-        // A claim counts on all who leave its node, including those chosen for another ask.
-        for claim in &mut claims {
-            claim.victims.clone_from(&self.future_nodes[&claim.node].leaving);
         }
         claims
     }
@@ -293,8 +316,17 @@ impl VictimSearch {
             |id: &QueueId| *id == leaf || queues.lineage(owed.ask.queue).all(|own| own != *id);
         let is_borrowed =
             || queues.lineage(leaf).take_while(below_meeting_point).all(is_over_guarantee);
-        self.is_unreserved(owed.state, live, more)
-            && (tier == VictimTier::Unreserved || is_borrowed())
+        let makes_way = match owed.cause {
+            PreemptionCause::Deadline => {
+                let other = &owed.state.applications()[live.container.application].application;
+                leaf == owed.ask.queue
+                    && other.priority <= owed.ask.priority
+                    && !other.is_urgent(owed.state.now())
+            }
+            _ => tier == VictimTier::Unreserved || is_borrowed(),
+        };
+        makes_way
+            && self.is_unreserved(owed.state, live, more)
             && owed.full_ancestor.is_none_or(|full| queues.lineage(leaf).any(|id| id == full))
     }
 
@@ -361,8 +393,10 @@ impl VictimSearch {
         let own_cost = |live: &SchedulerContainer| {
             let ends_in_time = live.expires_ms().is_some_and(|end| end <= self.due_ms);
             let age = if ends_in_time { 0 } else { self.due_ms - live.container.start_ms + 1 };
+            let application = &state.applications()[live.container.application].application;
+            let weight = if application.is_urgent(self.due_ms) { URGENT_WEIGHT } else { 1.0 };
             // Above zero, so that free room is always used first.
-            live.size().dominant_share(whole) * (age as f64 + 1e-3)
+            live.size().dominant_share(whole) * (age as f64 + 1e-3) * weight
         };
         let Some(gang) = live.gang() else { return own_cost(live) };
         *self.gang_costs.entry(gang).or_insert_with(|| {

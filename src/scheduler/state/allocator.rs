@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use super::pending::WaitTimers;
-use super::{AskId, ClusterState, NodeCounts, NodeId, Sign, total};
+use super::{AskId, ClusterState, NodeCounts, NodeId, Placements, Sign, total};
 use crate::model::{BookingId, ContainerId, Millis, Resources};
 use crate::scheduler::{Container, Event, Exit};
 
@@ -24,6 +24,10 @@ impl<'a> Allocator<'a> {
         Self(state)
     }
 
+    pub fn start_all(&mut self, placements: &Placements) {
+        placements.iter().for_each(|(id, nodes)| self.start(*id, nodes));
+    }
+
     /// Starts containers of an ask in room that is known to be free. A gang must be whole.
     pub fn start(&mut self, id: AskId, nodes: &NodeCounts) {
         let (state, count) = (&mut *self.0, total(nodes));
@@ -32,11 +36,6 @@ impl<'a> Allocator<'a> {
         }
         let (now, ask) = (state.now, state.ask(id));
         let (size, asked_ms, all) = (ask.size.clone(), ask.asked_ms, count == ask.waiting);
-        let indexes = state.applications.take_waiting(id, count);
-        if all {
-            state.stop_waiting(id);
-        }
-
         match state.applications[id.application].application.start_ms {
             Some(start) if now > start.max(asked_ms) => state.mark_throttled(id.application),
             Some(_) => {}
@@ -44,7 +43,12 @@ impl<'a> Allocator<'a> {
                 let live = state.applications.mark_started(id.application, now);
                 state.queues.totals_mut(live.account).count_start(now - live.application.submit_ms);
                 state.events.push(Event::Application(live.application.clone()));
+                state.wait_apart(id.application);
             }
+        }
+        let indexes = state.applications.take_waiting(id, count);
+        if all {
+            state.stop_waiting(id);
         }
         let nodes = nodes.iter().flat_map(|(node, count)| (0..*count).map(|_| *node));
         for (node, index) in nodes.zip(indexes) {
@@ -78,12 +82,14 @@ impl<'a> Allocator<'a> {
 
     /// Sets aside a hold's room on its nodes, and `amount` under the limits of the ask's queue and
     /// user. [`Sign::Minus`] gives them back.
-    pub fn count_hold(&mut self, id: AskId, nodes: &NodeCounts, amount: &Resources, sign: Sign) {
-        let ask = self.0.applications.ask(id);
-        for (node, count) in nodes {
-            self.0.nodes.count_held(*node, &ask.room_for(*count), sign);
+    pub fn count_hold(&mut self, id: AskId, held: &Placements, amount: &Resources, sign: Sign) {
+        for (member, nodes) in held {
+            let member = self.0.applications.ask(*member);
+            for (node, count) in nodes {
+                self.0.nodes.count_held(*node, &member.room_for(*count), sign);
+            }
         }
-        self.0.queues.count_held(ask.account, amount, sign);
+        self.0.queues.count_held(self.0.applications.ask(id).account, amount, sign);
     }
 
     /// Sets aside the room that a preemption is making, and counts it as promised to the ask, its

@@ -13,13 +13,24 @@ use rustc_hash::FxHashMap;
 
 use super::{AccountId, PartitionId, QueueId, Sign};
 use crate::model::{ApplicationId, BookingId, ContainerId, Millis, Resources};
-use crate::scheduler::{Application, Ask, Container, Request};
+use crate::scheduler::{Application, Ask, Container, MAX_REQUESTS, Request};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct AskId {
     pub application: ApplicationId,
     /// Which of the application's asks, from 0.
     pub index: usize,
+}
+
+impl AskId {
+    /// The [joint ask](super::together) of an application. No real ask has its index.
+    pub fn joint(application: ApplicationId) -> Self {
+        Self { application, index: MAX_REQUESTS }
+    }
+
+    pub fn is_joint(self) -> bool {
+        self.index == MAX_REQUESTS
+    }
 }
 
 impl From<&Container> for AskId {
@@ -38,6 +49,14 @@ pub(crate) struct SchedulerApplication {
     pub used: Resources,
     /// One for each of `application.asks`.
     asks: Vec<AskState>,
+    joint_ask: Option<Box<Ask>>,
+}
+
+impl SchedulerApplication {
+    /// Every account that it is counted in, some more than once.
+    pub fn accounts(&self) -> impl Iterator<Item = AccountId> {
+        self.asks.iter().map(|ask| ask.account).chain([self.account])
+    }
 }
 
 #[derive(Debug)]
@@ -57,6 +76,8 @@ pub(crate) struct AskView<'a> {
     /// Of one container.
     pub size: &'a Resources,
     pub asked_ms: Millis,
+    /// How long each container should run: as its request states, or else as earlier jobs did.
+    pub expected_ms: Option<Millis>,
     /// How many containers it still waits for.
     pub waiting: u64,
     /// How many of those preemption is making room for.
@@ -110,15 +131,21 @@ impl LiveApplications {
 
     #[inline]
     pub fn ask(&self, id: AskId) -> AskView<'_> {
-        let SchedulerApplication { application, asks, .. } = &self[id.application];
-        let (ask, state) = (&application.asks[id.index], &asks[id.index]);
+        let SchedulerApplication { application, asks, joint_ask, .. } = &self[id.application];
+        let (ask, state, promised) = match joint_ask {
+            Some(joint) if id.is_joint() => {
+                (&**joint, &asks[0], asks[0].promised.min(joint.waiting))
+            }
+            _ => (&application.asks[id.index], &asks[id.index], asks[id.index].promised),
+        };
         AskView {
             id,
             request: &ask.request,
             size: &ask.request.resources,
             asked_ms: ask.asked_ms,
+            expected_ms: application.expected_ms(&ask.request),
             waiting: ask.waiting,
-            promised: state.promised,
+            promised,
             least: ask.min_containers(),
             account: state.account,
             queue: state.queue,
@@ -136,6 +163,7 @@ impl LiveApplications {
             containers: BTreeSet::new(),
             used: Resources::default(),
             asks: Vec::new(),
+            joint_ask: None,
         };
         self.by_id.insert(live.application.id, Box::new(live));
     }
@@ -160,6 +188,15 @@ impl LiveApplications {
         live.asks.push(AskState { account, queue, partition, promised: 0, agent_losses: 0 });
         live.application.asks.push(ask);
         AskId { application, index }
+    }
+
+    pub(super) fn set_joint_ask(&mut self, id: ApplicationId, ask: Ask) {
+        self.get_mut(id).joint_ask = Some(ask.into());
+    }
+
+    /// Returns whether there was one. It stays, served, for the sake of any hold that it has.
+    pub(super) fn end_joint_ask(&mut self, id: ApplicationId) -> bool {
+        self.get_mut(id).joint_ask.as_mut().map(|joint| joint.waiting = 0).is_some()
     }
 
     /// Takes `count` containers off what an ask waits for, and returns their indexes.

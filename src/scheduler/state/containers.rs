@@ -23,6 +23,10 @@ pub(crate) struct SchedulerContainer {
     pub partition: PartitionId,
     pub account: AccountId,
     pub booking: Option<BookingId>,
+    /// When its duration is up, or else when earlier jobs suggest that it will end.
+    pub expected_end_ms: Option<Millis>,
+    /// Its application was urgent when it started.
+    pub urgent: bool,
 }
 
 impl SchedulerContainer {
@@ -54,9 +58,9 @@ pub(crate) struct LiveContainers {
     by_id: FxHashMap<ContainerId, Box<SchedulerContainer>>,
     /// Those with a duration and no command.
     expiring: ByDueTime,
-    /// Those with a duration and a command.
-    timed_commands: ByDueTime,
-    /// What those with a duration and no booking use.
+    /// The others that have an expected end.
+    expected: ByDueTime,
+    /// What those with an expected end and no booking use.
     unreserved_timed: BTreeMap<PartitionId, Resources>,
     /// Those that a preemption expects to leave.
     victims: BTreeSet<ContainerId>,
@@ -85,12 +89,12 @@ impl LiveContainers {
         self.expiring.first().copied()
     }
 
-    /// All containers with a duration, in two sets that are each in order of when it is up.
+    /// All containers with an expected end, in two sets that are each in order of that.
     pub fn by_due_time(&self) -> [&ByDueTime; 2] {
-        [&self.expiring, &self.timed_commands]
+        [&self.expiring, &self.expected]
     }
 
-    /// What a partition's containers with a duration and no booking use.
+    /// What a partition's containers with an expected end and no booking use.
     pub fn unreserved_timed(&self, partition: PartitionId) -> Resources {
         self.unreserved_timed.get(&partition).cloned().unwrap_or_default()
     }
@@ -134,9 +138,8 @@ impl LiveContainers {
     }
 
     fn count_duration(&mut self, live: &SchedulerContainer, sign: Sign) {
-        let Some(due) = live.due_ms() else { return };
-        let has_command = live.request.command.is_some();
-        let set = if has_command { &mut self.timed_commands } else { &mut self.expiring };
+        let Some(due) = live.expected_end_ms else { return };
+        let set = if live.expires_ms().is_some() { &mut self.expiring } else { &mut self.expected };
         sign.apply_to_set(set, (due, live.container.id));
         if live.booking.is_none() {
             sign.apply(self.unreserved_timed.entry(live.partition).or_default(), live.size());

@@ -23,6 +23,7 @@ mod nodes;
 mod pending;
 mod queues;
 mod table;
+mod together;
 mod topology;
 mod totals;
 
@@ -41,12 +42,17 @@ pub(super) use self::pending::{ApplicationRank, AskClass, AskRank};
 pub(super) use self::queues::{
     AccountId, PartitionId, PartitionLabels, PartitionQueue, QueueId, Queues,
 };
+pub(super) use self::together::{hardest_first, joint_request};
 pub(super) use self::topology::NodeUpdate;
 pub(super) use self::totals::Totals;
 use super::{
     Application, Ask, Cluster, Container, Event, Exit, Failure, Outcome, QueueOrder, Request,
 };
+use crate::model::time::MINUTE;
 use crate::model::{ApplicationId, BookingId, ContainerId, Millis, Resources, Skyline};
+
+/// Nodes for the containers of one ask, or of each member of a joint ask.
+pub(crate) type Placements = Vec<(AskId, NodeCounts)>;
 
 /// Whether something is being added to the sums and sets that count it, or taken out of them.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,6 +90,8 @@ pub(crate) struct ClusterState {
     guarantees: Guarantees,
     /// When another pass could start something, if nothing else happens.
     next_pass: Option<Millis>,
+    /// When idle users were last looked for.
+    swept_ms: Millis,
     events: Vec<Event>,
 }
 
@@ -147,6 +155,12 @@ impl ClusterState {
         ids.map(|id| &self.containers[*id])
     }
 
+    /// An application's own asks that wait for containers, in order.
+    pub fn waiting_asks(&self, application: ApplicationId) -> impl Iterator<Item = AskId> {
+        let asks = self.applications[application].application.asks.iter().enumerate();
+        asks.filter(|(_, ask)| ask.waiting > 0).map(move |(index, _)| AskId { application, index })
+    }
+
     /// A container with the others of its gang, or none if it has ended.
     pub fn gang_of(&self, id: ContainerId) -> Vec<ContainerId> {
         let Some(live) = self.containers.get(id) else { return Vec::new() };
@@ -159,8 +173,20 @@ impl ClusterState {
         self.now = now;
     }
 
+    /// Keeps the accounts from growing with every user that there has ever been.
+    pub fn forget_idle_users(&mut self) {
+        if self.now - self.swept_ms >= MINUTE {
+            self.swept_ms = self.now;
+            let busy = self.applications.iter().flat_map(|live| live.accounts()).collect();
+            self.queues.close_idle_accounts(&busy, self.now);
+        }
+    }
+
     /// Returns whether a pass is due, and if so takes it to have begun.
     pub fn begin_pass(&mut self) -> bool {
+        while let Some(hopeless) = self.pending.first_lapsed(self.now) {
+            self.rerank(hopeless);
+        }
         self.next_pass.take_if(|at| *at <= self.now).is_some()
     }
 
@@ -173,6 +199,7 @@ impl ClusterState {
         self.events.push(Event::Application(application.clone()));
         self.add_application(application, requests.first());
         self.add_requests(id, requests);
+        self.wait_together(id);
     }
 
     pub fn add_requests(&mut self, id: ApplicationId, requests: Vec<Request>) {
@@ -194,6 +221,7 @@ impl ClusterState {
         let (id, asks) = (application.id, std::mem::take(&mut application.asks));
         self.add_application(application, asks.first().map(|ask| &*ask.request));
         asks.into_iter().for_each(|ask| _ = self.add_ask(id, ask));
+        self.wait_together(id);
         let mut broken_gangs = BTreeSet::new();
         for mut container in containers {
             let ask = self.ask(AskId::from(&container));
@@ -243,12 +271,14 @@ impl ClusterState {
         for index in 0..self.applications[id].application.asks.len() {
             self.stop_waiting(AskId { application: id, index });
         }
+        self.stop_waiting(AskId::joint(id));
         while let Some(&container) = self.applications[id].containers.first() {
             self.end_container(container, at, Exit::Released);
         }
         let Some(live) = self.applications.remove(id) else { return };
         let mut application = live.application;
         self.guarantees.leave(&application);
+        self.queues.note_busy(live.account, self.now);
         self.queues.totals_mut(live.account).count_finished(outcome);
         application.throttled |= application.waiting() > 0;
         (application.finish, application.failure) = (Some((at, outcome)), failure.map(Box::new));
@@ -304,10 +334,23 @@ impl ClusterState {
 
     /// For a container that fits its node. The caller reranks its application.
     fn add_container(&mut self, container: Container, node: NodeId) {
-        let AskView { request, partition, account, booking, .. } = self.ask((&container).into());
+        let AskView { request, partition, account, booking, expected_ms, .. } =
+            self.ask((&container).into());
         let request = request.clone();
         self.queues.totals_mut(account).count_allocated(self.nodes.locality(node, &request));
-        let live = SchedulerContainer { container, request, node, partition, account, booking };
+        let expected_end_ms = expected_ms.map(|length| container.start_ms + length);
+        let urgent =
+            self.applications[container.application].application.is_urgent(container.start_ms);
+        let live = SchedulerContainer {
+            container,
+            request,
+            node,
+            partition,
+            account,
+            booking,
+            expected_end_ms,
+            urgent,
+        };
         self.count_container(&live, Sign::Plus);
         self.containers.insert(live);
     }
@@ -315,6 +358,9 @@ impl ClusterState {
     fn count_container(&mut self, live: &SchedulerContainer, sign: Sign) {
         self.nodes.count_container(live.node, live.container.id, live.size(), sign);
         self.queues.count_used(live.account, live.size(), sign);
+        if live.urgent {
+            self.queues.count_urgent(live.account, live.size(), sign);
+        }
         self.applications.count_container(&live.container, sign);
         self.guarantees.count_used(live.booking, live.size(), sign);
     }
@@ -332,7 +378,8 @@ impl ClusterState {
 
     fn start_waiting(&mut self, id: AskId) {
         let ask = self.applications.ask(id);
-        if ask.waiting > 0 {
+        let is_member = self.applications[id.application].application.waits_together();
+        if ask.waiting > 0 && (id.is_joint() || !is_member) {
             self.queues.count_waiting_ask(ask.account, Sign::Plus);
             self.pending.insert(ask);
             self.rerank(id.application);
@@ -345,15 +392,16 @@ impl ClusterState {
         }
     }
 
-    /// Moves a waiting application to its place in its queue, which in a fair queue depends on its
-    /// share of the partition.
+    /// Moves a waiting application to its place in its queue, which depends on its urgency, and in a
+    /// fair queue on its share of the partition.
     fn rerank(&mut self, id: ApplicationId) {
         if self.pending.has_application(id) {
             let live = &self.applications[id];
             let queue = &self.queues[self.queues[live.account].queue];
             let by_share = queue.settings.order == QueueOrder::Fair && !live.containers.is_empty();
             let whole = &self.queues[queue.partition].capacity.known;
-            self.pending.set_share(id, by_share.then(|| live.used.dominant_share(whole)));
+            let share = by_share.then(|| live.used.dominant_share(whole));
+            self.pending.set_rank(&live.application, share, self.now);
         }
     }
 

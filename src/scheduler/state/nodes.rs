@@ -262,6 +262,24 @@ impl Nodes {
         counts
     }
 
+    /// Free room for all the containers of each request, in the order given.
+    pub fn find_room_together<'a>(
+        &self,
+        partition: PartitionId,
+        requests: impl Iterator<Item = &'a Request>,
+    ) -> Option<Vec<NodeCounts>> {
+        self.pack(&self.free, partition, requests)
+    }
+
+    /// Whether there would be such room, were all nodes active and empty.
+    pub fn could_hold_together<'a>(
+        &self,
+        partition: PartitionId,
+        requests: impl Iterator<Item = &'a Request>,
+    ) -> bool {
+        self.pack(&self.capacity, partition, requests).is_some()
+    }
+
     /// The nodes no further away than `level` that could run one of a request's containers, were
     /// they active and empty. The nearest come first.
     pub fn suitable<'a>(
@@ -356,6 +374,30 @@ impl Nodes {
 
     fn ranges(&self, partition: PartitionId) -> &[Range<usize>] {
         self.partitions.get(&partition).map_or(&[], |nodes| &nodes.ranges)
+    }
+
+    fn pack<'a>(
+        &self,
+        tree: &FitTree,
+        partition: PartitionId,
+        requests: impl Iterator<Item = &'a Request>,
+    ) -> Option<Vec<NodeCounts>> {
+        let mut left = BTreeMap::new();
+        let place = |request: &Request| {
+            let mut nodes = self.fitting(tree, partition, request, LocalityLevel::Anywhere);
+            let (mut counts, mut missing) = (NodeCounts::new(), request.containers);
+            while missing > 0 {
+                let node = nodes.next()?;
+                let room =
+                    left.entry(node).or_insert_with(|| tree.get(self[node].position).clone());
+                let count = request.resources.count_in(room).min(missing);
+                *room = room.minus(&request.resources.map(|each| each * count));
+                counts.extend((count > 0).then_some((node, count)));
+                missing -= count;
+            }
+            Some(counts)
+        };
+        requests.map(place).collect()
     }
 
     /// The nodes whose entry in `tree` has room for one container: the request's hosts, then the

@@ -4,7 +4,7 @@
 //! as there are classes, however many asks wait.
 //!
 //! Invariants:
-//! - An ask is here exactly while it waits for at least one container.
+//! - An ask is here exactly while it waits for at least one container, or a joint ask stands in for it.
 //! - An application has the same [`ApplicationRank`] in every class, and no class is empty.
 
 use std::cmp::Reverse;
@@ -15,6 +15,8 @@ use rustc_hash::FxHashMap;
 
 use super::{AccountId, AskId, AskView, QueueId};
 use crate::model::{ApplicationId, BookingId, Millis, Resources};
+use crate::scheduler::Application;
+use crate::scheduler::urgency::Urgency;
 
 /// All that decides whether an ask has room, apart from its duration and how long it has waited.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +30,8 @@ pub(crate) struct AskClass {
     strict: bool,
     hosts: BTreeSet<String>,
     racks: BTreeSet<String>,
+    /// A joint ask is in a class of its own.
+    joint: Option<ApplicationId>,
 }
 
 impl From<AskView<'_>> for AskClass {
@@ -42,6 +46,7 @@ impl From<AskView<'_>> for AskClass {
             strict: ask.request.is_strict(),
             hosts: ask.request.hosts.clone(),
             racks: ask.request.racks.clone(),
+            joint: ask.id.is_joint().then_some(ask.id.application),
         }
     }
 }
@@ -50,6 +55,7 @@ impl From<AskView<'_>> for AskClass {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ApplicationRank {
     priority: Reverse<i32>,
+    urgency: Urgency,
     /// In a fair queue, the bits of its dominant share, which sort as the share does. Else zero.
     share: u64,
     pub application: ApplicationId,
@@ -73,13 +79,15 @@ pub(crate) struct WaitTimers {
     pub deferred_to_booking: Option<Millis>,
     /// It first got a hold on nodes.
     pub first_held: Option<Millis>,
-    /// Preemption last failed to find all the room that its booking owes it.
+    /// Preemption last failed to find all the room that it is owed.
     pub preemption_failed: Option<Millis>,
 }
 
 #[derive(Debug)]
 struct PendingApplication {
     rank: ApplicationRank,
+    /// While it is urgent: until when, and its queue.
+    urgent: Option<(Millis, QueueId)>,
     /// The indexes of its waiting asks.
     by_class: BTreeMap<Arc<AskClass>, BTreeSet<usize>>,
 }
@@ -91,6 +99,9 @@ pub(crate) struct PendingAsks {
     asks: FxHashMap<AskId, (Arc<AskClass>, WaitTimers)>,
     /// The applications whose rank depends on the size of the cluster.
     ranked_by_share: BTreeSet<ApplicationId>,
+    /// The urgent applications of each queue that has any, and the same by when they cease to be.
+    urgent: BTreeMap<QueueId, BTreeSet<ApplicationRank>>,
+    lapses: BTreeSet<(Millis, ApplicationId)>,
 }
 
 impl PendingAsks {
@@ -144,8 +155,39 @@ impl PendingAsks {
         self.class(id).map_or(0, |class| ahead(&**class))
     }
 
+    pub fn queues_with_urgent_work(&self) -> impl Iterator<Item = QueueId> {
+        self.urgent.keys().copied()
+    }
+
+    /// The first waiting ask of each of a queue's urgent applications, in order.
+    pub fn urgent_asks(&self, queue: QueueId) -> impl Iterator<Item = AskId> {
+        self.urgent.get(&queue).into_iter().flatten().filter_map(|rank| {
+            let index = *self.of_application(rank.application).flat_map(BTreeSet::first).min()?;
+            Some(AskId { application: rank.application, index })
+        })
+    }
+
+    /// A queue's first ask that is not urgent, among those of the highest priority that waits there.
+    pub fn first_ordinary(&self, queue: QueueId) -> Option<AskId> {
+        let own = || self.classes().filter(|(class, _)| class.queue == queue);
+        let from = ApplicationRank {
+            priority: own().map(|(_, first)| first.priority).min()?,
+            urgency: Urgency::Ordinary,
+            share: 0,
+            application: ApplicationId(0),
+        };
+        let (rank, index) =
+            own().filter_map(|(class, _)| self.next_in_class(class, (from, 0))).min()?;
+        (rank.priority == from.priority).then_some(AskId { application: rank.application, index })
+    }
+
+    /// An application that is ranked as urgent, and no longer is.
+    pub(super) fn first_lapsed(&self, now: Millis) -> Option<ApplicationId> {
+        self.lapses.first().filter(|(at, _)| *at <= now).map(|(_, id)| *id)
+    }
+
     /// In no particular order.
-    pub(super) fn applications(&self) -> impl Iterator<Item = ApplicationId> {
+    pub fn applications(&self) -> impl Iterator<Item = ApplicationId> {
         self.applications.keys().copied()
     }
 
@@ -153,12 +195,18 @@ impl PendingAsks {
         self.ranked_by_share.iter().copied()
     }
 
-    /// An application that was not waiting has no share until [`Self::set_share`].
+    /// An application that was not waiting has no urgency or share until [`Self::set_rank`].
     pub(super) fn insert(&mut self, ask: AskView) {
         let AskId { application, index } = ask.id;
         let class = Arc::new(AskClass::from(ask));
         let pending = self.applications.entry(application).or_insert(PendingApplication {
-            rank: ApplicationRank { priority: Reverse(ask.priority), share: 0, application },
+            rank: ApplicationRank {
+                priority: Reverse(ask.priority),
+                urgency: Urgency::Ordinary,
+                share: 0,
+                application,
+            },
+            urgent: None,
             by_class: BTreeMap::new(),
         });
         self.classes.entry(class.clone()).or_default().insert(pending.rank);
@@ -174,21 +222,24 @@ impl PendingAsks {
             remove_member(&mut self.classes, &class, &pending.rank);
         }
         if pending.by_class.is_empty() {
+            self.set_urgent(id.application, None);
             self.applications.remove(&id.application);
             self.ranked_by_share.remove(&id.application);
         }
         Some(class.account)
     }
 
-    /// Moves an application to the place that its dominant share gives it. `None` is for one that
-    /// has no containers, or whose queue is not fair.
-    pub(super) fn set_share(&mut self, id: ApplicationId, share: Option<f64>) {
-        let Some(pending) = self.applications.get_mut(&id) else { return };
+    /// Moves an application to the place that its urgency and its dominant `share` give it. It has
+    /// no share if it has no containers, or its queue is not fair.
+    pub(super) fn set_rank(&mut self, application: &Application, share: Option<f64>, now: Millis) {
+        let (id, urgency) = (application.id, application.urgency(now));
         match share {
             Some(_) => self.ranked_by_share.insert(id),
             None => self.ranked_by_share.remove(&id),
         };
-        let rank = pending.rank.with_share(share.unwrap_or(0.0));
+        self.set_urgent(id, None);
+        let pending = self.applications.get_mut(&id).expect("it waits");
+        let rank = ApplicationRank { urgency, ..pending.rank.with_share(share.unwrap_or(0.0)) };
         if rank != pending.rank {
             for class in pending.by_class.keys() {
                 let ranks = self.classes.get_mut(class).expect("it waits in that class");
@@ -197,6 +248,22 @@ impl PendingAsks {
             }
             pending.rank = rank;
         }
+        if urgency != Urgency::Ordinary {
+            let queue = pending.by_class.keys().next().map(|class| class.queue);
+            self.set_urgent(id, application.hopeless_ms().zip(queue));
+        }
+    }
+
+    fn set_urgent(&mut self, id: ApplicationId, urgent: Option<(Millis, QueueId)>) {
+        let pending = self.applications.get_mut(&id).expect("it waits");
+        if let Some((until, queue)) = std::mem::replace(&mut pending.urgent, urgent) {
+            self.lapses.remove(&(until, id));
+            remove_member(&mut self.urgent, &queue, &pending.rank);
+        }
+        if let Some((until, queue)) = urgent {
+            self.lapses.insert((until, id));
+            self.urgent.entry(queue).or_default().insert(pending.rank);
+        }
     }
 
     pub(super) fn timers_mut(&mut self, id: AskId) -> Option<&mut WaitTimers> {
@@ -204,16 +271,12 @@ impl PendingAsks {
     }
 }
 
-/// Takes a member out of a class's set, and drops the set if that empties it. Returns whether it
+/// Takes a member out of one of some sets, and drops that set if this empties it. Returns whether it
 /// did.
-fn remove_member<T: Ord>(
-    sets: &mut BTreeMap<Arc<AskClass>, BTreeSet<T>>,
-    class: &AskClass,
-    member: &T,
-) -> bool {
-    let emptied = sets.get_mut(class).is_some_and(|set| set.remove(member) && set.is_empty());
+fn remove_member<K: Ord, T: Ord>(sets: &mut BTreeMap<K, BTreeSet<T>>, key: &K, member: &T) -> bool {
+    let emptied = sets.get_mut(key).is_some_and(|set| set.remove(member) && set.is_empty());
     if emptied {
-        sets.remove(class);
+        sets.remove(key);
     }
     emptied
 }

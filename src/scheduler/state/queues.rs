@@ -1,7 +1,7 @@
 //! The tree of queues in each partition: what each is guaranteed, uses, and may still take.
 //!
 //! A partition is the nodes with one label, or with none. Each has its own copy of the tree, and
-//! each user has an account in every leaf that they have used.
+//! each user has an account in every leaf that they have lately used.
 //!
 //! Invariants:
 //! - A partition, queue or account keeps its id for as long as it exists, across reloads.
@@ -14,7 +14,7 @@ use std::ops::Index;
 use super::nodes::PartitionCapacity;
 use super::table::{IdTable, table_id};
 use super::{Sign, Totals};
-use crate::model::{Amount, Resources};
+use crate::model::{Amount, Millis, Resources};
 use crate::scheduler::{Cluster, Queue, ROOT};
 
 table_id!(PartitionId);
@@ -23,6 +23,9 @@ table_id! {
     QueueId
 }
 table_id!(AccountId);
+
+/// So many accounts without live work stay open, for their metrics.
+const IDLE_ACCOUNTS: usize = 100;
 
 pub(crate) type PartitionLabels = BTreeSet<Option<String>>;
 
@@ -53,6 +56,10 @@ pub(crate) struct PartitionQueue {
     pub held: Resources,
     /// What preemption is making room for. Only a leaf has any.
     pub promised: Resources,
+    /// The part of `used` that was given to urgent work. Only a leaf has any.
+    pub used_urgently: Resources,
+    /// What was counted on the accounts that have been closed.
+    pub former_users: Totals,
     /// How many of its users wait for containers.
     waiting_users: usize,
     /// Its place in [`Queues::iter`], which breaks ties between queues.
@@ -78,6 +85,8 @@ pub(crate) struct Account {
     held: Resources,
     promised: Resources,
     waiting_asks: usize,
+    /// When it was last seen with a live application.
+    busy_ms: Millis,
 }
 
 impl Account {
@@ -202,12 +211,34 @@ impl Queues {
         id
     }
 
+    /// Closes all but the last few to be used of the accounts that are not `busy`.
+    pub(super) fn close_idle_accounts(&mut self, busy: &BTreeSet<AccountId>, now: Millis) {
+        busy.iter().for_each(|id| self.accounts[*id].busy_ms = now);
+        let idle = self.accounts.iter().filter(|(id, _)| !busy.contains(id));
+        let mut idle: Vec<_> = idle.map(|(id, account)| (account.busy_ms, id)).collect();
+        idle.sort_unstable();
+        for (_, id) in idle.into_iter().rev().skip(IDLE_ACCOUNTS) {
+            let account = self.accounts.remove(id).expect("it was just listed");
+            let queue = &mut self.queues[account.queue];
+            queue.accounts.remove(&account.user);
+            queue.former_users.add(&account.totals);
+        }
+    }
+
+    pub(super) fn note_busy(&mut self, account: AccountId, now: Millis) {
+        self.accounts[account].busy_ms = now;
+    }
+
     pub(super) fn count_used(&mut self, account: AccountId, amount: &Resources, sign: Sign) {
         let account = &mut self.accounts[account];
         sign.apply(&mut account.used, amount);
         update_lineage(&mut self.queues, account.queue, |queue| {
             sign.apply(&mut queue.used, amount)
         });
+    }
+
+    pub(super) fn count_urgent(&mut self, account: AccountId, amount: &Resources, sign: Sign) {
+        sign.apply(&mut self.queues[self.accounts[account].queue].used_urgently, amount);
     }
 
     pub(super) fn count_held(&mut self, account: AccountId, amount: &Resources, sign: Sign) {

@@ -43,6 +43,12 @@ pub(crate) struct Totals {
 }
 
 impl Totals {
+    pub fn add(&mut self, other: &Self) {
+        self.counts += other.counts;
+        self.preempted.add_all(&other.preempted);
+        self.preempted_seconds.add_all(&other.preempted_seconds);
+    }
+
     pub(super) fn count_start(&mut self, waited: Millis) {
         self.counts.applications_started += 1;
         self.counts.first_container_wait_ms += waited.max(0).unsigned_abs();

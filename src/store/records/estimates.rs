@@ -89,6 +89,10 @@ struct OptionsRecord {
     beta: Option<f64>,
     #[serde(with = "Stored", default)]
     solver: Option<Solver>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    right_size: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    kill_risk: Option<f64>,
 }
 
 /// The key of a cached estimate. It is compared as text, and outlives the cache: Hadoop's routes
@@ -110,4 +114,8 @@ struct SettingsRecord {
     #[serde(with = "Stored")]
     solver: Solver,
     from_submission: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    right_size: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    kill_risk: Option<f64>,
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU16;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -13,9 +14,10 @@ use crate::model::{
     Containers, Cron, Millis, Pattern, Recurrence, Resources, Skyline, TimeOfDay, Window,
 };
 use crate::plan::{
-    BookingStatus, Definition, Demand, IdempotencyKey, Interpreter, Maintenance, Need, Placement,
-    PlanEventKind, Shape, Sizing, Stage, Timing,
+    BookingStatus, Definition, Demand, IdempotencyKey, Interpreter, Maintenance, Need, PlacedStep,
+    Placement, PlanEventKind, Shape, Sizing, Stage, StepDemand, Timing,
 };
+use crate::workflow::Verdict;
 
 stored_as! {
     Definition => DefinitionRecord,
@@ -30,6 +32,9 @@ stored_as! {
     Demand => DemandRecord,
     Shape => ShapeRecord,
     Stage => StageRecord,
+    StepDemand => StepDemandRecord,
+    PlacedStep => PlacedStepRecord,
+    Verdict => VerdictRecord,
     Interpreter => InterpreterRecord,
     BookingStatus => BookingStatusRecord,
     PlanEventKind => PlanEventKindRecord,
@@ -74,6 +79,10 @@ struct SizingRecord {
     options: Options,
     jobs: Option<u32>,
     follows: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    by_step: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    shares_margin: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,6 +91,7 @@ enum PlacementRecord {
     Earliest,
     Latest,
     LowestCost,
+    OnArrival,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -134,6 +144,7 @@ struct NeedRecord {
 enum DemandRecord {
     Whole(#[serde(with = "Stored")] Arc<Shape>),
     Stages(#[serde(with = "Stored")] Interpreter, #[serde(with = "Stored")] Vec<Stage>),
+    Steps(#[serde(with = "Stored")] Arc<Vec<StepDemand>>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -142,6 +153,40 @@ struct ShapeRecord {
     skyline: Skyline,
     #[serde(with = "Stored")]
     containers: Vec<Containers>,
+    #[serde(with = "Stored", default, skip_serializing_if = "Vec::is_empty")]
+    steps: Vec<PlacedStep>,
+    #[serde(default, skip_serializing_if = "Skyline::is_empty")]
+    margin: Skyline,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "PlacedStep")]
+struct PlacedStepRecord {
+    name: String,
+    when: Range<Millis>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "StepDemand")]
+struct StepDemandRecord {
+    name: String,
+    after: Vec<usize>,
+    delay_ms: Millis,
+    length_ms: Millis,
+    #[serde(with = "Stored")]
+    shape: Shape,
+    #[serde(skip)]
+    has_begun: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Verdict", rename_all = "snake_case")]
+enum VerdictRecord {
+    Met,
+    Late,
+    Failed,
+    Unused,
+    Missing,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -188,6 +233,11 @@ enum PlanEventKindRecord {
     Dropped,
     AtRisk,
     DeadlineMissed,
+    NoLongerAtRisk,
+    RunFailed,
+    OutOfMemory,
+    SourceQuiet,
+    SourceBack,
 }
 
 #[derive(Serialize, Deserialize)]

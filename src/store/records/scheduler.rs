@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Stored, stored_as};
+use crate::estimate::RunProfile;
 use crate::model::time::{Delay, Duration};
 use crate::model::{BookingLimits, ContainerId, Millis, Resources};
 use crate::scheduler::{
@@ -24,6 +25,7 @@ stored_as! {
     Outcome => OutcomeRecord,
     Exit => ExitRecord,
     Failure => FailureRecord,
+    RunProfile => RunProfileRecord,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,6 +79,8 @@ struct BookingLimitsRecord {
     instantaneous: Option<f64>,
     average: Option<f64>,
     window: Duration,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    shared_margin: Option<f64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -150,4 +154,13 @@ struct FailureRecord {
     exit: Exit,
     exit_code: i32,
     detail: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "RunProfile")]
+struct RunProfileRecord {
+    area: f64,
+    length_ms: Millis,
+    shortest_job_ms: Millis,
+    longest_job_ms: Millis,
 }

@@ -5,12 +5,15 @@ use crate::ingest::error::{UnreadableLog, quoted};
 use crate::ingest::table::{DELIMITERS, first_lines, split};
 
 pub(super) const REQUIRED: [&str; 6] = ["pipeline", "run", "start", "end", "memory_mb", "vcores"];
-const OPTIONAL: [&str; 10] = [
+const OPTIONAL: [&str; 13] = [
     "job",
+    "after",
     "submit",
     "containers",
     "status",
     "cause",
+    "peak_memory_mb",
+    "cpu_seconds",
     "gang",
     "input_bytes",
     "name",
@@ -27,8 +30,9 @@ pub(super) struct CsvHeader {
     pub cells: Vec<String>,
     /// In our spelling.
     pub names: Vec<String>,
-    /// The bytes in one unit of the memory column.
+    /// The bytes in one unit of the memory column, and of the peak memory column.
     pub memory_unit: f64,
+    pub peak_memory_unit: f64,
 }
 
 /// Whether there is a header, even one that lacks columns.
@@ -68,19 +72,26 @@ impl CsvHeader {
     }
 
     fn new(offset: usize, delimiter: u8, cells: Vec<String>) -> Self {
-        let mut memory_unit = MB;
+        let (mut memory_unit, mut peak_memory_unit) = (MB, MB);
         let mut name = |cell: &String| {
             let words = cell.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
             let words: Vec<_> = words.map(str::to_lowercase).collect();
             let joined = words.concat();
-            let unit = joined
-                .strip_prefix("memory")
-                .and_then(|unit| size_unit(if unit.is_empty() { "m" } else { unit }));
+            let unit_after = |name| {
+                size_unit(
+                    Some(joined.strip_prefix(name)?).filter(|unit| !unit.is_empty()).unwrap_or("m"),
+                )
+            };
+            let (unit, peak_unit) = (unit_after("memory"), unit_after("peakmemory"));
             memory_unit = unit.unwrap_or(memory_unit);
+            peak_memory_unit = peak_unit.unwrap_or(peak_memory_unit);
             match joined.as_str() {
                 _ if unit.is_some() => "memory_mb".into(),
+                _ if peak_unit.is_some() => "peak_memory_mb".into(),
+                "cpuseconds" => "cpu_seconds".into(),
                 "inputbytes" => "input_bytes".into(),
                 "vcores" | "vcore" => "vcores".into(),
+                "dependson" | "dependencies" | "upstream" => "after".into(),
                 "gpus" => "gpu".into(),
                 "starttime" | "endtime" | "submittime" => joined.trim_end_matches("time").into(),
                 "pipelineid" | "runid" | "jobid" => joined.trim_end_matches("id").into(),
@@ -88,7 +99,7 @@ impl CsvHeader {
             }
         };
         let names = cells.iter().map(&mut name).collect();
-        Self { offset, delimiter, cells, names, memory_unit }
+        Self { offset, delimiter, cells, names, memory_unit, peak_memory_unit }
     }
 
     pub fn column(&self, name: &str) -> Option<usize> {

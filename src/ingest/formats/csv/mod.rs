@@ -1,6 +1,6 @@
 //! Our CSV: one row for each group of equal containers.
 //!
-//! JobRows with the same pipeline, run and job form one job, wherever in the file they are.
+//! Rows with the same pipeline, run and job form one job, wherever in the file they are.
 
 mod header;
 mod jobs;
@@ -235,12 +235,23 @@ impl RowReader for CsvReader {
             .into());
         }
         let job = Some(name("job")).filter(|job| !job.is_empty()).unwrap_or(&run.run).to_owned();
+        let mb = |peak| cells.bytes("peak_memory_mb", peak, self.header.peak_memory_unit);
+        let peak = cell("peak_memory_mb").map(mb).transpose()?;
+        let peak_mb =
+            peak.map(|bytes| Resource::Memory.amount_of(bytes / MB).map_err(SkippedLine::new));
+        let cpu_seconds =
+            cell("cpu_seconds").map(|cpu| cells.number("cpu_seconds", cpu)).transpose()?;
+        // Tools write zero for what they did not measure.
+        let used = [peak_mb.transpose()?, cpu_seconds.map(|each| (each * count * 1000.0) as u64)]
+            .map(|amount| amount.filter(|amount| *amount > 0));
         let row = CsvRow {
+            used,
             line: findings.line,
             job: [run.pipeline, run.run, job],
             times: [submit.unwrap_or(start), start, end],
             containers: (count as u64, size),
             ending: ending(cell("status"), cell("cause"), findings)?,
+            after: self.header.column("after").map(|_| names_in(cell("after").unwrap_or_default())),
             gang: cell("gang").map_or(Ok(false), flag)?,
             input_bytes: cell("input_bytes")
                 .map(|bytes| cells.bytes("input_bytes", bytes, 1.0))
@@ -272,36 +283,50 @@ fn filled(cell: &str) -> Option<&str> {
     (!blanks.iter().any(|blank| cell.eq_ignore_ascii_case(blank))).then_some(cell)
 }
 
+fn names_in(list: &str) -> Vec<String> {
+    list.split([',', ';', '|']).filter_map(filled).map(String::from).collect()
+}
+
 /// A row with a cause and no status did not succeed.
 fn ending(
     status_cell: Option<&str>,
     cause_cell: Option<&str>,
     findings: &mut Findings,
 ) -> Result<(Status, Option<Cause>), SkippedLine> {
-    let word = cause_cell.or(status_cell).unwrap_or_default().to_lowercase();
-    let (implied, cause) = match word.replace([' ', '-'], "_").as_str() {
-        "out_of_memory" | "oom" => (Status::Failed, Some(Cause::OutOfMemory)),
-        "node_failure" => (Status::Failed, Some(Cause::NodeFailure)),
-        "timeout" => (Status::Killed, Some(Cause::Timeout)),
-        "preempted" => (Status::Killed, Some(Cause::Preempted)),
-        _ => (Status::Succeeded, None),
-    };
-    if cause_cell.is_some() && cause.is_none() {
+    let known = cause_cell.or(status_cell).and_then(cause);
+    if cause_cell.is_some() && known.is_none() {
         findings.warn(
-            "causes other than out_of_memory, timeout, preempted and node_failure are ignored",
+            "causes other than out_of_memory, timeout, preempted and node_failure are ignored, so \
+             without a status those rows count as succeeded",
         );
     }
-    let status = status_cell.map_or(Ok(implied), status)?;
+    let (implied, cause) = known.unzip();
+    let status = status_cell.map_or(Ok(implied.unwrap_or(Status::Succeeded)), status)?;
     Ok((status, cause.filter(|_| status != Status::Succeeded)))
 }
 
+/// A cause as we, Slurm or Kubernetes spell it, with the status that it implies.
+fn cause(cell: &str) -> Option<(Status, Cause)> {
+    let letters: String = cell.chars().filter(|c| c.is_alphanumeric()).collect();
+    Some(match letters.to_lowercase().as_str() {
+        "outofmemory" | "oom" | "oomkilled" => (Status::Failed, Cause::OutOfMemory),
+        "nodefailure" | "nodefail" => (Status::Failed, Cause::NodeFailure),
+        "timeout" | "timedout" | "deadlineexceeded" => (Status::Killed, Cause::Timeout),
+        "preempted" => (Status::Killed, Cause::Preempted),
+        _ => return None,
+    })
+}
+
 fn status(cell: &str) -> Result<Status, SkippedLine> {
+    if let Some((implied, _)) = cause(cell) {
+        return Ok(implied);
+    }
     Ok(match cell.to_lowercase().as_str() {
         "succeeded" | "success" | "successful" | "completed" | "finished" | "ok" => {
             Status::Succeeded
         }
         "failed" | "failure" | "error" => Status::Failed,
-        "killed" | "cancelled" | "canceled" | "timeout" => Status::Killed,
+        "killed" | "cancelled" | "canceled" => Status::Killed,
         "incomplete" | "running" => Status::Incomplete,
         _ => {
             return Err(format!(

@@ -27,7 +27,7 @@ const KNOWN: &[(CellKind, &str)] = &[
         CellKind::Figure,
         "Elapsed ElapsedRaw Timelimit TimelimitRaw Suspended CPUTime CPUTimeRAW TotalCPU UserCPU \
          SystemCPU AllocCPUS NCPUS ReqCPUS AllocNodes NNodes ReqNodes NTasks ReqMem MaxRSS AveRSS \
-         MaxVMSize ExitCode DerivedExitCode Priority UID GID Restarts",
+         AveCPU MaxVMSize ExitCode DerivedExitCode Priority UID GID Restarts",
     ),
     (CellKind::State, "State"),
     (CellKind::Tres, "AllocTRES ReqTRES TRESUsageInTot TRESUsageInMax TRESUsageInAve"),
@@ -38,6 +38,7 @@ const KNOWN: &[(CellKind, &str)] = &[
 
 pub(super) const ID: &[&str] = &["JobID", "JobIDRaw"];
 pub(super) const CPUS: &[&str] = &["AllocCPUS", "NCPUS", "ReqCPUS"];
+pub(super) const NODES: &[&str] = &["AllocNodes", "NNodes", "ReqNodes"];
 
 pub(super) struct SacctColumns {
     /// As sacct spells them. One that we do not know has an empty name.

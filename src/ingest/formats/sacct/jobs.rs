@@ -6,17 +6,17 @@ use csv::StringRecord;
 use regex::Regex;
 
 use super::columns::{ID, SacctColumns, ending};
+use super::launch;
 use super::row::SacctRow;
+use super::steps::{self, Step};
 use super::submit_line::SubmitLine;
 use crate::ingest::cells::{CellError, Cells, RowReader};
 use crate::ingest::collector::Findings;
 use crate::ingest::error::quoted;
+use crate::ingest::report::NOT_STARTED;
 use crate::ingest::{batch, details};
 use crate::model::time::{DAY, Zone};
-use crate::model::{Attempt, Cause, Job, Millis, Source, Status};
-
-/// The columns that say what a job asked for.
-const LAUNCH: [&str; 6] = ["ReqNodes", "ReqCPUS", "NTasks", "ReqMem", "Timelimit", "TimelimitRaw"];
+use crate::model::{Attempt, Job, Millis, Source, Status};
 
 pub(super) struct SacctReader<'a> {
     columns: &'a SacctColumns,
@@ -27,33 +27,32 @@ pub(super) struct SacctReader<'a> {
     last_id: String,
     /// That row's job and its key, held back because its steps may add to it.
     held: Option<(String, Job)>,
+    steps: Vec<Step>,
+    /// Why that row must come again later, if it must. Its steps then have to follow it.
+    ambiguity: Option<String>,
 }
 
 impl<'a> SacctReader<'a> {
     pub fn new(columns: &'a SacctColumns, source: Source, zone: Zone) -> Self {
-        Self { columns, source, zone, last_id: String::new(), held: None }
+        let (last_id, held, steps, ambiguity) = Default::default();
+        Self { columns, source, zone, last_id, held, steps, ambiguity }
     }
 
     /// Reports the job that is held back. Call it after the last row.
     pub fn flush(&mut self, findings: &mut Findings) {
-        if let Some(Err(reason)) = self.held.take().map(|(key, job)| findings.job(&key, job)) {
+        let Some((key, mut job)) = self.held.take() else { return };
+        steps::add_to(&mut job, &std::mem::take(&mut self.steps));
+        if let Err(reason) = findings.job(&key, job) {
             findings.skip(reason);
         }
     }
 
-    fn note_step(&mut self, id: &str, row: &SacctRow) {
-        let (job_id, step) = id.split_once('.').unwrap_or((id.trim_end_matches('+'), ""));
-        let Some((_, job)) = self.held.as_mut().filter(|(_, job)| job.id == job_id) else { return };
-        // When a step runs out of memory, its job often says only FAILED.
-        let cause = row.get("State").and_then(ending).and_then(|(_, cause)| cause);
-        if cause == Some(Cause::OutOfMemory) && job.status() == Status::Failed {
-            job.attempts.last.cause = job.attempts.last.cause.or(cause);
-        }
-        // Only the steps that srun launched, which are numbered, show how many tasks a job runs.
-        let tasks = row.get("NTasks").and_then(|tasks| tasks.parse::<u32>().ok());
-        let known = job.launch.get("NTasks").and_then(|tasks| tasks.parse().ok());
-        if let Some(tasks) = tasks.max(known).filter(|_| step.parse::<u32>().is_ok()) {
-            job.launch.insert("NTasks".into(), tasks.to_string());
+    fn note_step(&mut self, id: &str, row: &SacctRow, cells: &mut Cells) {
+        let (job_id, name) = id.split_once('.').unwrap_or((id.trim_end_matches('+'), ""));
+        // A cut id is only the beginning of its job's.
+        let is_own = |job: &Job| job.id == job_id || name.is_empty() && job.id.starts_with(job_id);
+        if self.held.as_ref().is_some_and(|(_, job)| is_own(job)) {
+            self.steps.push(Step::read(name, row, cells));
         }
     }
 
@@ -78,7 +77,7 @@ impl<'a> SacctReader<'a> {
         });
         let start = started
             .or(submit.filter(|_| first_task.is_some()))
-            .ok_or_else(|| format!("job {id} has not started"))?;
+            .ok_or_else(|| format!("job {id} {NOT_STARTED}"))?;
         if start < 365 * DAY {
             let reason =
                 "its time is in 1970; a spreadsheet may have turned dates into day numbers";
@@ -102,6 +101,7 @@ impl<'a> SacctReader<'a> {
         };
 
         let text = |name| row.get(name).map(String::from);
+        let time_limit_ms = launch::time_limit_ms(row);
         let mut job = Job {
             id: id.into(),
             cluster: text("Cluster"),
@@ -109,7 +109,7 @@ impl<'a> SacctReader<'a> {
             user: text("User"),
             queue: text("Partition"),
             source: self.source.clone(),
-            attempts: Attempt { status, cause, ..Attempt::default() }.into(),
+            attempts: Attempt { status, cause, time_limit_ms, ..Attempt::default() }.into(),
             submit_ms: submit.unwrap_or(start),
             finish_ms,
             gang: true,
@@ -124,7 +124,7 @@ impl<'a> SacctReader<'a> {
         let key =
             format!("{}@{}", first_task.as_deref().unwrap_or(id), self.zone.wall(job.submit_ms));
         details::arrive_when_eligible(&mut job, eligible, start);
-        describe(&mut job, row);
+        describe(&mut job, row, cells);
         Ok((key, job.holding(spans)?))
     }
 }
@@ -139,31 +139,35 @@ impl RowReader for SacctReader<'_> {
         let row = SacctRow { columns: self.columns, cells: row };
         let id = row.first(ID).ok_or("JobID is empty")?;
         if row.is_step(id, &self.last_id) {
-            self.note_step(id, &row);
-            return Ok(());
+            self.note_step(id, &row, cells);
+            return self.ambiguity.clone().map_or(Ok(()), |why| Err(CellError::Ambiguous(why)));
         }
         self.flush(findings);
+        self.ambiguity = None;
         let id = [Some(id), row.get("JobIDRaw")].into_iter().flatten().find(|id| !row.is_cut(id));
         let id = id.ok_or("JobID is cut off; run sacct with --parsable2")?;
         if !id.starts_with(|c: char| c.is_ascii_digit()) {
             return Err(format!("JobID is {}; expected a number", quoted(id)).into());
         }
         self.last_id = id.into();
-        self.held = Some(self.job(id, &row, cells, findings)?);
+        let job = self.job(id, &row, cells, findings);
+        if let Err(CellError::Ambiguous(why)) = &job {
+            self.ambiguity = Some(why.clone());
+        }
+        self.held = Some(job?);
         Ok(())
     }
 }
 
 /// Adds what the row says about how the job was launched, and what it is a part of.
-fn describe(job: &mut Job, row: &SacctRow) {
-    let whole = |name| row.get(name).filter(|value| !row.is_cut(value));
-    let submitted = whole("SubmitLine").map(SubmitLine::parse).unwrap_or_default();
-    let columns = LAUNCH.into_iter().filter_map(|name| Some((name.into(), whole(name)?.into())));
-    let options =
-        submitted.options.iter().map(|(name, value)| (format!("--{name}"), (*value).into()));
-    job.launch = columns.chain(options).collect();
+fn describe(job: &mut Job, row: &SacctRow, cells: &mut Cells) {
+    let submitted = row.whole("SubmitLine").map(SubmitLine::parse).unwrap_or_default();
+    job.launch = launch::settings(row, &submitted, cells);
+    if !submitted.after.is_empty() {
+        job.state_after(submitted.after);
+    }
     job.note(details::SCRIPT, &submitted.script);
-    job.note(details::DIRECTORY, whole("WorkDir").unwrap_or_default());
+    job.note(details::DIRECTORY, row.whole("WorkDir").unwrap_or_default());
     let array = job.id.split_once(['_', '+']).map(|(array, _)| array.to_owned());
     job.note(details::ARRAY, &array.unwrap_or_default());
     // Snakemake names a job after its execution, and comments `rule_NAME_wildcards_...`.

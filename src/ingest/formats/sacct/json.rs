@@ -59,15 +59,16 @@ struct AccountedStep {
     step: Value,
     state: Value,
     tasks: Value,
+    time: Value,
+    tres: Value,
+    submit_line: Value,
 }
 
 type CellOf = fn(&AccountedJob) -> Option<String>;
 
-/// A step's row has the first three of these.
 const COLUMNS: &[(&str, CellOf)] = &[
     ("JobID", AccountedJob::id),
     ("State", |job| state(&job.state["current"])),
-    ("NTasks", |_| None),
     ("JobName", |job| text(&job.name)),
     ("User", |job| text(&job.user)),
     ("Partition", |job| text(&job.partition)),
@@ -84,18 +85,15 @@ const COLUMNS: &[(&str, CellOf)] = &[
     ("AllocTRES", |job| tres(&job.tres["allocated"])),
     ("ReqTRES", |job| tres(&job.tres["requested"])),
     ("ReqCPUS", |job| positive(&job.required["CPUs"])),
-    ("ReqNodes", |job| {
-        let nodes = job.tres["requested"].as_array()?.iter().find(|one| one["type"] == "node")?;
-        positive(&nodes["count"])
-    }),
-    ("ReqMem", |job| {
-        let per_cpu = positive(&job.required["memory_per_cpu"]).map(|mb| mb + "Mc");
-        per_cpu.or_else(|| positive(&job.required["memory_per_node"]).map(|mb| mb + "Mn"))
-    }),
+    ("ReqNodes", |job| count(&job.tres["requested"], "node").map(|nodes| nodes.to_string())),
+    ("ReqMem", AccountedJob::requested_memory),
 ];
 
+/// The columns that only steps fill.
+const MEASURES: [&str; 4] = ["NTasks", "MaxRSS", "TotalCPU", "TRESUsageInTot"];
+
 fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
-    let names: Vec<_> = COLUMNS.iter().map(|(name, _)| name).collect();
+    let names: Vec<_> = COLUMNS.iter().map(|(name, _)| *name).chain(MEASURES).collect();
     let columns = SacctColumns::new(&names, false);
     let mut reader = SacctReader::new(&columns, FORMAT.source(), Zone::UTC);
     let mut cells = Cells::new(log.settings, b'|');
@@ -104,14 +102,8 @@ fn read(log: OpenLog, findings: &mut Findings) -> Result<(), UnreadableLog> {
             COLUMNS.iter().map(|(_, of)| of(&job).unwrap_or_default()).collect();
         cells.offer(&row, &mut reader, findings)?;
         for step in job.steps.iter().flatten() {
-            // `"7.batch"`, or in older versions `{"job_id": 7, "step_id": "batch"}`.
-            let id = &step.step["id"];
-            let name = id.as_str().and_then(|id| text(&id.rsplit('.').next().into()));
-            let name = name.or_else(|| number(&id["step_id"]).map(|number| number.to_string()));
-            let id = format!("{}.{}", &row[0], name.unwrap_or_default());
-            let step = [Some(id), state(&step.state), positive(&step.tasks["count"])];
-            let step = step.into_iter().map(Option::unwrap_or_default).collect();
-            cells.offer(&step, &mut reader, findings)?;
+            let step = names.iter().map(|name| step.cell(name, &row[0]).unwrap_or_default());
+            cells.offer(&step.collect(), &mut reader, findings)?;
         }
         Ok(())
     })?;
@@ -130,6 +122,73 @@ impl AccountedJob {
             .or(part.map(|(leader, offset)| format!("{leader}+{offset}")))
             .or_else(|| positive(&self.job_id))
     }
+
+    /// With `c` or `n` after it, as sacct once printed it, where that is known.
+    fn requested_memory(&self) -> Option<String> {
+        let [per_cpu, per_node, either] =
+            ["memory_per_cpu", "memory_per_node", "memory"].map(|key| number(&self.required[key]));
+        if let Some(mb) = per_cpu.filter(|mb| *mb > 0) {
+            return Some(format!("{mb}Mc"));
+        } else if let Some(mb) =
+            per_node.filter(|mb| *mb > 0 || self.required["memory_per_node"]["set"] == true)
+        {
+            return Some(format!("{mb}Mn"));
+        }
+        // Before 23.02 there is one figure, and only the total shows what it is for.
+        let (mb, asked) = (either?, |kind| count(&self.tres["requested"], kind));
+        let total = asked("mem")?;
+        match ["cpu", "node"].map(|kind| asked(kind).and_then(|n| n.checked_mul(mb)) == Some(total))
+        {
+            _ if mb == 0 => Some("0n".into()),
+            [true, false] => Some(format!("{mb}Mc")),
+            [false, true] => Some(format!("{mb}Mn")),
+            _ => Some(format!("{total}M")),
+        }
+    }
+}
+
+impl AccountedStep {
+    fn cell(&self, column: &str, job_id: &str) -> Option<String> {
+        // What sacct prints as `TRESUsageIn` is called `requested` here, and is in bytes and ms.
+        let used = |statistic, kind| count(&self.tres["requested"][statistic], kind);
+        let seconds = |ms: u64| format!("{}.{:03}", ms / 1000, ms % 1000);
+        match column {
+            "JobID" => Some(format!("{job_id}.{}", self.name().unwrap_or_default())),
+            "State" => state(&self.state),
+            "Start" => positive(&self.time["start"]),
+            "End" => positive(&self.time["end"]),
+            "ElapsedRaw" => number(&self.time["elapsed"]).map(|seconds| seconds.to_string()),
+            "AllocTRES" => tres(&self.tres["allocated"]),
+            "SubmitLine" => text(&self.submit_line),
+            "NTasks" => positive(&self.tasks["count"]),
+            "MaxRSS" => used("max", "mem").map(|bytes| bytes.to_string()),
+            "TotalCPU" => {
+                let [whole, micro] =
+                    ["seconds", "microseconds"].map(|unit| number(&self.time["total"][unit]));
+                Some(seconds(whole? * 1000 + micro.unwrap_or(0) / 1000))
+            }
+            "TRESUsageInTot" => {
+                let cpu = used("total", "cpu").map(|ms| format!("cpu={}", seconds(ms)));
+                let memory = used("total", "mem").map(|bytes| format!("mem={bytes}"));
+                Some(cpu.into_iter().chain(memory).collect::<Vec<_>>().join(","))
+            }
+            _ => None,
+        }
+    }
+
+    /// Its id is `"7.batch"`, or in older versions `{"step_id": "batch"}`, `"batch"` or `0`.
+    fn name(&self) -> Option<String> {
+        let id = &self.step["id"];
+        let id = if id.is_object() { &id["step_id"] } else { id };
+        let name = id.as_str().and_then(|id| id.rsplit('.').next()).map(String::from);
+        name.or_else(|| number(id).map(|number| number.to_string()))
+    }
+}
+
+/// The amount of one kind in a list of TRES. Unlike other numbers, it may take 64 bits.
+fn count(list: &Value, kind: &str) -> Option<u64> {
+    let count = &list.as_array()?.iter().find(|one| one["type"] == kind)?["count"];
+    count.as_i64().and_then(|count| count.try_into().ok()).or_else(|| number(count))
 }
 
 fn text(value: &Value) -> Option<String> {

@@ -63,7 +63,7 @@ impl SacctLayout {
         let layout = Self::from_header(head).or_else(|| Some(Self::headless(head, columns?)));
         let mut layout = layout.ok_or(UnreadableLog::new(
             "it looks like sacct output without a header; name its columns with --columns, as they \
-             were given to sacct --format",
+             were given to sacct",
         ))?;
         for line in String::from_utf8_lossy(head).lines().take(1000) {
             let cells = layout.pieces(line);

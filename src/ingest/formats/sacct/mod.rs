@@ -2,14 +2,17 @@
 //!
 //! A job is a gang with one container on each of its nodes. Each of its attempts has a row, and so
 //! does each step (`.batch`, `.extern`, `.0`). Steps repeat their job's allocation, and add none.
+//! They alone say what was used.
 
 mod align;
 mod columns;
 mod jobs;
 pub(super) mod json;
+mod launch;
 mod layout;
 pub(in crate::ingest) mod row;
-mod submit_line;
+mod steps;
+pub(in crate::ingest) mod submit_line;
 
 use self::jobs::SacctReader;
 use self::layout::SacctLayout;

@@ -2,19 +2,18 @@
 
 use csv::StringRecord;
 
-use super::columns::{CPUS, SacctColumns};
+use super::columns::{CPUS, NODES, SacctColumns};
 use crate::ingest::batch::JobTotals;
 use crate::ingest::cells::{CellError, Cells, MB};
 
 /// Gives everything that we use.
 pub(crate) const COMMAND: &str = "sacct --allusers --duplicates --parsable2 --starttime now-30days \
     --format JobID,JobName,User,Partition,State,Submit,Eligible,Start,End,Elapsed,AllocTRES,\
-    ReqNodes,ReqCPUS,NTasks,ReqMem,Timelimit,WorkDir,Comment,SubmitLine";
-
-const NODES: &[&str] = &["AllocNodes", "NNodes", "ReqNodes"];
+    ReqNodes,ReqCPUS,NTasks,ReqMem,Timelimit,MaxRSS,TotalCPU,TRESUsageInTot,WorkDir,Comment,\
+    SubmitLine";
 
 /// Old versions print a limit per CPU as this flag plus the MB, and label it per node.
-const PER_CPU_FLAG: f64 = (1u64 << 31) as f64;
+pub(super) const PER_CPU_FLAG: f64 = (1u64 << 31) as f64;
 
 pub(super) struct SacctRow<'a> {
     pub columns: &'a SacctColumns,
@@ -38,6 +37,11 @@ impl<'a> SacctRow<'a> {
         self.columns.cuts_values && value.ends_with('+')
     }
 
+    /// A column's value, unless it was cut.
+    pub fn whole(&self, name: &str) -> Option<&'a str> {
+        self.get(name).filter(|value| !self.is_cut(value))
+    }
+
     /// A cut id can have lost the dot that marks a step.
     pub fn is_step(&self, id: &str, last_job: &str) -> bool {
         let only_jobs_have = ["User", "Partition"].into_iter().find(|name| self.columns.has(name));
@@ -54,7 +58,7 @@ impl<'a> SacctRow<'a> {
     }
 
     /// One entry of a list like `cpu=8,mem=32G,gres/gpu=1`.
-    fn tres(&self, column: &str, key: &str) -> Option<&'a str> {
+    pub fn tres(&self, column: &str, key: &str) -> Option<&'a str> {
         let entries = self.get(column)?.split(',').filter(|entry| !self.is_cut(entry));
         entries
             .filter_map(|entry| entry.split_once('='))
@@ -63,7 +67,7 @@ impl<'a> SacctRow<'a> {
     }
 
     /// `gres/gpu` is the total, and `gres/gpu:a100` repeats a part of it.
-    fn gpus(&self, nodes: f64) -> f64 {
+    pub fn gpus(&self, nodes: f64) -> f64 {
         let count = |value: &str| value.parse::<u32>().map_or(0.0, f64::from);
         let tres = |column| {
             let typed = self

@@ -4,7 +4,7 @@
 //! are kept.
 
 /// The options that say how a job was launched, with their short forms.
-const KEPT: &[(&str, Option<char>)] = &[
+pub(crate) const KEPT: &[(&str, Option<char>)] = &[
     ("nodes", Some('N')),
     ("ntasks", Some('n')),
     ("cpus-per-task", Some('c')),
@@ -19,6 +19,27 @@ const KEPT: &[(&str, Option<char>)] = &[
     ("gpus-per-node", None),
     ("gpus-per-task", None),
     ("exclusive", None),
+    ("partition", Some('p')),
+    ("account", Some('A')),
+    ("qos", Some('q')),
+    ("constraint", Some('C')),
+    ("licenses", Some('L')),
+    ("nodelist", Some('w')),
+    ("exclude", Some('x')),
+    ("distribution", Some('m')),
+    ("overcommit", Some('O')),
+    ("oversubscribe", Some('s')),
+    ("hint", None),
+    ("mincpus", None),
+    ("tmp", None),
+    ("sockets-per-node", None),
+    ("cores-per-socket", None),
+    ("threads-per-core", None),
+    ("ntasks-per-socket", None),
+    ("ntasks-per-core", None),
+    ("ntasks-per-gpu", None),
+    ("cpus-per-gpu", None),
+    ("gpus-per-socket", None),
 ];
 /// Options that never take the next word as their value.
 const SWITCHES: &str = "contiguous exclusive get-user-env hold ignore-pbs label nice no-kill \
@@ -33,6 +54,8 @@ const MAX_WORDS: usize = 8;
 pub(super) struct SubmitLine<'a> {
     /// Long names, and values as they were given. A switch has an empty value.
     pub options: Vec<(&'static str, &'a str)>,
+    /// The ids of the jobs that must have ended before it starts.
+    pub after: Vec<&'a str>,
     /// The script or wrapped command, without options and their values.
     pub script: String,
 }
@@ -40,7 +63,7 @@ pub(super) struct SubmitLine<'a> {
 impl<'a> SubmitLine<'a> {
     pub fn parse(line: &'a str) -> Self {
         let (mut words, mut options) = (line.split_whitespace().skip(1).peekable(), Vec::new());
-        let mut wrapped = None;
+        let (mut wrapped, mut after) = (None, Vec::new());
         while let Some(word) = words.next_if(|word| word.starts_with('-')) {
             let (kept, given, is_switch) = if let Some(long) = word.strip_prefix("--") {
                 let (name, given) =
@@ -55,15 +78,41 @@ impl<'a> SubmitLine<'a> {
             } else {
                 let mut letters = word[1..].chars();
                 let letter = letters.next().unwrap_or('-');
-                let given = Some(letters.as_str()).filter(|rest| !rest.is_empty());
+                let is_switch = SHORT_SWITCHES.contains(letter);
+                let given = Some(letters.as_str()).filter(|rest| !rest.is_empty() && !is_switch);
                 let kept = KEPT.iter().find(|(_, short)| *short == Some(letter));
-                (kept, given, SHORT_SWITCHES.contains(letter))
+                (kept, given, is_switch)
             };
             let value = given.or_else(|| words.next_if(|_| !is_switch)).unwrap_or_default();
+            if word.starts_with("--depend") || word.starts_with("-d") {
+                after = awaited_jobs(value);
+            }
             options.extend(kept.map(|(name, _)| (*name, value)));
         }
-        Self { options, script: plain_words(wrapped.into_iter().chain(words)) }
+        // A colon ends the first part of a heterogeneous job, whose options are not the others'.
+        if words.peek() == Some(&":") {
+            options.clear();
+        }
+        Self { options, after, script: plain_words(wrapped.into_iter().chain(words)) }
     }
+
+    /// The last one counts, as in sbatch.
+    pub fn value(&self, option: &str) -> Option<&'a str> {
+        self.options.iter().rev().find(|(name, _)| *name == option).map(|(_, value)| *value)
+    }
+}
+
+/// Reads a list like `afterok:12:13,afterany:14`. One with `?` needs only some of them, and `after`
+/// and `aftercorr` do not wait for a whole job to end.
+fn awaited_jobs(dependencies: &str) -> Vec<&str> {
+    let each = dependencies.split(',').filter(|_| !dependencies.contains('?'));
+    let lists = each.filter_map(|one| match one.split_once(':') {
+        Some(("afterok" | "afterany" | "afternotok", ids)) => Some(ids),
+        None => Some(one),
+        Some(_) => None,
+    });
+    let ids = lists.flat_map(|ids| ids.split(':'));
+    ids.filter(|id| id.starts_with(|c: char| c.is_ascii_digit())).collect()
 }
 
 fn plain_words<'a>(words: impl Iterator<Item = &'a str>) -> String {

@@ -5,6 +5,7 @@
 
 use memchr::memmem;
 
+use super::kills::MemoryKill;
 use crate::ingest::diagnostics;
 use crate::model::{Attempt, Cause, Status};
 
@@ -19,6 +20,8 @@ pub(super) struct EndingSigns {
     any_job_ended: bool,
     /// The last job or query to end did so with an error.
     last_failed: bool,
+    /// That error was the driver's own `OutOfMemoryError`.
+    last_ran_out: bool,
     cause: Option<Cause>,
 }
 
@@ -32,7 +35,7 @@ impl EndingSigns {
         self.running_jobs = self.running_jobs.saturating_sub(1);
         self.any_job_ended = true;
         if !has("\"JobFailed\"") {
-            (self.last_failed, self.cause) = (false, None);
+            (self.last_failed, self.last_ran_out, self.cause) = (false, false, None);
         // Adaptive execution cancels the jobs that a new plan no longer needs.
         } else if !has("has replanned the query") {
             self.on_failure(event);
@@ -42,12 +45,21 @@ impl EndingSigns {
     /// A job or a query ended with an error.
     pub fn on_failure(&mut self, event: &[u8]) {
         self.last_failed = true;
+        // An error that comes from an executor is reported as the failure of its stage.
+        self.last_ran_out = MemoryKill::in_message(event) == Some(MemoryKill::Heap)
+            && memmem::find(event, b"stage failure").is_none();
         self.on_executor_removed(event);
     }
 
     /// A lost executor fails nothing by itself, but may explain a failure that follows.
     pub fn on_executor_removed(&mut self, event: &[u8]) {
-        self.cause = diagnostics::cause(event).or(self.cause);
+        let for_memory = MemoryKill::in_message(event).map(|_| Cause::OutOfMemory);
+        let other = || diagnostics::cause(event).filter(|cause| *cause != Cause::OutOfMemory);
+        self.cause = for_memory.or_else(other).or(self.cause);
+    }
+
+    pub fn driver_ran_out(&self) -> bool {
+        self.last_ran_out
     }
 
     /// How it ended, and what that was inferred from.

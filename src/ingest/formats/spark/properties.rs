@@ -7,11 +7,13 @@ use serde_json::Value;
 
 use crate::ingest::cells::{MB, size_unit};
 use crate::ingest::details;
-use crate::model::Job;
+use crate::model::time::{MINUTE, SECOND};
+use crate::model::{Job, Millis};
 
 /// The settings that say how an application was launched, without their `spark.` prefix.
 const LAUNCH: &[&str] = &[
     "submit.deployMode",
+    "cores.max",
     "executor.instances",
     "executor.cores",
     "executor.memory",
@@ -31,6 +33,7 @@ const LAUNCH: &[&str] = &[
     "dynamicAllocation.maxExecutors",
     "dynamicAllocation.shuffleTracking.enabled",
     "shuffle.service.enabled",
+    "yarn.driver.memoryOverhead",
     "yarn.executor.memoryOverhead",
     "yarn.executor.memoryOverheadFactor",
     "kubernetes.memoryOverheadFactor",
@@ -70,6 +73,35 @@ impl SparkProperties {
         let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
         let unit = if suffix.is_empty() { unit } else { size_unit(suffix)? };
         Some((number.parse::<f64>().ok()? * unit / MB).min(1e12) as u64)
+    }
+
+    /// A length of time, where a bare number counts in milliseconds.
+    fn millis(&self, key: &str) -> Option<Millis> {
+        let text = self.text(key)?;
+        let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+        let unit = match suffix {
+            "" | "ms" => 1,
+            "s" => SECOND,
+            "m" | "min" => MINUTE,
+            _ => return None,
+        };
+        Some(Millis::from(number.parse::<u32>().ok()?) * unit)
+    }
+
+    /// How often a JVM's memory is sampled: at each heartbeat, unless one that runs tasks is told
+    /// to poll.
+    pub fn sampling_ms(&self, runs_tasks: bool) -> Millis {
+        let polling = self.millis("executor.metrics.pollingInterval");
+        (polling.filter(|interval| runs_tasks && *interval > 0))
+            .or(self.millis("executor.heartbeatInterval"))
+            .unwrap_or(10 * SECOND)
+    }
+
+    /// Whether the application is written in Python or R, and so has a process beside the driver.
+    pub fn is_outside_jvm(&self) -> bool {
+        self.is_true("yarn.isPython")
+            || matches!(self.text("kubernetes.resource.type"), Some("python" | "r"))
+            || self.script().is_some_and(|script| script.ends_with(".py") || script.ends_with(".R"))
     }
 
     /// A Hadoop property, which Spark logs since version 3.0.

@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 
 use super::properties::SparkProperties;
 use crate::ingest::cells::MB;
-use crate::model::{Resource, Resources};
+use crate::model::{Resource, Resources, spark};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum ClusterManager {
@@ -25,6 +25,30 @@ impl ClusterManager {
     pub fn is_local(self) -> bool {
         self == Self::Local
     }
+
+    /// Whether it gives room beside the heap, and kills a container that outgrows it.
+    fn limits_memory(self) -> bool {
+        matches!(self, Self::Yarn | Self::Kubernetes)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Local => "local",
+            Self::Yarn => spark::YARN,
+            Self::Kubernetes => spark::KUBERNETES,
+            Self::Other => "other",
+        }
+    }
+}
+
+/// A container's size, and how its memory is divided.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct SparkContainer {
+    pub size: Resources,
+    pub heap_mb: u64,
+    /// It includes what YARN adds by rounding up, since the JVM can use that in the same way.
+    pub overhead_mb: u64,
+    pub python_mb: u64,
 }
 
 #[derive(Default, Deserialize)]
@@ -98,48 +122,57 @@ impl SparkProperties {
         size.filter(|_| self.is_true("memory.offHeap.enabled")).unwrap_or(0)
     }
 
-    pub fn executor_size(
+    pub fn executor(
         &self,
         manager: ClusterManager,
         info: &ExecutorInfo,
         profile: Option<&ResourceProfile>,
-    ) -> Resources {
+    ) -> SparkContainer {
         let requested = |name| Some(u64::from(profile?.get(name)?.amount));
-        let heap = requested("memory").or(self.size("executor.memory", MB)).unwrap_or(1024);
-        let mut memory = heap + requested("offHeap").unwrap_or(self.off_heap());
-        if matches!(manager, ClusterManager::Yarn | ClusterManager::Kubernetes) {
+        let heap_mb = requested("memory").or(self.size("executor.memory", MB)).unwrap_or(1024);
+        let off_heap_mb = requested("offHeap").unwrap_or(self.off_heap());
+        let (mut overhead_mb, mut python_mb) = (0, 0);
+        if manager.limits_memory() {
             let is_python = self.is_true("yarn.isPython")
                 || self.text("kubernetes.resource.type") == Some("python");
-            let python = requested("pyspark.memory")
-                .or(self.size("executor.pyspark.memory", MB).filter(|_| is_python));
-            memory += requested("memoryOverhead")
-                .unwrap_or(self.overhead(manager, "executor", heap))
-                + python.unwrap_or(0);
+            python_mb = requested("pyspark.memory")
+                .or(self.size("executor.pyspark.memory", MB).filter(|_| is_python))
+                .unwrap_or(0);
+            overhead_mb =
+                requested("memoryOverhead").unwrap_or(self.overhead(manager, "executor", heap_mb));
         }
+        let size = self.with_cores(heap_mb + off_heap_mb + overhead_mb + python_mb, info);
         // `request.cores` applies only to the default profile.
         let role = info.profile.is_none_or(|id| id == 0).then_some("executor");
-        self.granted(manager, role, self.with_cores(memory, info))
+        self.granted(manager, role, SparkContainer { size, heap_mb, overhead_mb, python_mb })
     }
 
     /// In local mode the driver is the only executor.
-    pub fn local_size(&self, info: &ExecutorInfo) -> Resources {
-        self.with_cores(self.size("driver.memory", MB).unwrap_or(1024) + self.off_heap(), info)
+    pub fn local_driver(&self, info: &ExecutorInfo) -> SparkContainer {
+        let driver = self.client_driver();
+        SparkContainer { size: self.with_cores(driver.heap_mb + self.off_heap(), info), ..driver }
     }
 
-    /// The container that runs beside the executors: the driver in cluster mode, or YARN's master.
-    pub fn master_size(&self, manager: ClusterManager) -> Option<Resources> {
-        let (role, default_heap) = match manager {
-            ClusterManager::Local => return None,
-            _ if self.is_cluster_mode() => ("driver", 1024),
-            ClusterManager::Yarn => ("yarn.am", 512),
-            _ => return None,
-        };
-        let heap = self.size(&format!("{role}.memory"), MB).unwrap_or(default_heap);
-        let overhead =
-            if manager == ClusterManager::Other { 0 } else { self.overhead(manager, role, heap) };
+    /// A driver that runs where it was submitted has a heap, and no container.
+    pub fn client_driver(&self) -> SparkContainer {
+        let heap_mb = self.size("driver.memory", MB).unwrap_or(1024);
+        SparkContainer { heap_mb, ..SparkContainer::default() }
+    }
+
+    /// The container that runs beside the executors. `role` is the prefix of its settings: `driver`
+    /// in cluster mode, or `yarn.am` for YARN's master in client mode.
+    pub fn master(&self, manager: ClusterManager, role: &str) -> SparkContainer {
+        let default_heap = if role == "driver" { 1024 } else { 512 };
+        let heap_mb = self.size(&format!("{role}.memory"), MB).unwrap_or(default_heap);
+        let overhead_mb =
+            if manager.limits_memory() { self.overhead(manager, role, heap_mb) } else { 0 };
         let cores = self.number(&format!("{role}.cores")).unwrap_or(1.0);
-        let asked = Resources::new(heap + overhead, (cores * 1000.0) as u64);
-        Some(self.granted(manager, Some(role), asked))
+        let size = Resources::new(heap_mb + overhead_mb, (cores * 1000.0) as u64);
+        self.granted(
+            manager,
+            Some(role),
+            SparkContainer { size, heap_mb, overhead_mb, python_mb: 0 },
+        )
     }
 
     /// A profile can say one core for an executor that has sixteen, so the executor's word counts.
@@ -150,17 +183,25 @@ impl SparkProperties {
     }
 
     /// What the cluster gives for a container of the size that Spark works out.
-    fn granted(&self, manager: ClusterManager, role: Option<&str>, asked: Resources) -> Resources {
-        let changed = match manager {
-            ClusterManager::Yarn => self
-                .rounded_by_yarn(asked.get(&Resource::Memory))
-                .map(|memory| (Resource::Memory, memory)),
-            ClusterManager::Kubernetes => {
-                role.and_then(|role| self.pod_millicores(role)).map(|cpu| (Resource::Vcores, cpu))
-            }
-            _ => None,
-        };
-        changed.into_iter().fold(asked, |size, (resource, amount)| size.with(&resource, amount))
+    fn granted(
+        &self,
+        manager: ClusterManager,
+        role: Option<&str>,
+        mut container: SparkContainer,
+    ) -> SparkContainer {
+        let asked_mb = container.size.get(&Resource::Memory);
+        if manager == ClusterManager::Yarn
+            && let Some(rounded_mb) = self.rounded_by_yarn(asked_mb)
+        {
+            container.size = container.size.with(&Resource::Memory, rounded_mb);
+            container.overhead_mb += rounded_mb - asked_mb;
+        }
+        if manager == ClusterManager::Kubernetes
+            && let Some(millicores) = role.and_then(|role| self.pod_millicores(role))
+        {
+            container.size = container.size.with(&Resource::Vcores, millicores);
+        }
+        container
     }
 
     /// The CapacityScheduler rounds up to a multiple of the minimum allocation. The FairScheduler
