@@ -68,7 +68,8 @@ def server(database: Path, *arguments: object) -> Iterator[Server]:
     with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
         try:
             assert process.stderr is not None
-            running = Server(process.stderr.readline().split("//")[1].strip(), process.pid)
+            serving = next(line for line in process.stderr if line.startswith("Serving on"))
+            running = Server(serving.split("//")[1].strip(), process.pid)
             running.get("nodes")
             yield running
         finally:

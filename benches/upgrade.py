@@ -62,7 +62,7 @@ def main() -> None:
                 process.kill()
             states.append(state(copy))
         line = (
-            f"{KILLS} kills: {states.count(before)} left format 1, {states.count(after)} format 2"
+            f"{KILLS} kills: {states.count(before)} left format 1, {states.count(after)} the newest"
         )
         whole = report(line, set(states) <= {before, after})
     sys.exit(not (quick and whole))
