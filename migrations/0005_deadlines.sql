@@ -52,6 +52,11 @@ CREATE TABLE announced_runs (
 ALTER TABLE state ADD COLUMN announced_revision INTEGER NOT NULL DEFAULT 0;
 UPDATE state SET announced_revision = history_revision;
 
-CREATE INDEX open_bookings_by_arrival ON bookings (arrival_ms) WHERE closed = 0;
+-- Open bookings are indexed by day, and within it by reservation. In exact order of time, each
+-- occurrence of a new reservation would land on another page, which its commit then has to write.
+DROP INDEX bookings_by_deadline;
+CREATE INDEX open_bookings_by_day
+    ON bookings (closed, arrival_ms / 86400000, reservation_id, arrival_ms) WHERE closed = 0;
+CREATE INDEX closed_bookings_by_deadline ON bookings (closed, deadline_ms) WHERE closed = 1;
 CREATE INDEX bookings_by_reservation ON bookings (reservation_id, deadline_ms);
 CREATE INDEX reservations_by_pipeline ON reservations (pipeline) WHERE pipeline IS NOT NULL;

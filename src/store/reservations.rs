@@ -9,6 +9,8 @@ use crate::model::{BookingId, Millis, ReservationId, Sums};
 use crate::plan::{Booking, CalendarRecords, Reservation};
 use crate::scheduler::Outcome;
 
+/// Open, and arrived by the time `?1`. The day is spelled as in the index, so that the index is used.
+const ARRIVED: &str = "closed = 0 AND arrival_ms / 86400000 <= ?1 / 86400000 AND arrival_ms <= ?1";
 const TROUBLED: &str =
     "closed = 0 AND (status = 'dropped' OR (status = 'placed' AND (undersized OR at_risk)))";
 
@@ -95,24 +97,23 @@ impl Tx<'_> {
 
     /// Those that are open and arrive by `until`, in order of id.
     pub fn placed_bookings(&self, until: Millis, limit: usize) -> Result<Vec<Booking>> {
-        let clause = "closed = 0 AND status = 'placed' AND arrival_ms <= ?
-                      ORDER BY reservation_id, occurrence LIMIT ?";
-        let rows = self.bookings_where(clause, params![until, limit as i64])?;
+        let clause =
+            format!("{ARRIVED} AND status = 'placed' ORDER BY reservation_id, occurrence LIMIT ?2");
+        let rows = self.bookings_where(&clause, params![until, limit as i64])?;
         Ok(rows.into_iter().map(|row| row.booking).collect())
     }
 
     /// For each pipeline, how many of its bookings have arrived by `now` and are due after `since`.
     pub fn booked_pipelines(&self, since: Millis, now: Millis) -> Result<Vec<(String, u32)>> {
-        self.all(
+        let sql = format!(
             "SELECT pipeline, count(*) FROM (
-                 SELECT reservation_id FROM bookings INDEXED BY open_bookings_by_arrival
-                 WHERE closed = 0 AND arrival_ms <= ?2
+                 SELECT reservation_id FROM bookings INDEXED BY open_bookings_by_day WHERE {ARRIVED}
                  UNION ALL SELECT reservation_id FROM bookings
-                 WHERE closed = 1 AND deadline_ms > ?1 AND arrival_ms <= ?2)
-             CROSS JOIN reservations ON id = reservation_id WHERE pipeline IS NOT NULL GROUP BY pipeline",
-            [since, now],
-            |row| row.try_into(),
-        )
+                 WHERE closed = 1 AND deadline_ms > ?2 AND arrival_ms <= ?1)
+             CROSS JOIN reservations ON id = reservation_id
+             WHERE pipeline IS NOT NULL GROUP BY pipeline"
+        );
+        self.all(&sql, [now, since], |row| row.try_into())
     }
 
     pub fn next_booked_deadline(&self, pipeline: &str, now: Millis) -> Result<Option<Millis>> {
