@@ -43,22 +43,17 @@ async fn serve(
     };
     let mut message = head_of(&request)?;
     refuse_unknown_keys(&message, &description)?;
-    let mut received = None;
     match description.body {
         BodyKind::None => {}
         BodyKind::Json => message.json = Some(json_of(&request, body).await?),
         BodyKind::Upload => {
             // A wrong parameter is refused before gigabytes have been sent.
             drop(accept(message.clone())?);
-            let (folder, files) = upload::receive(&request, body).await?;
-            (received, message.upload) = (Some(folder), Some(files.into()));
+            message.upload = Some(upload::receive(&request, body).await?.into());
         }
     }
     let call = accept(message)?;
-    let done = state.traffic_of(&request).lane.run(move |service| {
-        let _kept_until_read = received;
-        call(service, &by)
-    });
+    let done = state.traffic_of(&request).lane.run(move |service| call(service, &by));
     let Response { status, location, json } = done.await?;
     let mut response =
         HttpResponse::build(StatusCode::from_u16(status).map_err(Problem::internal)?);

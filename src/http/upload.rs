@@ -1,14 +1,15 @@
-//! Uploads. A body is streamed to temporary files, and parsed once it has arrived whole.
+//! Uploads. A body is streamed to a temporary file, and parsed once it has arrived whole.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io::Write;
+use std::sync::Arc;
 
 use actix_multipart::Multipart;
 use actix_web::http::header;
 use actix_web::web::{self, Bytes, Payload};
 use actix_web::{HttpMessage, HttpRequest};
 use futures_util::{Stream, TryStreamExt};
-use tempfile::TempDir;
 
 use super::problem::Problem;
 use crate::api::logs::RawBodyName;
@@ -17,14 +18,10 @@ use crate::ingest::Input;
 const MAX_UPLOAD_BYTES: u64 = 16 << 30;
 const MAX_FILES: usize = 200_000;
 
-/// The files last as long as their folder.
-pub(super) async fn receive(
-    request: &HttpRequest,
-    body: Payload,
-) -> Result<(TempDir, Vec<Input>), Problem> {
+pub(super) async fn receive(request: &HttpRequest, body: Payload) -> Result<Vec<Input>, Problem> {
     let RawBodyName { name } =
         serde_urlencoded::from_str(request.query_string()).map_err(Problem::invalid)?;
-    let mut upload = Received { folder: TempDir::new()?, inputs: Vec::new(), bytes: 0 };
+    let mut upload = Received { spool: tempfile::tempfile()?.into(), inputs: Vec::new(), bytes: 0 };
     upload
         .check(request.get_header::<header::ContentLength>().map_or(0, |length| length.0 as u64))?;
     if request.content_type().eq_ignore_ascii_case("multipart/form-data") {
@@ -37,11 +34,12 @@ pub(super) async fn receive(
     } else {
         upload.receive(name.unwrap_or_else(|| "upload".into()), body).await?;
     }
-    Ok((upload.folder, upload.inputs))
+    Ok(upload.inputs)
 }
 
 struct Received {
-    folder: TempDir,
+    /// All the files, end to end. It has no name, so a server that is killed leaves nothing behind.
+    spool: Arc<File>,
     inputs: Vec<Input>,
     bytes: u64,
 }
@@ -57,22 +55,20 @@ impl Received {
         Ok(())
     }
 
-    /// The client's name for the file never becomes a path here.
     async fn receive<E: Display>(
         &mut self,
         name: String,
         mut chunks: impl Stream<Item = Result<Bytes, E>> + Unpin,
     ) -> Result<(), Problem> {
         self.check(self.bytes)?;
-        let path = self.folder.path().join(self.inputs.len().to_string());
-        let mut file = std::fs::File::create(&path)?;
+        let start = self.bytes;
         while let Some(chunk) = chunks.try_next().await.map_err(Problem::invalid)? {
             self.bytes += chunk.len() as u64;
             self.check(self.bytes)?;
-            let written = web::block(move || file.write_all(&chunk).map(|()| file)).await;
-            file = written.map_err(std::io::Error::other)??;
+            let mut spool = self.spool.clone();
+            web::block(move || spool.write_all(&chunk)).await.map_err(std::io::Error::other)??;
         }
-        self.inputs.push(Input::file(name, path));
+        self.inputs.push(Input::part_of(name, self.spool.clone(), start..self.bytes));
         Ok(())
     }
 }

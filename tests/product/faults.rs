@@ -136,24 +136,31 @@ fn a_clock_that_steps_back_stops_new_work_and_loses_none() {
 fn an_upload_that_stalls_or_drops_imports_nothing() {
     let site = Site::new();
     site.write("cluster.toml", format!("stall_timeout = \"200ms\"\n{CLUSTER}"));
-    std::fs::create_dir(site.path("spool")).unwrap();
-    let (server, log) = (site.serve_after("export TMPDIR=spool"), history("etl", 1));
+    let (server, log) = (site.serve(&[]), history("etl", 1));
     drop(server.begin("logs", log.len() + 1, &log));
     for (path, start) in [("logs", log.as_str()), ("reservations", "{")] {
         let reply = read_to_string(server.begin(path, start.len() + 1, start)).unwrap();
         assert!(reply.starts_with("HTTP/1.1 408") && reply.contains("stalled"), "{reply}");
     }
-    eventually("its files go", || site.path("spool").read_dir().unwrap().next().is_none());
     assert_eq!(pipelines(&server), json!([]));
+}
+
+#[test]
+fn a_kill_during_an_upload_leaves_no_temporary_file() {
+    let site = Site::new();
+    std::fs::create_dir(site.path("spool")).unwrap();
+    let server = site.serve_after("export TMPDIR=spool");
+    // This is more than a socket holds, so some of it has been spooled once it is all sent.
+    let _upload = server.begin("logs", 1 << 30, &"\n".repeat(64 << 20));
+    drop(server);
+    assert_eq!(site.path("spool").read_dir().unwrap().count(), 0);
 }
 
 #[test]
 fn sigterm_finishes_what_was_accepted() {
     let site = Site::new();
-    std::fs::create_dir(site.path("spool")).unwrap();
-    let (server, log) = (site.serve_after("export TMPDIR=spool"), history("etl", 1));
+    let (server, log) = (site.serve(&[]), history("etl", 1));
     let mut upload = server.begin("logs", log.len(), &log[..10]);
-    eventually("it is accepted", || site.path("spool").read_dir().unwrap().next().is_some());
     server.process.signal(Signal::SIGTERM);
     let address = server.url.trim_start_matches("http://");
     eventually("it stops listening", || TcpStream::connect(address).is_err());

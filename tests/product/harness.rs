@@ -1,6 +1,6 @@
 //! A scratch folder with a database, and the means to run commands and servers on it.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -220,11 +220,14 @@ impl Server {
         self.log.join().unwrap()
     }
 
-    /// Sends the head of a POST and the start of its body, and leaves the rest to the caller.
+    /// Sends the head of a POST and the start of its body, and waits until the server has read the
+    /// head. The rest is left to the caller.
     pub fn begin(&self, path: &str, length: usize, start: &str) -> TcpStream {
         let mut stream = TcpStream::connect(self.url.trim_start_matches("http://")).unwrap();
-        let head = "Host: localhost\r\nConnection: close\r\nContent-Length:";
+        let head =
+            "Host: localhost\r\nConnection: close\r\nExpect: 100-continue\r\nContent-Length:";
         write!(stream, "POST /api/v1/{path} HTTP/1.1\r\n{head} {length}\r\n\r\n{start}").unwrap();
+        stream.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).unwrap();
         stream
     }
 

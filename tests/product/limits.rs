@@ -49,11 +49,14 @@ fn absurd_requests_are_refused_with_their_limit() {
 #[test]
 fn too_many_uploads_get_503_while_other_requests_go_on() {
     let site = Site::new();
-    std::fs::create_dir(site.path("spool")).unwrap();
-    let server = site.serve_after(&format!("{CAPPED} && export TMPDIR=spool"));
-    let uploads: Vec<_> = (0..16).map(|_| server.begin("logs", 1 << 20, "x")).collect();
-    eventually("they are accepted", || site.path("spool").read_dir().unwrap().count() == 16);
-    let reply = std::io::read_to_string(server.begin("logs", 1 << 20, "")).unwrap();
+    let server = site.serve_after(CAPPED);
+    let uploads: Vec<_> = (0..17).map(|_| server.begin("logs", 1 << 20, "")).collect();
+    uploads.iter().for_each(|upload| upload.set_nonblocking(true).unwrap());
+    let answered = || uploads.iter().filter(|upload| upload.peek(&mut [0]).is_ok());
+    eventually("one is refused", || answered().count() == 1);
+    let refused = answered().next().unwrap();
+    refused.set_nonblocking(false).unwrap();
+    let reply = std::io::read_to_string(refused).unwrap();
     assert!(reply.starts_with("HTTP/1.1 503") && reply.contains("retry-after: 1"), "{reply}");
     server.create("applications", &json!({"name": "x", "requests": slots(1)}));
 

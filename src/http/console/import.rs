@@ -68,9 +68,8 @@ async fn import_body(
     body: Payload,
 ) -> Result<ImportReport, Problem> {
     let (logs, rules): (Logs, NewRules) = Part::read(&mut endpoints::head_of(request)?)?;
-    let (folder, files) = upload::receive(request, body).await?;
+    let files = upload::receive(request, body).await?;
     let import = state.run(move |service| {
-        let _kept_until_read = folder;
         IMPORT_LOGS.call(service, &by, (Logs { upload: files.into(), ..logs }, rules))
     });
     import.await
