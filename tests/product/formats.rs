@@ -25,7 +25,7 @@ fn open(format: u32, kind: &str) -> impl std::io::Read {
     flate2::read::GzDecoder::new(file)
 }
 
-fn site_of_format(format: u32) -> Site {
+pub fn site_of_format(format: u32) -> Site {
     let site = Site::new();
     let mut database = File::create(site.path("skyline.db")).unwrap();
     std::io::copy(&mut open(format, "db"), &mut database).unwrap();
@@ -49,6 +49,15 @@ fn answers_as_it_did(format: u32) -> (Site, Server) {
         assert_keeps(old, &server.send("GET", route, &[("authorization", &bearer)], b"").1, route);
     }
     (site, server)
+}
+
+/// Kills an upgrade at a seeded write, on Linux. Returns false if it had ended by then.
+pub fn kill_during_upgrade(site: &Site, seed: u64) -> bool {
+    std::fs::copy(site.path("skyline.db"), site.path("skyline.db.synced")).unwrap();
+    let write = fastrand::Rng::with_seed(seed).u32(1..100).to_string();
+    let mut command = site.command(&["rules"]);
+    command.env("LD_PRELOAD", &*crate::power::SHIM).env("CUT_AT_WRITE", write);
+    !command.output().unwrap().status.success()
 }
 
 fn number(site: &Site, query: &str) -> i64 {
@@ -81,11 +90,7 @@ fn an_upgrade_that_loses_power_at_any_write_leaves_one_format_or_the_other_whole
     let mut left = std::collections::BTreeMap::<_, u32>::new();
     for seed in 0..cuts {
         let site = site_of_format(1);
-        std::fs::copy(site.path("skyline.db"), site.path("skyline.db.synced")).unwrap();
-        let write = fastrand::Rng::with_seed(seed).u32(1..100).to_string();
-        let mut command = site.command(&["rules"]);
-        command.env("LD_PRELOAD", &*crate::power::SHIM).env("CUT_AT_WRITE", write);
-        let was_cut = !command.output().unwrap().status.success();
+        let was_cut = kill_during_upgrade(&site, seed);
         crate::power::cut(&site, seed);
         let format = number(&site, "PRAGMA user_version");
         assert!([1, newest].contains(&format), "seed {seed}");
