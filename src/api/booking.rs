@@ -192,14 +192,15 @@ fn book(
 ) -> Result<ReservationView> {
     service.check_clock()?;
     let (old, mut warnings) = (replaces.map(|old| &*old.definition), Vec::new());
-    let definition = define(service, request, key, old, &mut warnings)?.into();
-    let replaces = replaces.map(|old| old.id);
+    let definition = define(service, request, key, old, &mut warnings)?;
+    // This is read first, since nothing may fail once the reservation is made.
+    let deadline = (definition.pipeline.as_ref())
+        .map_or(Ok(None), |pipeline| service.store.read(|tx| tx.deadline(pipeline)))?;
+    let (replaces, definition) = (replaces.map(|old| old.id), definition.into());
     let reply = service.engine.execute(by, Command::Reserve { replaces, definition, dry_run })?;
     let Reply::Reservation(accepted) = reply else { unreachable!("Reserve answers with one") };
     let Accepted { reservation, first, repeated, shortfalls } = *accepted;
-    if let Some(pipeline) = &reservation.definition.pipeline {
-        warnings.extend(past_deadline(service, pipeline, &first.window)?);
-    }
+    warnings.extend(deadline.and_then(|deadline| past_deadline(&deadline, &first.window)));
     let first = BookingRow { booking: first, ..BookingRow::default() };
     let view = ReservationView::new(&reservation, OccurrenceView::new(&first, service.clock.now()));
     let is_new = replaces.is_none() && !repeated;
@@ -208,16 +209,9 @@ fn book(
 }
 
 /// A booking goes by its own window, which may end after the deadline that is set on its pipeline.
-fn past_deadline(
-    service: &Service,
-    pipeline: &str,
-    window: &Range<Millis>,
-) -> Result<Option<String>> {
-    let deadline = service.store.read(|tx| tx.deadline(pipeline))?;
-    let due = deadline.and_then(|own| Some(own.deadline(own.feeding(window.clone())?)));
-    Ok(due.filter(|due| window.contains(due)).map(|due| {
-        format!("it may be placed to end after the pipeline's own deadline of {}", Timestamp(due))
-    }))
+fn past_deadline(deadline: &Recurrence, window: &Range<Millis>) -> Option<String> {
+    let due = Timestamp(deadline.deadline_near(window.clone()).filter(|due| window.contains(due))?);
+    Some(format!("it may be placed to end after the pipeline's own deadline of {due}"))
 }
 
 /// What the request leaves out comes from the `old` definition, or else is the default.

@@ -6,7 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::request::{Path, Query};
 use super::use_case::Method::Get;
 use super::use_case::{Endpoint, Route, Success, UseCase};
-use crate::model::time::{SECOND, Timestamp};
+use crate::model::time::{Timestamp, whole_seconds};
 use crate::model::{Millis, Recurrence, ReservationId, Run, RunId, Status};
 use crate::service::observed::{LiveRuns, Observed};
 use crate::service::{Error, Result, Rights, Service, deadlines, dependencies, names};
@@ -56,12 +56,16 @@ impl DelayView {
             None if self.complete => "ended".into(),
             None => "is not complete. It was last seen".into(),
         };
-        let (end, usual) = (self.end.0, against(self.delay_ms, ["later", "earlier"]));
+        let usual = match self.delay_ms {
+            0 => "as usual".into(),
+            by => against(by, ["later than usual", "earlier than usual"]),
+        };
+        let end = self.end.0;
         let due = self
             .deadline
             .map(|due| format!(" and {} its deadline", against(end - due.0, ["after", "before"])));
-        let end = Timestamp(end - end % SECOND);
-        format!("Run {} {how} at {end}, {usual} than usual{}", self.run, due.unwrap_or_default())
+        let end = Timestamp(whole_seconds(end));
+        format!("Run {} {how} at {end}, {usual}{}", self.run, due.unwrap_or_default())
     }
 }
 

@@ -78,13 +78,15 @@ impl RecommendOptions {
     }
 }
 
+/// A recommendation, and the same divided by step as an export needs it.
 pub(crate) fn advice_by_step(
     service: &Service,
     pipeline: &str,
     settings: &SizingSettings,
-) -> Result<Vec<sizing::StepAdvice>> {
+) -> Result<(Recommendation, Vec<sizing::StepAdvice>)> {
     let history = service.store.read(|tx| tx.included_runs(pipeline, sizing::RECENT_RUNS))?;
-    Ok(sizing::by_step(&history, sizing::recommend(&history, settings)))
+    let recommendation = sizing::recommend(&history, settings);
+    Ok((recommendation.clone(), sizing::by_step(&history, recommendation)))
 }
 
 fn recommend(

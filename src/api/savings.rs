@@ -58,6 +58,8 @@ pub(crate) struct Savings {
     /// The last end.
     pub to: Option<Timestamp>,
     pub prices: Option<Prices>,
+    /// The highest chance of a kill that right-sizing allowed.
+    pub kill_risk: f64,
     pub total: SavingsRow,
     pub pipelines: Ranking,
     pub users: Ranking,
@@ -170,6 +172,7 @@ fn savings(service: &Service, options: &SavingsOptions) -> Result<Savings> {
         from: span.as_ref().map(|span| Timestamp(span.start)),
         to: span.as_ref().map(|span| Timestamp(span.end)),
         prices,
+        kill_risk: settings.kill_risk,
         warnings: warnings(span, &total.waste, &weights, untested),
         total: SavingsRow { pipeline: None, ..total },
         pipelines,
@@ -268,9 +271,9 @@ fn add_changes(
     let mut names: Vec<_> = rows.filter_map(|row| row.pipeline.clone()).collect();
     names.sort();
     names.dedup();
-    let lines = service
-        .estimator
-        .solve_each(&names, |name| advice_by_step(service, name, settings).map(line_to_change));
+    let lines = service.estimator.solve_each(&names, |name| {
+        advice_by_step(service, name, settings).map(|(_, steps)| line_to_change(steps))
+    });
     let lines = lines.into_iter().collect::<Result<Vec<_>>>()?;
     for row in rankings.iter_mut().flat_map(|ranking| &mut ranking.rows) {
         let place = row.pipeline.as_ref().and_then(|name| names.binary_search(name).ok());

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use super::{ExternalCluster, ExternalReservation};
 use crate::export::slurm::{Partition, SlurmReservation};
 use crate::export::{Slot, Subject};
-use crate::model::time::{SECOND, Timestamp};
+use crate::model::time::{SECOND, Timestamp, whole_seconds};
 use crate::model::{InvalidInput, invalid};
 
 #[derive(clap::Args)]
@@ -103,7 +103,7 @@ impl ExternalCluster for Slurm {
 
     fn create(&self, name: &str, spec: &SlurmReservation, now: Timestamp) -> Result<()> {
         // Slurm refuses a start that is long past.
-        let start = spec.start.max(Timestamp(now.0 / SECOND * SECOND));
+        let start = spec.start.max(Timestamp(whole_seconds(now.0)));
         scontrol(&SlurmReservation { start, ..spec.clone() }.creation(name)).map(drop)
     }
 

@@ -13,7 +13,7 @@ use crate::console;
 use crate::export::{Export, Setting, quoted};
 use crate::ingest::{Input, LogProblem};
 use crate::model::Millis;
-use crate::model::time::{SECOND, Timestamp};
+use crate::model::time::{Timestamp, whole_seconds};
 pub(super) use crate::words::printable;
 
 /// How many of an import's problems are shown to people.
@@ -105,7 +105,7 @@ pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>
 }
 
 pub(super) fn time(millis: Millis) -> String {
-    Timestamp(millis - millis % SECOND).to_string()
+    Timestamp(whole_seconds(millis)).to_string()
 }
 
 /// It replaces only an earlier report, since a log is easily mistaken for the option's value.

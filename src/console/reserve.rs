@@ -64,7 +64,7 @@ impl Form {
             .and_then(|run| run.jobs[0].job.queue.as_deref()?.rsplit('.').next());
         let lasts = view.estimate.as_ref().map_or(0, |estimate| estimate.skyline.span().end);
         let own = view.deadline.as_ref().and_then(|deadline| deadline.repeat.as_ref());
-        let ends = own.and_then(|own| Some(own.deadline(own.feeding(due..due + HOUR)?)));
+        let ends = own.and_then(|own| own.deadline_near(due..due + HOUR));
         let ends = ends.filter(|ends| *ends > due);
         Self {
             arrival: zone.format(due, LOCAL),
@@ -246,9 +246,9 @@ fn refusal(why: &NoRoom, zone: &Zone) -> Markup {
             ul {
                 li { @match miss {
                     NoPlace::Short(short) => {
-                        @let (needed, free) = short.amounts();
-                        "It needs " (needed) " from " (times(short.from, short.to, zone))
-                        ", and has " (free) (short.limit.qualifier()) "."
+                        "It needs " (short.describe(&short.needed))
+                        " from " (times(short.from, short.to, zone))
+                        ", and has " (short.describe(&short.available)) (short.limit.qualifier()) "."
                     },
                     NoPlace::Window { needed, available } => {
                         "It lasts " (length(needed.0)) ", and has only " (length(available.0))

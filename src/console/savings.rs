@@ -7,7 +7,7 @@ use super::parts::{figures, pipeline_link, sentence, table, time};
 use crate::api::savings::{Ranking, Savings, SavingsOptions};
 use crate::model::time::Zone;
 use crate::sizing::savings::{ResourceHours, Waste};
-use crate::words::count;
+use crate::words::{count, percent};
 
 /// What each of [`Waste::HEADINGS`] means.
 const REMARKS: [&str; 5] = [
@@ -39,7 +39,8 @@ pub(crate) fn page(found: &Savings, zone: &Zone, links: bool) -> HtmlPage {
             (ranking(found, "User", &found.users, links))
             (ranking(found, "Queue", &found.queues, links))
             p.muted {
-                "Each run was sized from the runs before it. That would have had "
+                "Each run was sized from the runs before it, for a chance of a kill of at most "
+                (percent(found.kill_risk)) ". That would have had "
                 (count(total.retries as usize, "job")) " killed for memory, whose retries are taken off. "
                 "Shape counts only what a backtest of a pipeline's newest runs bore out, so it may be less than its next estimate expects."
             }

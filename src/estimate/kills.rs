@@ -33,7 +33,7 @@ impl Kills {
         let met = self.by_cause.into_iter().zip(CAUSES).filter(|(runs, _)| *runs > 0);
         met.map(|(runs, (_, what))| {
             format!(
-                "{runs} of {} {what}; `recommend` says what to ask for",
+                "{runs} of {} {what}; the pipeline's recommendation says what to ask for",
                 count(self.runs, "recent run")
             )
         })

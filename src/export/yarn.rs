@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::exporter::{Circumstances, Exporter, Translation};
 use super::mapreduce::JobOptions;
 use super::subject::{Slot, Subject, tiled, vcores};
-use crate::model::time::{SECOND, Timestamp};
+use crate::model::time::{SECOND, Timestamp, whole_seconds};
 use crate::model::{InvalidInput, Millis, Resource, Resources, Skyline};
 use crate::plan::{Interpreter, Stage};
 
@@ -130,7 +130,7 @@ impl YarnRequests {
     pub fn of(skyline: &Skyline, sizes: &[Resources], longest: Millis) -> Self {
         let many = skyline.points().len() > MAX_STAGES as usize;
         let unit = SECOND * if many { skyline.span().end / SECOND / MAX_STAGES + 1 } else { 1 };
-        let coarse = coarser(skyline, unit).clipped(0..(longest - longest % SECOND).max(SECOND));
+        let coarse = coarser(skyline, unit).clipped(0..whole_seconds(longest).max(SECOND));
         let stages = coarse.steps().map(|(when, level)| {
             let (containers, resources) = tiled(level, sizes);
             Stage { containers, resources, gang_size: None, duration_ms: when.end - when.start }
@@ -142,8 +142,8 @@ impl YarnRequests {
 impl YarnDefinition {
     /// YARN is given the whole window, since it turns away a job that comes outside it.
     pub fn new(subject: &Subject, slot: &Slot) -> Self {
-        let arrival = slot.arrival.0 - slot.arrival.0 % SECOND;
-        let deadline = (slot.deadline.0 + SECOND - 1) / SECOND * SECOND;
+        let arrival = whole_seconds(slot.arrival.0);
+        let deadline = whole_seconds(slot.deadline.0 + SECOND - 1);
         Self {
             arrival: Number(arrival),
             deadline: Number(deadline),
@@ -159,7 +159,7 @@ impl YarnDefinition {
 
     /// YARN accepts an arrival in the past, and may then place the reservation there.
     pub fn not_before(&self, now: Timestamp) -> Self {
-        Self { arrival: Number(self.arrival.0.max(now.0 - now.0 % SECOND)), ..self.clone() }
+        Self { arrival: Number(self.arrival.0.max(whole_seconds(now.0))), ..self.clone() }
     }
 }
 

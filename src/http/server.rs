@@ -60,8 +60,8 @@ pub(crate) fn serve(
             .configure(openapi::viewer)
             .configure(endpoints::routes)
             .service(prometheus::scrape)
-            .configure(yarn::routes)
             .configure(console::routes)
+            .configure(yarn::routes)
             .service(web::scope("/resourceestimator").configure(hadoop::routes))
             .default_service(web::to(async |request: HttpRequest| {
                 Err::<HttpResponse, _>(no_route(&request))
@@ -123,7 +123,7 @@ async fn guard(
 
 /// In the form that the client expects.
 fn refusal(request: &HttpRequest, problem: Problem) -> HttpResponse {
-    if console::accepts_pages(request) {
+    if console::accepts_pages(request.head()) {
         console::problem_page(request, &problem)
     } else if request.path().starts_with("/ws/") {
         yarn::RemoteException::from(problem).error_response()

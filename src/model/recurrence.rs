@@ -136,6 +136,11 @@ impl Recurrence {
         nearest.filter(|at| *at < window.end).min_by_key(|at| at.abs_diff(window.start))
     }
 
+    /// The deadline of the arrival that is nearest to the start of `window`, and before its end.
+    pub fn deadline_near(&self, window: Range<Millis>) -> Option<Millis> {
+        self.feeding(window).map(|arrival| self.deadline(arrival))
+    }
+
     /// The first time from `time` on that its pattern gives, whatever `from` and `until` say.
     pub fn next(&self, time: Millis) -> Option<Millis> {
         let zone = &self.timezone;

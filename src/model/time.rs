@@ -26,6 +26,11 @@ pub(crate) fn weekday(time: Millis) -> usize {
     (time.div_euclid(DAY) + 3).rem_euclid(7) as usize
 }
 
+/// Rounds an instant or a length down.
+pub(crate) fn whole_seconds(time: Millis) -> Millis {
+    time - time.rem_euclid(SECOND)
+}
+
 /// Implements serde through `Display` and `FromStr`.
 macro_rules! serde_as_text {
     ($name:ident) => {

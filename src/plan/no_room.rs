@@ -73,13 +73,10 @@ impl Shortfall {
         }
     }
 
-    /// What is needed and what is free, in words.
-    pub fn amounts(&self) -> (String, String) {
+    /// One of its amounts, with a unit.
+    pub fn describe(&self, amount: &serde_json::Number) -> String {
         let resource = Resource::from_key(&self.resource);
-        let words = |number: &serde_json::Number| {
-            resource.describe(number.as_f64().and_then(|n| resource.amount_of(n).ok()).unwrap_or(0))
-        };
-        (words(&self.needed), words(&self.available))
+        resource.describe(amount.as_f64().and_then(|n| resource.amount_of(n).ok()).unwrap_or(0))
     }
 
     /// Where `shape` from `start` and `load` exceed `capacity` by most, as a share of it.
@@ -119,9 +116,10 @@ impl Shortfall {
 
 impl fmt::Display for Shortfall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { resource, from, to, needed, available, short_by, limit } = self;
+        let Self { from, to, needed, available, short_by, limit, .. } = self;
+        let [needed, available, short_by] = [needed, available, short_by].map(|n| self.describe(n));
         let within = limit.qualifier();
-        write!(f, "{resource} is short by {short_by} from {from} to {to}")?;
+        write!(f, "it is short by {short_by} from {from} to {to}")?;
         write!(f, " ({needed} needed, {available} free{within})")
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::{Config, Result, Service, deadlines, dependencies, feedback};
-use crate::model::time::SECOND;
+use crate::model::time::whole_seconds;
 use crate::model::{Coverage, Job, Millis, Recurrence, Run, Source, Span, Status, Sums};
 use crate::plan::{Booking, BookingStatus, Definition, Reservation};
 use crate::scheduler::Outcome;
@@ -197,7 +197,7 @@ impl Observed {
 pub(crate) fn occurrence_of(reservation: &Reservation, booking: &Booking) -> Occurrence {
     let mut own = Occurrence::new(booking.window.clone(), reservation.definition.recurrence());
     let made = reservation.accepted_ms.min(own.arrival_ms);
-    own.submissions.start = own.submissions.start.max(made - made % SECOND);
+    own.submissions.start = own.submissions.start.max(whole_seconds(made));
     own
 }
 

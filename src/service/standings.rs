@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::observed::{self, LiveRuns, Observed};
 use super::{Config, Result, deadlines};
-use crate::model::time::{DAY, SECOND, Timestamp};
+use crate::model::time::{DAY, Timestamp, whole_seconds};
 use crate::model::{BookingId, Millis};
 use crate::plan::{BookingStatus, PlanEventKind, Reservation};
 use crate::store::{BookingRow, DeadlineState, Tx};
@@ -141,7 +141,7 @@ impl Standing {
         let Occurrence { deadline_ms, needed_by, .. } = &self.occurrence;
         let needed_by = needed_by.as_ref().map(|reader| format!(" for {reader:?}"));
         let due = format!("due at {}{}", Timestamp(*deadline_ms), needed_by.unwrap_or_default());
-        let second = |time: Millis| Timestamp(time - time % SECOND);
+        let second = |time: Millis| Timestamp(whole_seconds(time));
         match &self.risk {
             _ if new.missed => (!old.missed && !self.is_silent).then(|| {
                 let what = self.judgement.describe(*deadline_ms);

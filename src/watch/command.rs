@@ -16,7 +16,7 @@ use super::Imports;
 use crate::api::sources::SourceView;
 use crate::ingest::Input;
 use crate::model::Millis;
-use crate::model::time::{Duration, SECOND, Timestamp};
+use crate::model::time::{Duration, SECOND, Timestamp, whole_seconds};
 use crate::service::SourceSettings;
 use crate::service::sources::{LoggedTime, Poll};
 
@@ -90,7 +90,7 @@ impl PolledCommand {
 
 /// Puts the time to ask from into an argument.
 fn fill(word: &str, since: Millis, now: Millis) -> String {
-    let since = since - since % SECOND;
+    let since = whole_seconds(since);
     word.replace("{since}", &Timestamp(since).to_string())
         .replace("{since_ms}", &since.to_string())
         .replace("{seconds}", &((now - since) / SECOND + 1).to_string())

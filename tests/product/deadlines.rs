@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::{Site, each, fixture};
+use crate::harness::{Site, each, fixture, history};
 
 const RULE: &str = r"^(?<pipeline>load)-\w-(?<run>\d+)";
 
@@ -147,4 +147,14 @@ fn a_missed_deadline_reaches_the_metrics() {
 fn the_alert_rules_fire_as_their_tests_say() {
     let tests = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/alerts.test.yml");
     assert!(Command::new("promtool").args(["test", "rules", tests]).status().unwrap().success());
+}
+
+#[test]
+fn a_run_with_no_delay_ended_as_usual() {
+    let site = Site::new();
+    site.write("etl.csv", history("etl", 1));
+    site.text(&["import", "etl.csv"]);
+    assert!(
+        site.text(&["why", "etl"]).starts_with("Run 3 ended at 1970-01-04T01:00:00Z, as usual")
+    );
 }

@@ -143,6 +143,11 @@ fn a_browser_gets_errors_as_pages_and_a_program_as_problems() {
         );
         assert_eq!(server.page(path, &[]).headers()["content-type"], "application/problem+json");
     }
+    assert_eq!(
+        server.page("/cluster", &[("accept", "text/html")]).headers()["location"],
+        "/queues"
+    );
+    assert!(server.get("/cluster")["clusterInfo"].is_object());
     let ambiguous =
         b"pipeline,run,start,end,memory_mb,vcores\na,1,01/02/2024 10:00,01/02/2024 11:00,1,1\n";
     let refusal = server.request("POST", "/import", &[], ambiguous).unwrap().into_body();

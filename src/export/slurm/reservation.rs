@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::export::subject::{Slot, Subject, vcores};
-use crate::model::time::{SECOND, Timestamp};
+use crate::model::time::{SECOND, Timestamp, whole_seconds};
 use crate::model::{InvalidInput, Millis, invalid};
 
 /// Without `FLEX` a job that outlasts its reservation is cancelled, and without the other, one that
@@ -53,7 +53,7 @@ impl SlurmReservation {
             return Err(invalid!("{name:?} cannot be a name in Slurm"));
         }
         let (cores, nodes) = cores_and_nodes(subject, partition);
-        let floor = |at: Millis| Timestamp(at - at % SECOND);
+        let floor = |at: Millis| Timestamp(whole_seconds(at));
         Ok(Self {
             start: floor(slot.start.0),
             end: floor(slot.start.0 + subject.skyline.span().end + SECOND - 1),

@@ -1,9 +1,10 @@
 //! The pages of queues, nodes and applications.
 
 use actix_web::get;
+use actix_web::guard::GuardContext;
 use actix_web::web::{self, ServiceConfig};
 
-use super::replies::{PageReply, show};
+use super::replies::{PageReply, accepts_pages, go_to, show};
 use crate::api::cluster::{LIST_NODES, overview};
 use crate::api::{self, PageQuery, Query};
 use crate::console::applications::{self, ApplicationQuery, PER_PAGE};
@@ -13,10 +14,19 @@ use crate::service::Caller;
 use crate::store::ApplicationFilter;
 
 pub(super) fn routes(config: &mut ServiceConfig) {
-    config.service((queues, nodes, search));
+    config.service((cluster_for_browsers, queues, nodes, search));
 }
 
-/// `/cluster` is YARN's.
+/// Programs find YARN's reply at this address.
+#[get("/cluster", guard = "is_browser")]
+async fn cluster_for_browsers() -> PageReply {
+    go_to("/queues".into())
+}
+
+fn is_browser(context: &GuardContext) -> bool {
+    accepts_pages(context.head())
+}
+
 #[get("/queues")]
 async fn queues(state: Shared, viewer: Viewer) -> PageReply {
     show(&state, viewer, |service, viewer| {

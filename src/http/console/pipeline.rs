@@ -15,7 +15,7 @@ use crate::api::exports::{EXPORT, WhatToExport};
 use crate::api::history::{
     self, CHANGE_RUN, GET_PIPELINE, PipelineView, RunChange, ScheduleOptions,
 };
-use crate::api::recommendations::{self, GET_RECOMMENDATION, RecommendOptions};
+use crate::api::recommendations::{self, RecommendOptions};
 use crate::api::reservations::{LIST_RESERVATIONS, WhichReservations};
 use crate::api::steps::GET_STEPS;
 use crate::api::{DryRun, Json, PageQuery, Path, Query};
@@ -175,9 +175,9 @@ fn gather(service: &Service, by: &Caller, mut query: PipelineQuery) -> Result<Pi
     };
     let which = WhichReservations { pipeline: Some(name.clone()), ..WhichReservations::default() };
     let reservations = (Query(which), Query(PageQuery::first(RESERVATIONS_SHOWN)));
-    let sizing = RecommendOptions::default();
+    let sizing = RecommendOptions::default().settings(service)?;
     let settings = service.estimator.settings(&options)?;
-    let advice = recommendations::advice_by_step(service, name, &sizing.settings(service)?)?;
+    let (recommendation, advice) = recommendations::advice_by_step(service, name, &sizing)?;
     Ok(PipelinePage {
         confidence: settings.confidence,
         is_right_sized: settings.right_size,
@@ -185,9 +185,7 @@ fn gather(service: &Service, by: &Caller, mut query: PipelineQuery) -> Result<Pi
         reservations: LIST_RESERVATIONS.call(service, by, reservations)?,
         exports: Target::ALL.iter().filter_map(export).collect(),
         changes: lines_to_change(&advice),
-        recommendation: GET_RECOMMENDATION
-            .call(service, by, (path(), Query(sizing)))?
-            .recommendation,
+        recommendation,
         steps: GET_STEPS.call(service, by, path()).map_err(|error| error.to_string()),
         delay: query.why.clone().or(deadline.as_ref().and_then(newest_late)).map(explain),
         older: (query.skipped > 0).then(|| runs_from(query.skipped)).transpose()?,

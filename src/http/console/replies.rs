@@ -3,7 +3,7 @@
 use std::fmt;
 use std::future::{Ready, ready};
 
-use actix_web::dev::{Payload, ServiceResponse};
+use actix_web::dev::{Payload, RequestHead, ServiceResponse};
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, ContentType};
 use actix_web::{
@@ -65,7 +65,7 @@ pub(super) fn go_to(location: String) -> PageReply {
     Ok(HttpResponse::SeeOther().insert_header((header::LOCATION, location)).finish())
 }
 
-pub(in crate::http) fn accepts_pages(request: &HttpRequest) -> bool {
+pub(in crate::http) fn accepts_pages(request: &RequestHead) -> bool {
     let accepted = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok());
     accepted.is_some_and(|types| types.starts_with("text/html"))
 }
@@ -84,8 +84,10 @@ pub(in crate::http) fn problem_page(request: &HttpRequest, problem: &Problem) ->
 /// Puts the error of a page, or of any request that a browser made outside the API, in the frame.
 pub(in crate::http) fn with_error_page(response: ServiceResponse) -> ServiceResponse {
     let request = response.request();
-    let is_browsing =
-        || accepts_pages(request) && !API_PATHS.iter().any(|path| request.path().starts_with(path));
+    let is_browsing = || {
+        accepts_pages(request.head())
+            && !API_PATHS.iter().any(|path| request.path().starts_with(path))
+    };
     let problem = response.response().error().and_then(|error| {
         let of_a_page = error.as_error::<ErrorPage>().map(|page| &page.0);
         of_a_page.or(error.as_error::<Problem>().filter(|_| is_browsing()))

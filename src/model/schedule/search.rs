@@ -12,7 +12,7 @@ use super::fit::{Cadence, OnTime, ScheduleFit};
 use super::timetable::{Timetable, from_longest_pause};
 use super::{WEEK, gaps, periods, quantile};
 use crate::model::Millis;
-use crate::model::time::{DAY, HOUR, MINUTE, SECOND, weekday};
+use crate::model::time::{DAY, HOUR, MINUTE, SECOND, weekday, whole_seconds};
 
 /// How far a run may be from its due time.
 const TOLERANCES: [Millis; 7] =
@@ -118,7 +118,7 @@ fn clusters(dial: &[Millis], tolerance: Millis) -> Vec<TimeCluster> {
 fn round_time(time: Millis, uncertainty: f64) -> Millis {
     let round = [HOUR, 15 * MINUTE, 5 * MINUTE, MINUTE].map(|unit| periods(time, unit).0 * unit);
     let is_near = |round: &Millis| round.abs_diff(time) as f64 <= 2.0 * uncertainty;
-    round.into_iter().find(is_near).unwrap_or(time - time.rem_euclid(SECOND))
+    round.into_iter().find(is_near).unwrap_or(whole_seconds(time))
 }
 
 impl DailyTimes {

@@ -11,8 +11,8 @@ fn a_refusal_names_the_nearest_miss_its_competitors_and_the_first_start_that_wor
     calendar.book(whole(&[(60, 2)]), 60..120).unwrap();
     assert_eq!(
         calendar.book(whole(&[(30, 4)]), 0..180).unwrap_err().to_string(),
-        "no room in queue \"batch\": memory_mb is short by 1024 from 1970-01-01T00:01:00Z to \
-         1970-01-01T00:01:30Z (4096 needed, 3072 free); it competes with reservation 1 (etl), 2 (etl); \
+        "no room in queue \"batch\": it is short by 1 GiB from 1970-01-01T00:01:00Z to \
+         1970-01-01T00:01:30Z (4 GiB needed, 3 GiB free); it competes with reservation 1 (etl), 2 (etl); \
          the earliest that it could run is 1970-01-01T00:03:00Z to 1970-01-01T00:03:30Z"
     );
 }
@@ -23,7 +23,7 @@ fn a_resource_that_the_queue_lacks_is_short_for_good() {
     let refusal =
         no_room(calendar(8).book(Demand::whole(&gpu, Vec::new()).unwrap(), 0..1).unwrap_err());
     assert!(
-        refusal.miss.to_string().starts_with("gpu is short by 2") && refusal.earliest.is_none()
+        refusal.miss.to_string().starts_with("it is short by 2 gpu") && refusal.earliest.is_none()
     );
 }
 
