@@ -71,7 +71,8 @@ def repair(database: Path, scale: int) -> bool:
                 full += count * seconds / (96 * scale * 3600)
         print(f"       booked {full:.0%} in {sum(booking):.1f} s, at worst {max(booking):.3f} s")
 
-        started, nodes = time.perf_counter(), range(1, scale + 1)
+        # A larger plan is flatter, so it has to lose a larger share before anything must move.
+        started, nodes = time.perf_counter(), range(1, 2 * scale)
         waits = [client.send("PATCH", f"nodes/node-{n}", {"draining": True})[1] for n in nodes]
         waits += waits_while(client, lambda: REPAIRING in running.page("/metrics")[0])
         repaired = time.perf_counter() - started
@@ -82,7 +83,9 @@ def repair(database: Path, scale: int) -> bool:
         worst = max(waits + waits_while(client, lambda: False))
         print(f"       cancelled in {cancel:.3f} s; the peak was {running.peak_mb():.0f} MB")
     quick = report(f"repaired in {repaired:.1f} s", repaired <= sum(booking))
-    return report(f"the worst of {len(waits)} waits was {worst:.3f} s", worst <= 0.1) and quick
+    brief = report("no booking or cancellation took over 0.1 s", max(cancel, *booking) <= 0.1)
+    prompt = report(f"the worst of {len(waits)} waits was {worst:.3f} s", worst <= 0.1)
+    return quick and brief and prompt
 
 
 def imports(database: Path) -> bool:

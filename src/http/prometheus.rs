@@ -15,7 +15,7 @@ use crate::api::cluster::{Overview, overview};
 use crate::api::deadlines::{self, RecentDeadlines};
 use crate::api::sources;
 use crate::model::{Resource, Resources, word};
-use crate::plan::PlanEventKind;
+use crate::plan::{PlanEventKind, StateCounts};
 use crate::scheduler::{Metrics, NodeState};
 use crate::service::{Service, webhooks};
 use crate::workflow::Verdict;
@@ -104,8 +104,13 @@ fn encode(overview: &Overview, mut families: Families) -> prometheus::Result<Str
         series.add("nodes", "Nodes, by state.", &[("state", &word(state))], count as f64);
     }
     for (queue, counts) in &overview.reservations.bookings {
-        let states: Vec<_> =
-            ["placed", "undersized", "at_risk", "dropped"].into_iter().zip(*counts).collect();
+        let StateCounts { placed, undersized, at_risk, dropped } = *counts;
+        let states = [
+            ("placed", placed),
+            ("undersized", undersized),
+            ("at_risk", at_risk),
+            ("dropped", dropped),
+        ];
         let mut series =
             Series { families: &mut families, scope: "queue", labels: &[("queue", queue)] };
         series.split("bookings", "Bookings whose run is not over.", "state", &states);

@@ -23,7 +23,7 @@ mod steps;
 
 pub(crate) use calendar::{
     Accepted, BookingCounts, Calendar, CalendarError, CalendarRecords, Links, PlanExcerpt, Slice,
-    StepProgress,
+    StateCounts, StepProgress,
 };
 pub(crate) use demand::{Demand, Interpreter, Stage, merged_upward};
 pub(crate) use event::{PlanEvent, PlanEventKind};

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Calendar;
 use crate::model::{Millis, Resources, Skyline};
-use crate::plan::{Booking, BookingStatus, PlanEventKind, Reservation};
+use crate::plan::{Booking, PlanEventKind, Reservation};
 
 /// The scheduler looks no further ahead than this many rises.
 const MAX_RISES: usize = 1000;
@@ -21,12 +21,20 @@ pub(crate) struct PlanExcerpt {
     pub count: usize,
 }
 
+/// The bookings that are still to run. Each counts once, in the worst state that it has.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct StateCounts {
+    pub placed: u64,
+    pub undersized: u64,
+    pub at_risk: u64,
+    pub dropped: u64,
+}
+
 /// What there is to alert on.
 #[derive(Debug, Default)]
 pub(crate) struct BookingCounts {
-    /// For each reservable queue: its bookings to come that are placed, undersized, at risk,
-    /// dropped.
-    pub bookings: BTreeMap<String, [u64; 4]>,
+    /// For each reservable queue.
+    pub bookings: BTreeMap<String, StateCounts>,
     /// Since the server started. Each occurrence counts.
     pub events: BTreeMap<PlanEventKind, u64>,
 }
@@ -105,18 +113,8 @@ impl Calendar {
 
     pub fn booking_counts(&self) -> BookingCounts {
         let queues = self.partitions.values().flat_map(|partition| partition.supply.queues.keys());
-        let mut bookings: BTreeMap<_, _> = queues.map(|queue| (queue.clone(), [0; 4])).collect();
-        for Reservation { id, definition, .. } in self.reservations.values() {
-            let Some(counts) = bookings.get_mut(&definition.queue) else { continue };
-            for booking in self.bookings_of(*id) {
-                match booking.status {
-                    BookingStatus::Placed if booking.at_risk => counts[2] += 1,
-                    BookingStatus::Placed => counts[usize::from(booking.undersized)] += 1,
-                    BookingStatus::Dropped => counts[3] += 1,
-                    _ => {}
-                }
-            }
-        }
+        let states = |queue| self.states.get(queue).copied().unwrap_or_default();
+        let bookings = queues.map(|queue| (queue.clone(), states(queue))).collect();
         BookingCounts { bookings, events: self.event_counts.clone() }
     }
 }

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 pub(crate) use admission::Accepted;
 pub(crate) use backlog::Slice;
-pub(crate) use excerpt::{BookingCounts, PlanExcerpt};
+pub(crate) use excerpt::{BookingCounts, PlanExcerpt, StateCounts};
 pub(crate) use links::Links;
 pub(crate) use progress::StepProgress;
 
@@ -88,6 +88,8 @@ pub(crate) struct Calendar {
     applied: BTreeSet<BookingId>,
     /// The open bookings, by time.
     open: Timeline,
+    /// How many of them each queue has in each state. Every scrape of the metrics reads this.
+    states: BTreeMap<String, StateCounts>,
     /// When each recurring reservation's next occurrence comes within the horizon.
     rolling: BTreeSet<(Millis, ReservationId)>,
     /// The bookings that are dropped, undersized or keeping a run waiting.
@@ -173,6 +175,7 @@ impl Calendar {
         // Its partition may be gone, which leaves a plan without capacity.
         let partition = self.partitions.entry(definition.label.clone()).or_default();
         partition.plans.entry(definition.queue.clone()).or_default();
+        self.states.entry(definition.queue.clone()).or_default();
         self.keys.extend(definition.key.as_ref().map(|key| (key.identity(), *id)));
         self.pipelines.extend(definition.pipeline.clone().map(|pipeline| (pipeline, *id)));
         self.rolling.extend(next_arrival_ms.map(|at| (at - HORIZON, *id)));
@@ -221,9 +224,23 @@ impl Calendar {
             || if booking.joined { waits } else { booking.undersized }
     }
 
+    /// The count that a booking is part of, if it is still to run.
+    fn count_of(&mut self, booking: &Booking) -> Option<&mut u64> {
+        let queue = &self.reservations[&booking.id.reservation].definition.queue;
+        let counts = self.states.get_mut(queue)?;
+        match booking.status {
+            BookingStatus::Placed if booking.at_risk => Some(&mut counts.at_risk),
+            BookingStatus::Placed if booking.undersized => Some(&mut counts.undersized),
+            BookingStatus::Placed => Some(&mut counts.placed),
+            BookingStatus::Dropped => Some(&mut counts.dropped),
+            _ => None,
+        }
+    }
+
     fn put_in(&mut self, booking: Booking) {
         self.apply_load(&booking, true);
         self.open.insert(&booking);
+        self.count_of(&booking).into_iter().for_each(|count| *count += 1);
         if self.is_short_of_room(&booking) {
             self.short_of_room.insert(&booking);
         }
@@ -240,6 +257,7 @@ impl Calendar {
     fn unlist(&mut self, id: BookingId) -> Booking {
         let booking = self.bookings.remove(&id).expect("it is open");
         self.open.remove(&booking);
+        self.count_of(&booking).into_iter().for_each(|count| *count -= 1);
         self.short_of_room.remove(&booking);
         booking
     }

@@ -157,3 +157,22 @@ fn a_booking_that_keeps_its_run_waiting_moves_up_when_another_run_ends_early() {
     calendar.pass(30 * SECOND);
     assert_eq!(calendar.starts(), [None, Some(30)]);
 }
+
+#[test]
+fn the_counts_of_bookings_follow_each_change() {
+    let mut calendar = calendar(8);
+    let placed_and_dropped = |calendar: &Calendar| {
+        let counts = calendar.booking_counts().bookings["batch"];
+        (counts.placed, counts.dropped)
+    };
+    let booked = [(); 3].map(|()| calendar.book(whole(&[(60, 2)]), 60..120).unwrap().id);
+    calendar.book(whole(&[(60, 4)]), 60..120).unwrap_err();
+    assert_eq!(placed_and_dropped(&calendar), (3, 0));
+    resize(&mut calendar, 4);
+    assert_eq!(placed_and_dropped(&calendar), (2, 1));
+    calendar.cancel(booked[0].reservation).unwrap();
+    calendar.pass(SECOND);
+    assert_eq!(placed_and_dropped(&calendar), (2, 0));
+    calendar.pass(120 * SECOND);
+    assert_eq!(placed_and_dropped(&calendar), (0, 0));
+}
