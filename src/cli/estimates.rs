@@ -66,7 +66,7 @@ pub(super) fn estimate(EstimateView { pipeline, estimate }: &EstimateView) -> St
         format!("{} of runs end within it, slowed by at most {max_slowdown} times", percent(share))
     };
     let pooled = if pooled.runs > 0 {
-        format!(", and {} in all pipelines", record(*pooled))
+        format!(", and {} at this length of history in any pipeline", record(*pooled))
     } else {
         String::new()
     };

@@ -37,7 +37,7 @@ pub(crate) struct Prediction {
     least_safety: usize,
     /// Our estimate's area and model at each safety level.
     at_level: Vec<(f32, Model)>,
-    /// For the other rules: whether it was on time, and the area.
+    /// For the other rules: whether it stayed within its estimate, and the area.
     rivals: [(bool, f64); RULES.len() - 1],
 }
 
@@ -45,7 +45,7 @@ pub(crate) struct Prediction {
 pub(crate) struct Score {
     /// `skyline` for our estimate, or the name of a simple rule.
     pub rule: String,
-    /// The share of runs that were on time.
+    /// The share of runs that stayed within their estimates.
     pub on_time: f64,
     /// Over several pipelines, the geometric mean.
     pub reserved_over_used: f64,
@@ -145,7 +145,7 @@ struct PipelineTotals {
     runs: usize,
     used: f64,
     models: BTreeMap<String, usize>,
-    /// For each rule: runs on time, and area.
+    /// For each rule: runs within their estimates, and area.
     rules: [(usize, f64); RULES.len()],
 }
 

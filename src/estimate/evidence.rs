@@ -23,7 +23,7 @@ pub(crate) struct Evidence {
     pub saving: f64,
 }
 
-/// How many runs were predicted, and how many of them were on time.
+/// How many runs were predicted, and how many of them stayed within their estimates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = Record)]
 pub(crate) struct OnTimeRecord {

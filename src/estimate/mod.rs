@@ -4,9 +4,9 @@
 //! 2. [`shapes`] fits a few shapes to them: rectangles, a quantile at each moment, and the optimum
 //!    of the [`lp`]. Any shape can be made longer or shorter, and so have any area.
 //! 3. [`candidates`] replays each past run in each shape, to find its *required area*: the least
-//!    area at which that run is on time.
+//!    area that the run stays within.
 //! 4. [`risk`] turns the required areas into one shape and area for each *safety level*. A higher
-//!    level spends more area to avoid a miss, which is a run that is not on time.
+//!    level spends more area to avoid a miss, which is a run that does not stay within it.
 //! 5. [`calibration`] finds the lowest safety level that keeps the asked confidence, from the
 //!    *trials* of all pipelines. A trial is a past run, predicted from the runs before it.
 //!
@@ -67,7 +67,7 @@ pub(crate) struct Estimate {
     pub solver: Solver,
     /// The length of the cells that it was fitted on. Null for a rectangle.
     pub interval: Option<Duration>,
-    /// The share of next runs that it promises to keep on time. Null if the history cannot back
+    /// The share of next runs that will stay within it. Null if the history cannot back
     /// what was asked, and `warnings` then says why.
     pub confidence: Option<f64>,
     pub max_slowdown: f64,

@@ -1,7 +1,7 @@
 //! Plays a past run inside an estimate.
 //!
 //! A run that gets less than it wants slows down in proportion, where only whole containers count,
-//! and it never catches up. It is on time if it ends within the estimate, and within a given
+//! and it never catches up. It *stays within* the estimate if it ends before that, and in a given
 //! multiple of its own length. More capacity at any moment never makes a run later.
 
 use super::curve::Curve;

@@ -93,7 +93,7 @@ impl RiskFrontier {
         self.spread >= NOISY_SPREAD
     }
 
-    /// `None` if no run is on time in any shape.
+    /// `None` if no run stays within any shape.
     pub fn choose(&self, safety: usize) -> Option<ShapeChoice> {
         let price = price(safety);
         let loss = |at: usize| self.points[at].risk + price * self.points[at].area;

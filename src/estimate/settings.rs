@@ -43,10 +43,10 @@ impl std::fmt::Display for Model {
 #[command(next_help_heading = "Estimate")]
 #[group(id = "estimate_options")]
 pub(crate) struct Options {
-    /// The share of next runs that must be on time (default: 0.95)
+    /// The share of next runs that must stay within the estimate (default: 0.95)
     #[arg(long, value_name = "P")]
     pub confidence: Option<f64>,
-    /// How many times its own length a run may take and still be on time (default: 1.25)
+    /// How many times its own length a run may take when it is held to the estimate (default: 1.25)
     #[arg(long, value_name = "TIMES")]
     pub max_slowdown: Option<f64>,
     /// The size of the next run's input, to which past runs are scaled

@@ -1,7 +1,7 @@
 //! The shapes that an estimate can have, and how each is made longer or shorter.
 //!
 //! A shape yields an estimate of any length, and a longer one contains every shorter one. So each
-//! run has a smallest estimate in which it is on time, whose area is the run's *required area*.
+//! run has a smallest estimate that it stays within, whose area is the run's *required area*.
 
 use super::curve::Curve;
 use super::grid::Grid;
@@ -115,7 +115,7 @@ impl FittedShape {
         estimate
     }
 
-    /// The log area of the smallest estimate in which a run is on time; infinite if there is none.
+    /// The log area of the smallest estimate that a run stays within; infinite if there is none.
     ///
     /// The run is replayed in `held_out`, which is this shape as fitted without it. A rectangle
     /// takes over that estimate's length and not its area: one very wide run can make it far taller

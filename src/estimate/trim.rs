@@ -1,4 +1,4 @@
-//! Lowers a shape, cell by cell, for as long as past runs still replay on time.
+//! Lowers a shape, cell by cell, for as long as past runs still stay within it.
 //!
 //! A run may be slowed a little, and a short or rare peak is the cheapest place to slow it. Each
 //! pass takes a small share off each cell, so that the first cells do not use up all the slowdown.

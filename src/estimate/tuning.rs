@@ -72,8 +72,8 @@ pub(super) const PRIOR_MISS_RATE: f64 = 0.4;
 pub(super) const PRIOR_DECAY: f64 = 0.92;
 
 /// Past trials may use only this part of the misses that the confidence allows. The safety level
-/// is chosen on those trials, so they flatter it. This is insurance and no gain: it buys 0.6
-/// points of on-time share for 2.5% of cost.
+/// is chosen on those trials, so they flatter it. This is insurance and no gain: it lowers misses
+/// by 0.6 points, for 2.5% of cost.
 pub(super) const MISS_TARGET: f64 = 0.9;
 
 /// Steady pipelines together, and noisy ones together, may each miss at most this multiple of the
@@ -109,8 +109,8 @@ pub(super) const MIN_RUNS_FOR_CHANGE: usize = 3;
 /// In looking for a change, this share of the runs at either extreme is ignored as outliers.
 pub(super) const OUTLIER_SHARE: f64 = 0.1;
 
-/// A failed run raises the estimate only if it would be late at this safety level, where the prior
-/// has about nine runs in ten on time.
+/// A failed run raises the estimate only if it would miss at this safety level, where the prior
+/// has about one miss in ten runs.
 pub(super) const FAILED_RUN_SAFETY_LEVEL: usize = 18;
 
 // Claiming a confidence. These decide what is said about an estimate, and never its size.

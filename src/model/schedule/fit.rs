@@ -2,10 +2,10 @@
 //!
 //! The score, called *evidence*, is the natural logarithm of how much likelier the runs are under
 //! the schedule than if they came at random at the same mean rate. With `n` runs a mean of `g`
-//! apart, of which `h` are on time and `e` are extra, and `m` missed due times, it is
+//! apart, of which `h` are regular and `e` are extra, and `m` missed due times, it is
 //!
 //! ```text
-//! h * ln(g / w)                               runs that are on time fall in a narrow window
+//! h * ln(g / w)                               regular runs fall in a narrow window
 //! + e * ln(e / n)                             extra runs come at random, at a lower rate
 //! + h * ln(h / (h + m)) + m * ln(m / (h + m)) each due time is kept or missed, like a biased coin
 //! - free_times * ln(range / w) - cost         what the schedule was free to choose
@@ -23,7 +23,7 @@ use crate::model::Millis;
 use crate::model::time::{DAY, MINUTE, SECOND, Zone};
 
 const MIN_RUNS: usize = 5;
-/// The share of runs that must be on time, and of due times that must have a run.
+/// The share of runs that must be regular, and of due times that must have a run.
 const MIN_SHARE: f64 = 0.7;
 /// The evidence that a fixed period needs.
 const PERIOD_EVIDENCE: f64 = 4.0;
@@ -69,7 +69,7 @@ impl Cadence {
 
 /// A run that came at a due time.
 #[derive(Clone, Copy)]
-pub(super) struct OnTime {
+pub(super) struct Regular {
     /// Its place among the runs that were fitted.
     pub index: usize,
     /// The due times that were missed since the last such run.
@@ -83,8 +83,8 @@ pub(super) struct ScheduleFit {
     pub cadence: Cadence,
     /// How many runs were fitted.
     pub runs: usize,
-    pub on_time: Vec<OnTime>,
-    /// The largest error that counts as on time.
+    pub regular: Vec<Regular>,
+    /// The largest error that a regular run may have.
     pub tolerance: Millis,
     /// Whether each error is measured from the run before, and not from a fixed time.
     pub errors_are_gaps: bool,
@@ -123,9 +123,9 @@ impl ScheduleFit {
 
     /// Whether many of the extra runs come at one time of day, as those of another rule would.
     pub fn extras_recur(&self, runs: &[Millis], zone: &Zone) -> bool {
-        let mut on_time = self.on_time.iter().map(|run| run.index).peekable();
+        let mut regular = self.regular.iter().map(|run| run.index).peekable();
         let fitted = runs[runs.len() - self.runs..].iter().enumerate();
-        let extras = fitted.filter(|(index, _)| on_time.next_if_eq(index).is_none());
+        let extras = fitted.filter(|(index, _)| regular.next_if_eq(index).is_none());
         let mut times: Vec<_> = extras.map(|(_, run)| zone.wall(*run).rem_euclid(DAY)).collect();
         times.sort_unstable();
         let many = 3.max(times.len() / 3);
@@ -133,7 +133,7 @@ impl ScheduleFit {
     }
 
     fn trailing_extras(&self) -> usize {
-        self.on_time.last().map_or(0, |last| self.runs - 1 - last.index)
+        self.regular.last().map_or(0, |last| self.runs - 1 - last.index)
     }
 
     /// The best fit to `runs`, which are the newest of `all`. If the schedule changed along the
@@ -206,43 +206,43 @@ impl ScheduleFit {
     }
 
     pub fn missed(&self) -> usize {
-        self.on_time.iter().map(|run| run.missed_before).sum()
+        self.regular.iter().map(|run| run.missed_before).sum()
     }
 
     pub fn extra(&self) -> usize {
-        self.runs - self.on_time.len()
+        self.runs - self.regular.len()
     }
 
     /// What nine in ten gaps between runs are within, of the gap between their due times.
     pub fn jitter(&self) -> Millis {
-        let errors = self.on_time.windows(2).map(|pair| {
+        let errors = self.regular.windows(2).map(|pair| {
             (pair[1].error - if self.errors_are_gaps { 0 } else { pair[0].error }).abs()
         });
         quantile(errors, 0.9)
     }
 
-    /// Whether so many runs on time are enough, out of all the runs or all the due times.
-    pub fn could_suffice(on_time: usize, out_of: usize) -> bool {
-        on_time >= MIN_RUNS && on_time as f64 >= MIN_SHARE * out_of as f64
+    /// Whether so many regular runs are enough, out of all the runs or all the due times.
+    pub fn could_suffice(regular: usize, out_of: usize) -> bool {
+        regular >= MIN_RUNS && regular as f64 >= MIN_SHARE * out_of as f64
     }
 
     pub fn suffices(&self) -> bool {
-        let (on_time, missed) = (self.on_time.len(), self.missed());
+        let (regular, missed) = (self.regular.len(), self.missed());
         // A few runs line up by chance too often, unless they leave next to none out.
-        on_time >= MIN_RUNS + missed.min(2) + self.extra().min(2)
-            && Self::could_suffice(on_time, self.runs.max(on_time + missed))
+        regular >= MIN_RUNS + missed.min(2) + self.extra().min(2)
+            && Self::could_suffice(regular, self.runs.max(regular + missed))
     }
 
     /// The evidence from those of the fitted `runs` that come from index `since` on.
     fn evidence(&self, runs: &[Millis], since: usize) -> f64 {
-        let on_time = &self.on_time[self.on_time.partition_point(|run| run.index < since)..];
-        let (count, kept) = (runs.len() - since, on_time.len());
+        let regular = &self.regular[self.regular.partition_point(|run| run.index < since)..];
+        let (count, kept) = (runs.len() - since, regular.len());
         if kept <= self.free_times {
             return f64::NEG_INFINITY;
         }
         let mean_gap = (runs[runs.len() - 1] - runs[since]) as f64 / (count - 1) as f64;
-        let missed = on_time[1..].iter().map(|run| run.missed_before).sum();
-        let errors = on_time.iter().map(|run| run.error.abs()).sum::<Millis>() as f64;
+        let missed = regular[1..].iter().map(|run| run.missed_before).sum();
+        let errors = regular.iter().map(|run| run.error.abs()).sum::<Millis>() as f64;
         // Most logs count in whole seconds, so an error of less says nothing.
         let finest = (SECOND as f64).min(mean_gap / 100.0);
         let window = 2.0 * finest.max(errors / (kept - self.free_times) as f64);
@@ -254,15 +254,15 @@ impl ScheduleFit {
     /// The index of the run from which missed and extra runs are clearly commoner than before.
     fn change_point(&self) -> Option<usize> {
         // An outage or a burst of retries is one event, however long it is.
-        let faults_before = |pair: &[OnTime]| {
+        let faults_before = |pair: &[Regular]| {
             pair[1].missed_before.min(2) + (pair[1].index - pair[0].index - 1).min(2)
         };
         let trailing = self.trailing_extras();
-        let faults: Vec<_> = self.on_time.windows(2).map(faults_before).chain([trailing]).collect();
-        let (kept, all_faults) = (self.on_time.len(), faults.iter().sum::<usize>());
+        let faults: Vec<_> = self.regular.windows(2).map(faults_before).chain([trailing]).collect();
+        let (kept, all_faults) = (self.regular.len(), faults.iter().sum::<usize>());
         let unchanged = coin(kept, all_faults);
         let (mut early_faults, mut best) = (0, (CHANGE_EVIDENCE, None));
-        for (position, (run, faults_after)) in self.on_time.iter().zip(faults).enumerate() {
+        for (position, (run, faults_after)) in self.regular.iter().zip(faults).enumerate() {
             let (early, late, late_faults) =
                 (position + 1, kept - position - 1, all_faults - early_faults);
             if faults_after > 0 && late_faults * early > early_faults * late {

@@ -8,7 +8,7 @@
 //! way and picks the best, or none if the runs do not settle the matter: a wrong schedule books the
 //! wrong hour, which is worse than having no schedule.
 //!
-//! A *due time* is a time at which a schedule expects a run. A run near one is *on time*, any other
+//! A *due time* is a time at which a schedule expects a run. A run near one is *regular*, any other
 //! run is *extra*, and a due time without a run is *missed*.
 
 mod days;

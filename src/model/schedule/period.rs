@@ -6,7 +6,7 @@
 use std::num::NonZeroU16;
 
 use super::days::{DueDays, EVERY_DAY, Weekdays};
-use super::fit::{Cadence, OnTime, ScheduleFit};
+use super::fit::{Cadence, Regular, ScheduleFit};
 use super::timetable::Timetable;
 use super::{WEEK, gaps, hour_and_minute, periods, quantile};
 use crate::model::time::{DAY, Duration, HOUR, MINUTE, SECOND, Zone, weekday};
@@ -16,7 +16,7 @@ use crate::model::{Millis, Pattern};
 const TOLERANCE: f64 = 0.1;
 /// The same for long periods. With more, the months would pass for a period of 30 days.
 const MAX_TOLERANCE: Millis = 3 * HOUR;
-/// The most extra runs between two that are on time.
+/// The most extra runs between two regular ones.
 const LOOK_BACK: usize = 30;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -186,7 +186,7 @@ fn fit(
     let chain: Vec<_> = indexes.iter().map(|index| times[*index]).collect();
     let length = without_drift(&chain, length);
 
-    let mut on_time = vec![OnTime { index: indexes[0], missed_before: 0, error: 0 }];
+    let mut regular = vec![Regular { index: indexes[0], missed_before: 0, error: 0 }];
     for (pair, index) in chain.windows(2).zip(&indexes[1..]) {
         let (count, error) = periods(pair[1] - pair[0], length);
         let is_due = |count: &Millis| days[weekday(pair[0] + count * length)];
@@ -196,7 +196,7 @@ fn fit(
         } else {
             (1..count).filter(is_due).count()
         };
-        on_time.push(OnTime { index: *index, missed_before, error });
+        regular.push(Regular { index: *index, missed_before, error });
     }
 
     let last = chain[chain.len() - 1];
@@ -212,7 +212,7 @@ fn fit(
         cadence: as_timetable(&period, clock.is_some(), zone)
             .map_or(Cadence::Period(period), Cadence::Timetable),
         runs: times.len(),
-        on_time,
+        regular,
         tolerance,
         errors_are_gaps: true,
         free_times: if is_round { 1 } else { 2 },

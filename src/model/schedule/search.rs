@@ -8,7 +8,7 @@
 use std::collections::BTreeSet;
 
 use super::days::{DueDays, EVERY_DAY, MONDAY_TO_FRIDAY};
-use super::fit::{Cadence, OnTime, ScheduleFit};
+use super::fit::{Cadence, Regular, ScheduleFit};
 use super::timetable::{Timetable, from_longest_pause};
 use super::{WEEK, gaps, periods, quantile};
 use crate::model::Millis;
@@ -58,7 +58,7 @@ pub(super) fn fits(walls: &[Millis]) -> Vec<ScheduleFit> {
     let mut fits: Vec<ScheduleFit> = Vec::new();
     for tolerance in TOLERANCES {
         // A wider tolerance is of use only if it takes in more runs, by over one in a hundred.
-        let explained = fits.iter().map(|fit| fit.on_time.len() * 101 / 100).max().unwrap_or(0);
+        let explained = fits.iter().map(|fit| fit.regular.len() * 101 / 100).max().unwrap_or(0);
         if explained >= walls.len() {
             break;
         }
@@ -136,12 +136,12 @@ impl DailyTimes {
             timetables.extend(with_own_days(&self.times, &counts));
         }
         let fit = |(mut timetable, cost_of_days): (Timetable, f64)| {
-            let on_time = match_runs(&timetable, &near);
+            let regular = match_runs(&timetable, &near);
             timetable.0.retain(|(_, days)| days.weekdays().contains(&true));
             ScheduleFit {
                 cadence: Cadence::Timetable(timetable),
                 runs: walls.len(),
-                on_time,
+                regular,
                 tolerance,
                 errors_are_gaps: false,
                 free_times: self.free_times,
@@ -305,20 +305,20 @@ fn with_own_days(times: &[Millis], counts: &[[(usize, usize); 7]]) -> Vec<(Timet
 }
 
 /// Walks through the due times to see which had a run.
-fn match_runs(timetable: &Timetable, near: &[NearRun]) -> Vec<OnTime> {
-    let (mut on_time, mut missed_before) = (Vec::with_capacity(near.len()), 0);
+fn match_runs(timetable: &Timetable, near: &[NearRun]) -> Vec<Regular> {
+    let (mut regular, mut missed_before) = (Vec::with_capacity(near.len()), 0);
     let mut remaining = near.iter().peekable();
     for day in near[0].day..=near[near.len() - 1].day {
         for (slot, (_, days)) in timetable.0.iter().enumerate() {
             match remaining.next_if(|run| (run.day, run.slot) == (day, slot)) {
                 _ if !days.contains(day) => {}
                 Some(&NearRun { index, error, .. }) => {
-                    on_time.push(OnTime { index, missed_before, error });
+                    regular.push(Regular { index, missed_before, error });
                     missed_before = 0;
                 }
-                None => missed_before += usize::from(!on_time.is_empty()),
+                None => missed_before += usize::from(!regular.is_empty()),
             }
         }
     }
-    on_time
+    regular
 }
