@@ -1,4 +1,4 @@
-//! The examples in the README and the tutorial print what they show.
+//! The examples in the README and the manual print what they show.
 
 use regex::Regex;
 
@@ -31,4 +31,14 @@ fn the_readmes_examples_print_what_it_shows() {
 #[test]
 fn the_tutorial_can_be_followed() {
     assert!(check(include_str!("../../docs/tutorial.md")) >= 8);
+}
+
+#[test]
+fn the_reference_pages_print_what_they_show() {
+    let pages = "deadlines estimates logs metrics pipelines reservations right-sizing schedules \
+                 scheduling simulation watching";
+    for name in pages.split(' ') {
+        let path = format!("{}/docs/{name}.md", env!("CARGO_MANIFEST_DIR"));
+        assert!(check(&std::fs::read_to_string(path).unwrap()) > 0, "{name}");
+    }
 }
