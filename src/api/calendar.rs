@@ -9,6 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::occurrences::OccurrenceView;
 use super::page::{Page, PageQuery};
 use super::request::Query;
+use super::reservations;
 use super::use_case::Method::Get;
 use super::use_case::{Endpoint, Route, Success, UseCase};
 use crate::engine::{Engine, EngineError};
@@ -178,29 +179,24 @@ pub(crate) fn plans(service: &Service) -> Result<Vec<(String, Option<String>)>> 
 }
 
 /// The bookings that are dropped, undersized or behind, with the earliest deadline first. Each comes
-/// with what its last event said of that.
+/// with its cause.
 pub(crate) fn at_risk(
     service: &Service,
     skipped: u32,
     limit: usize,
 ) -> Result<Vec<(PlanEntry, Option<String>)>> {
-    service.store.read(|tx| {
-        let entry = |booking: Booking| {
-            let id = booking.id;
-            let kind = match booking.status {
-                BookingStatus::Dropped => PlanEventKind::Dropped,
-                _ if booking.at_risk => PlanEventKind::AtRisk,
-                _ => PlanEventKind::GrowthRefused,
-            };
-            let owner =
-                tx.reservation(id.reservation)?.ok_or(CalendarError::Unknown(id.reservation))?;
-            Ok((
-                PlanEntry::new(&owner, booking, service.clock.now()),
-                tx.last_detail_of_booking(id, kind)?,
-            ))
+    let troubled = service.store.read(|tx| tx.troubled_bookings(skipped, limit))?;
+    let entry = |booking: Booking| {
+        let id = booking.id;
+        let cause = if booking.at_risk && booking.status == BookingStatus::Placed {
+            service.store.read(|tx| tx.last_detail_of_booking(id, PlanEventKind::AtRisk))?
+        } else {
+            service.engine.read(|engine| engine.calendar().why_short_of_room(id))?
         };
-        tx.troubled_bookings(skipped, limit)?.into_iter().map(entry).collect()
-    })
+        let owner = reservations::stored(&service.store, id.reservation)?;
+        Ok((PlanEntry::new(&owner, booking, service.clock.now()), cause))
+    };
+    troubled.into_iter().map(entry).collect()
 }
 
 /// The maintenance windows that overlap some time, and have not ended.

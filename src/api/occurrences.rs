@@ -51,6 +51,9 @@ pub(crate) struct OccurrenceView {
     /// A run has joined it, so it can no longer be skipped or moved.
     #[serde(default)]
     pub joined: bool,
+    /// The run in its pipeline's history that belongs to it, wherever that ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
     /// Its run fell behind, and it was made longer.
     pub extended: bool,
     /// It will probably be late, or its run is behind and there is no room to make it longer.
@@ -96,7 +99,9 @@ impl OccurrenceView {
         let seen = Observed::load(tx, &service.config, pipeline, submitted, &LiveRuns::new(), now)?;
         let open = tx.deadline_states(pipeline, now)?;
         for (occurrence, row, (view, allocated)) in near {
-            view.result = seen.verdict(&owner.definition, row, &seen.judge(&occurrence));
+            let logged = seen.judge(&occurrence);
+            view.result = seen.verdict(&owner.definition, row, &logged);
+            view.run = logged.run;
             let state = open.get(&(occurrence.arrival_ms, owner.id));
             view.at_risk |=
                 state.is_some_and(|state| state.at_risk) && view.result != Some(Verdict::Met);
@@ -135,6 +140,7 @@ impl OccurrenceView {
             container_sizes: booking.shape.sizes(),
             undersized: booking.undersized,
             joined: booking.joined,
+            run: None,
             extended: booking.extended,
             at_risk: booking.at_risk,
             result: observed::verdict_here(row, None),

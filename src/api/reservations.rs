@@ -233,6 +233,12 @@ pub(crate) fn cancel_open(service: &Service, by: &Caller, id: ReservationId) -> 
     service.engine.execute(by, Command::Cancel(id)).map(drop)
 }
 
+/// Unlike a reservation's current occurrence, this is never one that was dropped.
+pub(crate) fn next_placed(service: &Service, id: ReservationId) -> Result<Option<OccurrenceView>> {
+    let row = service.store.read(|tx| tx.next_placed_booking(id))?;
+    Ok(row.map(|row| OccurrenceView::new(&row, service.clock.now())))
+}
+
 pub(super) fn require_owner(store: &Store, by: &Caller, id: ReservationId) -> Result<()> {
     let owner = || Ok(stored(store, id)?.definition.user.clone());
     by.require_owner(|| format!("reservation {id}"), owner)

@@ -145,18 +145,23 @@ impl Chart<'_> {
         }
     }
 
-    /// The most of each layer within a column.
+    /// The most of each layer within a column, and the range of the capacity.
     fn values(&self, when: &Range<Millis>, resource: &Resource) -> String {
-        let layers =
-            self.layers.iter().rev().map(|layer| (&*layer.label, layer.most(when, resource)));
-        let least = self
-            .capacity
-            .iter()
-            .map(|own| ("Capacity", own.window_min(when.clone()).get(resource)));
-        let values = layers.filter(|(_, most)| *most > 0).chain(least);
-        values.fold(self.axis.describe(when), |text, (label, amount)| {
-            format!("{text}\n{label}: {}", resource.describe(amount))
-        })
+        let layers = self.layers.iter().rev().map(|layer| (layer, layer.most(when, resource)));
+        let layers = (layers.filter(|(_, most)| *most > 0))
+            .map(|(layer, most)| format!("{}: {}", layer.label, resource.describe(most)));
+        let capacity = self.capacity.iter().map(|own| {
+            let [least, most] = [own.window_min(when.clone()), own.window_max(when.clone())]
+                .map(|level| resource.describe(level.get(resource)));
+            if least == most {
+                format!("Capacity: {most}")
+            } else {
+                format!("Capacity: between {least} and {most}")
+            }
+        });
+        layers
+            .chain(capacity)
+            .fold(self.axis.describe(when), |text, line| format!("{text}\n{line}"))
     }
 }
 
@@ -227,5 +232,12 @@ mod tests {
         assert!(drawn.len() < 60_000, "{}", drawn.len());
         assert_eq!(drawn.matches("V0H").count(), 2, "it reaches the top of both figures");
         assert_eq!(drawn.matches("Past runs: 50 GiB").count(), 1);
+    }
+
+    #[test]
+    fn a_capacity_that_changes_within_a_column_is_read_out_as_a_range() {
+        let capacity = Some(shape(&[(1001, 8), (1001, 2)]));
+        let chart = Chart { capacity, ..Chart::of_runs(vec![shape(&[(1001, 8), (999, 1)])], None) };
+        assert!(chart.draw().into_string().contains("Capacity: between 2 GiB and 8 GiB"));
     }
 }

@@ -117,7 +117,7 @@ pub(super) fn reservation_state(reservation: &ReservationView, zone: &Zone) -> M
     let current = &reservation.current;
     html! {
         @if reservation.repeat.is_some() && current.state == OccurrenceState::Dropped {
-            span.badge { "repeats" } " " span.badge.bad { "no room" } " for the run of " (time(current.arrival.0, zone))
+            span.badge { "repeats" } " Its run of " (time(current.arrival.0, zone)) " has " span.badge.bad { "no room" }
         } @else {
             (state_badge(current))
             @if current.state.is_placed() { " " (times(current.start, current.end, zone)) }

@@ -9,9 +9,9 @@ use super::parts::{
     reservation_state, state_badge, table, time, times,
 };
 use super::{HtmlPage, Viewer};
-use crate::api::Page;
 use crate::api::occurrences::{OccurrenceState, OccurrenceView};
 use crate::api::reservations::{ReservationView, WhichReservations};
+use crate::api::{Page, PageQuery};
 use crate::export::Export;
 use crate::model::time::Zone;
 use crate::model::{Millis, ReservationId, word};
@@ -20,6 +20,10 @@ use crate::words::length;
 pub(crate) struct ReservationPage {
     pub reservation: ReservationView,
     pub occurrences: Page<OccurrenceView>,
+    /// Which page of them that is.
+    pub page: PageQuery,
+    /// The next that has room, which is drawn and exported.
+    pub next_placed: Option<OccurrenceView>,
     pub exports: Vec<Export>,
     /// Why the change that was just tried was not made.
     pub refusal: Option<String>,
@@ -29,13 +33,14 @@ pub(crate) fn page(view: &ReservationPage, viewer: &Viewer, now: Millis) -> Html
     let ReservationPage {
         reservation,
         occurrences: Page { items: occurrences, next },
+        page,
+        next_placed,
         exports,
         refusal,
     } = view;
     let (id, title, zone) = (reservation.id.unwrap_or_default(), reservation.title(), &viewer.zone);
     let may_change = viewer.may_change(&reservation.user);
-    let mut to_come = [&reservation.current].into_iter().chain(occurrences);
-    let current = to_come.find(|one| one.state.is_placed()).unwrap_or(&reservation.current);
+    let current = next_placed.as_ref().unwrap_or(&reservation.current);
     let chart = Chart {
         axis: TimeAxis::Clock(current.arrival.0..current.deadline.0, zone),
         layers: vec![Layer::new(
@@ -54,9 +59,10 @@ pub(crate) fn page(view: &ReservationPage, viewer: &Viewer, now: Millis) -> Html
             @if may_change && !occurrences.is_empty() { (cancel(id, title, false)) }
         }
         p.lead {
-            (reservation_state(reservation, zone)) " in queue " (reservation.queue)
+            "In queue " (reservation.queue)
             @if let Some(repeat) = &reservation.repeat { ", " (repeats(repeat, reservation.current.arrival, zone)) }
             @if let Some(user) = &reservation.user { ", for " (user) }
+            br; (reservation_state(reservation, zone))
         }
         @if let Some(why) = refusal { p.notice.bad role="alert" { (local_sentence(why, zone)) } }
         @if let Some(record) = record {
@@ -92,13 +98,13 @@ pub(crate) fn page(view: &ReservationPage, viewer: &Viewer, now: Millis) -> Html
                     dt { "Accepted" } dd { (time(reservation.accepted.0, zone)) }
                 }
             }
-            @if !exports.is_empty() { section.card { h2 { "Export" } (parts::exports(exports)) } }
+            @if !exports.is_empty() { section.card { h2 { "Export for the run of " (time(current.arrival.0, zone)) } (parts::exports(exports)) } }
         }
         @if !occurrences.is_empty() {
             section #occurrences.card {
                 h2 { "To come" }
                 (table("Occurrences", &["Window", "State", "Booked", "#Action"], html! {
-                    @for occurrence in occurrences { (row(id, occurrence, may_change, zone)) }
+                    @for occurrence in occurrences { (row(id, occurrence, page, may_change, zone)) }
                 }))
                 (pager(&format!("/reservations/{id}"), (), next))
             }
@@ -137,9 +143,20 @@ pub(crate) fn list(
     HtmlPage::new("Plan", "Reservations", body)
 }
 
-fn row(id: ReservationId, one: &OccurrenceView, may_change: bool, zone: &Zone) -> Markup {
+pub(crate) fn link_to_occurrences(id: ReservationId, page: &PageQuery) -> String {
+    link(&format!("/reservations/{id}"), page) + "#occurrences"
+}
+
+fn row(
+    id: ReservationId,
+    one: &OccurrenceView,
+    page: &PageQuery,
+    may_change: bool,
+    zone: &Zone,
+) -> Markup {
     let skipped = one.state == OccurrenceState::Skipped;
-    let action = format!("/reservations/{id}/occurrences/{}", one.occurrence);
+    let action = link(&format!("/reservations/{id}/occurrences/{}", one.occurrence), page);
+    let has_run = one.joined || one.run.is_some();
     html! {
         tr {
             td { (times(one.arrival, one.deadline, zone)) }
@@ -150,7 +167,7 @@ fn row(id: ReservationId, one: &OccurrenceView, may_change: bool, zone: &Zone) -
                 }
             }
             td.number {
-                @if may_change && !one.joined && one.state != OccurrenceState::Ended {
+                @if may_change && (skipped || !has_run) && one.state != OccurrenceState::Ended {
                     form method="post" action=(action) {
                         button.small name="skipped" value=(!skipped) { @if skipped { "Book again" } @else { "Skip" } }
                     }

@@ -16,6 +16,7 @@ use crate::words::length;
 
 /// As a `datetime-local` field has it.
 const LOCAL: &str = "%Y-%m-%dT%H:%M:%S";
+const SHORTFALLS_SHOWN: usize = 3;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -57,11 +58,6 @@ impl Form {
             .schedule
             .as_ref()
             .map_or(now - now % MINUTE, |schedule| schedule.upcoming.0);
-        // YARN's logs give a queue's path from the root.
-        let queue = view
-            .newest
-            .first()
-            .and_then(|run| run.jobs[0].job.queue.as_deref()?.rsplit('.').next());
         let lasts = view.estimate.as_ref().map_or(0, |estimate| estimate.skyline.span().end);
         let own = view.deadline.as_ref().and_then(|deadline| deadline.repeat.as_ref());
         let ends = own.and_then(|own| own.deadline_near(due..due + HOUR));
@@ -74,7 +70,7 @@ impl Form {
                 Some((Window::By(_), ends)) => zone.format(ends, "%H:%M"),
                 None => String::new(),
             },
-            queue: queue.unwrap_or_default().into(),
+            queue: own_queue(view).unwrap_or_default().into(),
             ..Self::default()
         }
     }
@@ -197,7 +193,12 @@ impl Form {
                     input type="checkbox" name="or_less" value="true" checked[self.or_less];
                     "If it does not all fit, book the beginning"
                 }
-                p.muted { "Times are in " (zone) "." }
+                p.muted {
+                    "Times are in " (zone) "."
+                    @if let Some(own) = own_queue(view).filter(|own| queues.iter().all(|one| one != own)) {
+                        " Its last run was in queue " (own) ", which cannot be booked here."
+                    }
+                }
                 div.buttons {
                     button { "Preview" } button.primary name="book" value="true" { "Reserve" }
                 }
@@ -205,6 +206,11 @@ impl Form {
             @if let Some(outcome) = outcome { (outcome.draw(zone, now)) }
         }
     }
+}
+
+/// That of its newest run. YARN's logs give a queue's path from the root.
+fn own_queue(view: &PipelinePage) -> Option<&str> {
+    view.newest.first()?.jobs[0].job.queue.as_deref()?.rsplit('.').next()
 }
 
 impl Preview {
@@ -218,7 +224,14 @@ impl Preview {
                     @if let Some(repeat) = &booked.repeat { ". It repeats " (repeats(repeat, booked.current.arrival, zone)) ". First" }
                     ": " (times(booked.current.start, booked.current.end, zone))
                     ". Nothing is booked yet."
-                    ul { @for doubt in booked.shortfalls.iter().chain(&booked.warnings) { li { (local_sentence(doubt, zone)) } } }
+                    @let (first, rest) = booked.shortfalls.split_at(booked.shortfalls.len().min(SHORTFALLS_SHOWN));
+                    ul { @for line in first.iter().chain(&booked.warnings) { li { (local_sentence(line, zone)) } } }
+                    @if !rest.is_empty() {
+                        details {
+                            summary { "Later runs that do not fit" }
+                            ul { @for line in rest { li { (local_sentence(line, zone)) } } }
+                        }
+                    }
                 }
                 (plan::chart(&around, Some(&booked.current), zone, now))
             },

@@ -16,8 +16,9 @@ use crate::model::{Millis, word};
 use crate::words::{count, length, percent, signed_length};
 use crate::workflow::Verdict;
 
+/// A phone shows only the first two without scrolling, so a warning must be in those.
 const RECORD_COLUMNS: &[&str] =
-    &["Pipeline", "#Met", "#Late", "#Failed", "#Missing", "#Unknown", "Next"];
+    &["Pipeline", "Next", "#Met", "#Late", "#Failed", "#Missing", "#Unknown"];
 
 pub(super) fn steps(view: &StepsView, zone: &Zone) -> Markup {
     let StepsView { runs, length_ms, steps, critical_path, warnings, .. } = view;
@@ -131,8 +132,8 @@ pub(crate) fn page(Page { items, next }: &Page<DeadlineView>, zone: &Zone) -> Ht
                         @let DeadlineRecord { met, late, failed, missing, unknown } = view.record;
                         tr {
                             td { (pipeline_link(&view.pipeline)) }
-                            @for figure in [met, late, failed, missing, unknown] { td.number { (figure) } }
                             td.prose { @if let Some(next) = &view.next { (standing(next, zone)) } }
+                            @for figure in [met, late, failed, missing, unknown] { td.number { (figure) } }
                         }
                     }
                 }))

@@ -65,7 +65,7 @@ impl Tx<'_> {
         )
     }
 
-    /// Of the newest event of a kind that names a booking.
+    /// Of the newest event of a kind that names a booking first, since only that one is described.
     pub fn last_detail_of_booking(
         &self,
         id: BookingId,
@@ -73,7 +73,7 @@ impl Tx<'_> {
     ) -> Result<Option<String>> {
         self.first(
             "SELECT detail FROM events
-             WHERE reservation_id = ? AND kind = ? AND ? IN (SELECT value FROM json_each(occurrences))
+             WHERE reservation_id = ? AND kind = ? AND occurrences ->> 0 = ?
              ORDER BY id DESC LIMIT 1",
             params![id.reservation.0, WordColumn(kind), id.occurrence],
             |row| row.get(0),

@@ -166,6 +166,13 @@ impl Tx<'_> {
         }
     }
 
+    /// The next one that has room, and whose run is to come or under way.
+    pub fn next_placed_booking(&self, id: ReservationId) -> Result<Option<BookingRow>> {
+        let clause = "reservation_id = ? AND NOT closed AND status = 'placed'
+                      ORDER BY occurrence LIMIT 1";
+        Ok(self.bookings_where(clause, [id.0])?.pop())
+    }
+
     /// Adds an ended application to its booking's record.
     pub fn save_job_of(
         &self,

@@ -3,7 +3,7 @@
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::harness::{CLUSTER, Server, Site, each, eventually, fixture, history, slots};
+use crate::harness::{CLUSTER, Server, Site, booking, each, eventually, fixture, history, slots};
 
 const TOKYO: [(&str, &str); 1] = [("cookie", "skyline_zone=Asia/Tokyo")];
 const ONCE: &str = "arrival=2998-01-01T09:00&deadline=2998-01-01T11:00";
@@ -100,11 +100,14 @@ fn a_reservation_whose_first_runs_have_no_room_is_shown_to_go_on_and_every_list_
         plan.contains("25 <span class=\"badge bad\">dropped") && plan.contains("143 <span"),
         "{plan}"
     );
-    assert!(plan.contains("Capacity was lost") && plan.contains(">5 more<"));
+    assert!(plan.contains("GiB from 1 Jan 2998, 07:00:00") && plan.contains(">5 more<"), "{plan}");
+    assert!(page.contains("Export for the run of") && page.contains("2998-01-02T01:00"), "{page}");
     assert!(server.text("/").contains("25 bookings"));
 
     let refusal = server.form("/reservations/1/occurrences/1", &[], "skipped=false");
     assert!(refusal.status() == 409 && refusal.body().contains("To come"));
+    let skipped = server.form("/reservations/1/occurrences/30?cursor=21", &[], "skipped=true");
+    assert_eq!(skipped.headers()["location"], "/reservations/1?cursor=21#occurrences");
 }
 
 #[test]
@@ -120,6 +123,35 @@ fn a_run_in_progress_cannot_be_skipped_and_is_found_by_a_search() {
     assert!(!server.text("/reservations/1").contains(">Skip<"));
     let found = server.text("/applications?search=rollu");
     assert!(found.contains("Rollup") && !found.contains(">other<"));
+}
+
+#[test]
+fn a_run_in_progress_elsewhere_cannot_be_skipped_and_its_queue_is_not_swapped_silently() {
+    let (_site, server) = with_etl(1);
+    let now = jiff::Timestamp::now();
+    let due = (now + jiff::SignedDuration::from_hours(3)).to_string();
+    server.create("reservations", &json!({"pipeline": "etl", "deadline": due}));
+    assert!(server.text("/reservations/1").contains(">Skip<"));
+    let start = jiff::Timestamp::now().as_millisecond();
+    server.upload(format!(
+        "pipeline,run,start,end,memory_mb,vcores,status,queue\n\
+         etl,now,{start},{},1024,1,incomplete,adhoc\n",
+        start + 1
+    ));
+    assert!(!server.text("/reservations/1").contains(">Skip<"));
+    assert!(server.text("/pipeline?name=etl").contains("queue adhoc, which cannot be booked"));
+}
+
+#[test]
+fn a_booking_that_maintenance_cut_short_says_so() {
+    let (_site, server) = with_etl(1);
+    let window = json!({"start": "2998-01-01T00:40:00Z", "end": "2998-01-01T12:00:00Z"});
+    server.create("maintenance", &window);
+    let mut request = booking("etl", "2998-01-01T00:00:00Z", "2998-01-01T02:00:00Z");
+    request["or_less"] = true.into();
+    server.create("reservations", &request);
+    let why = "Only the first 30m of the 1h that it needs has room, with maintenance in its window";
+    assert!(server.text("/plan").contains(why));
 }
 
 #[test]

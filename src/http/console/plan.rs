@@ -7,7 +7,7 @@ use super::replies::{PageReply, go_to, respond, show};
 use crate::api::calendar::{self, GET_PLAN, WhichPlan};
 use crate::api::exports::{EXPORT, WhatToExport};
 use crate::api::reservations::{
-    CANCEL, CHANGE_OCCURRENCE, GET_RESERVATION, LIST_OCCURRENCES, LIST_RESERVATIONS,
+    self, CANCEL, CHANGE_OCCURRENCE, GET_RESERVATION, LIST_OCCURRENCES, LIST_RESERVATIONS,
     OccurrenceChange, WhichOccurrences, WhichReservations,
 };
 use crate::api::{Json, PageQuery, Path, Query};
@@ -102,14 +102,15 @@ async fn skip(
     by: Caller,
     viewer: Viewer,
     path: web::Path<(ReservationId, u32)>,
+    web::Query(page): web::Query<PageQuery>,
     Form(change): Form<OccurrenceChange>,
 ) -> PageReply {
     let (id, occurrence) = *path;
     let request = (Path(id), Path(occurrence), Json(change));
     let Err(problem) = state.call(by.clone(), &CHANGE_OCCURRENCE, request).await else {
-        return go_to(format!("/reservations/{id}#occurrences"));
+        return go_to(reservation::link_to_occurrences(id, &page));
     };
-    let view = state.run(move |service| gather(service, &by, id, PageQuery::default())).await?;
+    let view = state.run(move |service| gather(service, &by, id, page)).await?;
     let view = ReservationPage { refusal: Some(problem.detail.clone()), ..view };
     Ok(respond(
         problem.head(),
@@ -124,16 +125,20 @@ fn gather(
     id: ReservationId,
     page: PageQuery,
 ) -> Result<ReservationPage> {
+    let next_placed = reservations::next_placed(service, id)?;
     let export = |&target: &Target| {
-        let what = WhatToExport { reservation: Some(id), ..target.into() };
+        let occurrence = next_placed.as_ref().map(|next| next.occurrence);
+        let what = WhatToExport { reservation: Some(id), occurrence, ..target.into() };
         EXPORT.call(service, by, (Query(what), Query(Options::default()))).ok()
     };
-    let page = PageQuery { limit: Some(PER_PAGE), ..page };
-    let listed = (Path(id), Query(WhichOccurrences::default()), Query(page));
+    let limited = PageQuery { limit: Some(PER_PAGE), ..page.clone() };
+    let listed = (Path(id), Query(WhichOccurrences::default()), Query(limited));
     Ok(ReservationPage {
         reservation: GET_RESERVATION.call(service, by, Path(id))?,
         occurrences: LIST_OCCURRENCES.call(service, by, listed)?,
         exports: Target::ALL.iter().filter_map(export).collect(),
+        next_placed,
+        page,
         refusal: None,
     })
 }

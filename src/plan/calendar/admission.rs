@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::repacking::Repacking;
-use super::{Calendar, CalendarError, describe_undersized, span};
+use super::{Calendar, CalendarError, span};
 use crate::model::time::{HOUR, INSTANTS, Timestamp};
 use crate::model::{BookingId, Millis, ReservationId, Resource};
 use crate::plan::reservation::check_window;
@@ -292,7 +292,7 @@ impl Calendar {
             let why = match dropped.iter().find(|(own, _)| *own == booking.id) {
                 Some((_, short)) => format!("has no room: {short}"),
                 None if booking.undersized => {
-                    format!("is cut short: {}", describe_undersized(booking))
+                    format!("is cut short: {}", self.describe_undersized(booking))
                 }
                 None => "has no room".into(),
             };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Calendar, CalendarError, describe_undersized};
+use super::{Calendar, CalendarError};
 use crate::model::time::{DAY, Duration};
 use crate::model::{Millis, ReservationId};
 use crate::plan::{Booking, BookingStatus, Definition, Need, PlanEventKind};
@@ -29,7 +29,8 @@ impl Calendar {
             let old = self.take_out(id);
             match self.placed_for_need(&old) {
                 Ok(cut) if cut.undersized => {
-                    self.emit_for(PlanEventKind::GrowthRefused, id, || describe_undersized(&cut));
+                    let detail = self.describe_undersized(&cut);
+                    self.emit_for(PlanEventKind::GrowthRefused, id, || detail);
                     let longer = cut.shape.length() >= old.shape.length();
                     self.save(if longer { cut } else { Booking { undersized: true, ..old } });
                 }

@@ -15,6 +15,7 @@ mod repair;
 mod rewind;
 mod runs;
 mod timeline;
+mod troubles;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -36,7 +37,7 @@ use super::{
     Booking, BookingStatus, Definition, Demand, NoPlace, NoRoom, Placement, PlanEvent,
     PlanEventKind, Reservation,
 };
-use crate::model::time::{Duration, Timestamp};
+use crate::model::time::Timestamp;
 use crate::model::{BookingId, InvalidInput, Millis, ReservationId};
 
 /// Why the calendar turned a command down.
@@ -301,10 +302,15 @@ impl Calendar {
         let mut placed = self.placed(booking, demand, placement);
         let undersized = placed.is_err();
         if undersized && owner.or_less {
-            let mut less =
-                demand.beginnings(booking.window.end - booking.window.start.max(self.now));
-            while let Some(less) = less.next().filter(|_| placed.is_err()) {
-                placed = self.placed(booking, &less, placement);
+            for less in demand.beginnings(booking.window.end - booking.window.start.max(self.now)) {
+                let tried = self.placed(booking, &less, placement);
+                // If none fits, the longest that the window holds says best what is short.
+                if tried.is_ok() || !matches!(placed, Err(NoPlace::Short(_))) {
+                    placed = tried;
+                }
+                if placed.is_ok() {
+                    break;
+                }
             }
         }
         Ok(Booking { undersized, ..placed? })
@@ -316,7 +322,8 @@ impl Calendar {
         self.freed = Some(both.start.min(when.start)..both.end.max(when.end));
     }
 
-    /// Events of one kind, about one reservation and at one moment, are merged into one.
+    /// Events of one kind, about one reservation and at one moment, are merged into one, which has
+    /// the detail of the first.
     fn emit(
         &mut self,
         kind: PlanEventKind,
@@ -359,10 +366,6 @@ impl Calendar {
 
 fn all_of(reservation: ReservationId) -> RangeInclusive<BookingId> {
     BookingId { reservation, occurrence: 0 }..=BookingId { reservation, occurrence: u32::MAX }
-}
-
-fn describe_undersized(booking: &Booking) -> String {
-    format!("only the first {} of what it needs would fit", Duration(booking.shape.length()))
 }
 
 fn span(booking: &Booking) -> String {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Calendar, CalendarError, describe_undersized, span};
+use super::{Calendar, CalendarError, span};
 use crate::model::time::{DAY, HOUR, Timestamp};
 use crate::model::{BookingId, Millis, ReservationId};
 use crate::plan::reservation::check_window;
@@ -171,9 +171,8 @@ impl Calendar {
             let miss = match self.placed_for_need(&booking) {
                 Ok(placed) => {
                     if placed.undersized {
-                        self.emit_for(PlanEventKind::GrowthRefused, booking.id, || {
-                            describe_undersized(&placed)
-                        });
+                        let detail = self.describe_undersized(&placed);
+                        self.emit_for(PlanEventKind::GrowthRefused, booking.id, || detail);
                     }
                     self.save(placed);
                     continue;
