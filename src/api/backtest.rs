@@ -14,6 +14,7 @@ use crate::sizing::right_sized_in_turn;
 
 pub(super) const USE_CASES: &[&dyn Endpoint] = &[&BACKTEST];
 
+const DEFAULT_RUNS: usize = 40;
 const MAX_RUNS: usize = 1000;
 
 #[derive(Debug, Default, Serialize, Deserialize, IntoParams, clap::Args)]
@@ -23,10 +24,6 @@ pub(crate) struct BacktestOptions {
     /// How many of each pipeline's newest runs to predict (default: 40)
     #[arg(long, value_name = "N")]
     pub runs: Option<usize>,
-}
-
-impl BacktestOptions {
-    pub const RUNS: usize = 40;
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -66,7 +63,7 @@ fn backtest(
     options: &Options,
 ) -> Result<Backtest> {
     let settings = Settings { input_bytes: None, ..estimator.settings(options)? };
-    let count = which.runs.unwrap_or(BacktestOptions::RUNS);
+    let count = which.runs.unwrap_or(DEFAULT_RUNS);
     if !(1..=MAX_RUNS).contains(&count) {
         return Err(Error::Invalid(invalid!("runs is {count}; expected 1 to {MAX_RUNS}")));
     } else if settings.model == Model::Lp {

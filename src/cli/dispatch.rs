@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::arguments::{Cli, CliCommand, MaintenanceCommand};
 use super::backend::Backend;
-use super::output::{self, Printer, printable, write_report};
+use super::output::{self, Printer, period, printable, write_report};
 use super::{
     agent, apply, cluster, demo, estimates, extract, history, import, operations, plan, recommend,
     reservations, reserve, run, savings, serve, simulate, watch, workflows,
@@ -16,7 +16,7 @@ use super::{
 use crate::api::applications::{
     EXPLAIN, FINISH, Finish, GET_APPLICATION, LIST_APPLICATIONS, LIST_CONTAINERS, SUBMIT,
 };
-use crate::api::backtest::{BACKTEST, BacktestOptions};
+use crate::api::backtest::BACKTEST;
 use crate::api::calendar::{GET_PLAN, LIST_EVENTS, WhichPlan};
 use crate::api::cluster::{
     ADD_MAINTENANCE, CHANGE_NODE, GET_QUEUE, LIST_MAINTENANCE, LIST_NODES, LIST_QUEUES, NodeChange,
@@ -35,6 +35,7 @@ use crate::api::reservations::{
 };
 use crate::api::{DryRun, Json, Path, Query};
 use crate::model::RunId;
+use crate::model::time::Zone;
 use crate::plan::Maintenance;
 use crate::service::Config;
 use crate::words;
@@ -122,11 +123,12 @@ pub(super) fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
             })
         }
         CliCommand::Backtest { which, report, options } => {
-            let runs = which.runs.unwrap_or(BacktestOptions::RUNS);
             let found = backend.call(&BACKTEST, (Query(which), Query(options.clone())))?;
             if let Some(path) = report {
                 let mut about = backend.global().sources(&[]);
-                about.push(("Period", format!("up to {runs} of each pipeline's newest runs")));
+                if let (Some(from), Some(to)) = (found.total.from, found.total.to) {
+                    about.push(period(from.0, to.0, &Zone::UTC));
+                }
                 write_report(&path, estimates::report(backend, &found, &options)?, about)?;
             }
             out.one(&found, estimates::backtest)

@@ -13,7 +13,7 @@ use crate::console;
 use crate::export::{Export, Setting, quoted};
 use crate::ingest::{Input, LogProblem};
 use crate::model::Millis;
-use crate::model::time::{Timestamp, whole_seconds};
+use crate::model::time::{Timestamp, Zone, whole_seconds};
 pub(super) use crate::words::printable;
 
 /// How many of an import's problems are shown to people.
@@ -106,6 +106,12 @@ pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>
 
 pub(super) fn time(millis: Millis) -> String {
     Timestamp(whole_seconds(millis)).to_string()
+}
+
+/// The row of a report that says when its runs were.
+pub(super) fn period(from: Millis, to: Millis, zone: &Zone) -> (&'static str, String) {
+    let [from, to] = [from, to].map(|at| zone.format(at, "%-d %b %Y, %H:%M"));
+    ("Period", format!("{from} to {to} ({zone})"))
 }
 
 /// It replaces only an earlier report, since a log is easily mistaken for the option's value.

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::import::LogsOrHistory;
 use super::options::Global;
-use super::output::{Printer, printable, table, write_report};
+use super::output::{Printer, period, printable, table, write_report};
 use crate::api::history::LIST_ALL_RUNS;
 use crate::api::{PageQuery, Query};
 use crate::console::reports;
@@ -73,7 +73,7 @@ pub(super) fn run(global: &Global, arguments: SimulateArguments, out: Printer) -
     if let Some(path) = report {
         let [first, last] =
             [runs.iter().map(Run::submit_ms).min(), runs.iter().map(Run::end_ms).max()]
-                .map(|at| zone.format(at.unwrap_or_default(), "%-d %b %Y, %H:%M"));
+                .map(Option::unwrap_or_default);
         let deadlines = if replay.deadline.is_empty() {
             "2x, for pipelines with a schedule"
         } else {
@@ -81,7 +81,7 @@ pub(super) fn run(global: &Global, arguments: SimulateArguments, out: Printer) -
         };
         about.extend([
             ("Cluster", found.cluster.to_string()),
-            ("Period", format!("{first} to {last} ({zone})")),
+            period(first, last, &zone),
             ("Deadlines", deadlines.into()),
             (
                 "Estimates",

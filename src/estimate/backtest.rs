@@ -15,7 +15,7 @@ use super::risk::SAFETY_LEVELS;
 use super::selection::SelectedRuns;
 use super::units::Units;
 use super::{Calibration, CalibrationTrial, EstimateError, Model, Settings, Solver, bare};
-use crate::model::time::weekday;
+use crate::model::time::{Timestamp, weekday};
 use crate::model::{Millis, Run, Skyline, Status};
 
 /// Runs with less history than this are predicted, which teaches the calibration, but not scored.
@@ -57,6 +57,10 @@ pub(crate) struct Score {
 pub(crate) struct Scores {
     /// How many runs were predicted.
     pub runs: usize,
+    /// The first submission among them. Null if there were none.
+    pub from: Option<Timestamp>,
+    /// Their last end.
+    pub to: Option<Timestamp>,
     /// How often each model gave our estimate.
     pub models: BTreeMap<String, usize>,
     pub rules: Vec<Score>,
@@ -143,6 +147,8 @@ fn pointwise_quantile(runs: &[Run], share: f64) -> Result<Skyline, EstimateError
 #[derive(Clone, Default)]
 struct PipelineTotals {
     runs: usize,
+    from: Option<Timestamp>,
+    to: Option<Timestamp>,
     used: f64,
     models: BTreeMap<String, usize>,
     /// For each rule: runs within their estimates, and area.
@@ -169,7 +175,7 @@ pub(crate) fn score(pipelines: &[Vec<Prediction>], confidence: f64) -> (Vec<Scor
         while let Some(ended) = unfinished.next_if(|other| other.end_ms < prediction.submit_ms) {
             calibration.add(ended.trial);
         }
-        let Prediction { trial, used, at_level, rivals, .. } = prediction;
+        let Prediction { submit_ms, end_ms, trial, used, at_level, rivals, .. } = prediction;
         let safety = calibration
             .level_for(confidence, trial.history, trial.noisy)
             .safety
@@ -177,6 +183,8 @@ pub(crate) fn score(pipelines: &[Vec<Prediction>], confidence: f64) -> (Vec<Scor
         let (area, model) = at_level[safety];
         let sums = &mut sums[pipeline];
         (sums.runs, sums.used) = (sums.runs + 1, sums.used + used);
+        sums.from.get_or_insert(Timestamp(*submit_ms));
+        sums.to = sums.to.max(Some(Timestamp(*end_ms)));
         *sums.models.entry(model.to_string()).or_default() += 1;
         let outcomes = [(!trial.is_late(safety), f64::from(area))].into_iter().chain(*rivals);
         for (sum, (on_time, area)) in sums.rules.iter_mut().zip(outcomes) {
@@ -188,8 +196,12 @@ pub(crate) fn score(pipelines: &[Vec<Prediction>], confidence: f64) -> (Vec<Scor
 
 fn summarise(pipelines: &[PipelineTotals]) -> Scores {
     let pipelines: Vec<_> = pipelines.iter().filter(|sums| sums.runs > 0).collect();
-    let mut scores =
-        Scores { runs: pipelines.iter().map(|sums| sums.runs).sum(), ..Scores::default() };
+    let mut scores = Scores {
+        runs: pipelines.iter().map(|sums| sums.runs).sum(),
+        from: pipelines.iter().filter_map(|sums| sums.from).min(),
+        to: pipelines.iter().filter_map(|sums| sums.to).max(),
+        ..Scores::default()
+    };
     for (model, count) in pipelines.iter().flat_map(|sums| &sums.models) {
         *scores.models.entry(model.clone()).or_default() += count;
     }

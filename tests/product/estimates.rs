@@ -110,6 +110,11 @@ fn a_backtest_compares_with_simple_rules() {
         (&backtest["runs"], each(&backtest["pipelines"], "pipeline")),
         (&json!(22), json!(["nightly-etl"]))
     );
+    // The first five runs are only learnt from.
+    assert_eq!(backtest["from"], "2026-03-07T02:00:02Z");
+    site.text(&["backtest", "nightly-etl", "--report", "backtest.html"]);
+    let report = std::fs::read_to_string(site.path("backtest.html")).unwrap();
+    assert!(report.contains("7 Mar 2026, 02:00 to 29 Mar 2026, 02:37 (UTC)"));
     let rules = &backtest["rules"];
     assert_eq!(
         each(rules, "rule"),
